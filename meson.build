@@ -1,0 +1,21 @@
+project(
+  'stridekit', 'c',
+  version: '0.1.0',
+  meson_version: '>=1.4',
+  default_options: ['buildtype=release', 'c_std=gnu11'],
+)
+
+fs = import('fs')
+py = import('python').find_installation(pure: false)
+cython = find_program('cython')
+numpy_include = run_command(py, '-c', 'import numpy; print(numpy.get_include())', check: true).stdout().strip()
+
+# Kernels pun types and rely on wrapping. A fused multiply-add would make results depend on the CPU.
+add_project_arguments(
+  '-fno-strict-aliasing', '-fwrapv', '-ffp-contract=off', '-fno-trapping-math', '-fno-math-errno',
+  '-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION', '-DNPY_TARGET_VERSION=NPY_2_0_API_VERSION',
+  '-DCYTHON_CLINE_IN_TRACEBACK=0', '-isystem', numpy_include,
+  language: 'c',
+)
+
+subdir('stridekit')

@@ -1,0 +1,100 @@
+"""Fast strided copies, layout changes, gathers and dtype conversion for NumPy arrays."""
+
+try:
+    from stridekit._view import View
+except ModuleNotFoundError as error:
+    if error.name != "stridekit._view":
+        raise
+    raise ImportError(
+        "this is stridekit's source, which is not built: run `make demo` or `pip install .` in the checkout, "
+        "and start Python from another folder or with -P"
+    ) from None
+
+from stridekit._primitives import Conversion, Lookup
+from stridekit.backends.backend import Backend
+from stridekit.backends.table import (
+    backend_of,
+    get_backend,
+    list_backends,
+    register_backend,
+    unregister_backend,
+    use_backend,
+)
+from stridekit.ops.casts import to_copy, to_dim_order_copy
+from stridekit.ops.factories import QuantizedArray, add, empty, empty_affine_quantized, empty_like, empty_strided
+from stridekit.ops.gathers import embedding, gather, index_select
+from stridekit.ops.joins import cat, split_copy, split_with_sizes_copy, stack, unbind_copy
+from stridekit.ops.layouts import Layout
+from stridekit.ops.nibbles import pack_int4, unpack_int4
+from stridekit.ops.pixels import pixel_shuffle, pixel_unshuffle
+from stridekit.ops.quantization import dequantize, quantize
+from stridekit.ops.reorder import Reorder, reorder
+from stridekit.ops.slices import gather_slices
+from stridekit.ops.triangles import tril, triu
+from stridekit.ops.views import (
+    as_strided_copy,
+    copy,
+    diagonal_copy,
+    expand_copy,
+    permute_copy,
+    select_copy,
+    slice_copy,
+    squeeze_copy,
+    transpose_copy,
+    unsqueeze_copy,
+    view_copy,
+)
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Backend",
+    "Conversion",
+    "Layout",
+    "Lookup",
+    "QuantizedArray",
+    "Reorder",
+    "View",
+    "add",
+    "as_strided_copy",
+    "backend_of",
+    "cat",
+    "copy",
+    "dequantize",
+    "diagonal_copy",
+    "embedding",
+    "empty",
+    "empty_affine_quantized",
+    "empty_like",
+    "empty_strided",
+    "expand_copy",
+    "gather",
+    "gather_slices",
+    "get_backend",
+    "index_select",
+    "list_backends",
+    "pack_int4",
+    "permute_copy",
+    "pixel_shuffle",
+    "pixel_unshuffle",
+    "quantize",
+    "register_backend",
+    "reorder",
+    "select_copy",
+    "slice_copy",
+    "split_copy",
+    "split_with_sizes_copy",
+    "squeeze_copy",
+    "stack",
+    "to_copy",
+    "to_dim_order_copy",
+    "transpose_copy",
+    "tril",
+    "triu",
+    "unbind_copy",
+    "unpack_int4",
+    "unregister_backend",
+    "unsqueeze_copy",
+    "use_backend",
+    "view_copy",
+]

@@ -1,0 +1,119 @@
+"""What the primitives are given besides views: conversions, lookups and the parts of a join."""
+
+cimport cython
+
+from stridekit._view cimport View, host_view
+
+cnp.import_array()
+
+cdef extern from *:
+    bint __builtin_add_overflow(Py_ssize_t a, Py_ssize_t b, Py_ssize_t* total)
+
+
+@cython.final
+cdef class Conversion:
+    """Conversion(rule, scale=None, shift=None)
+
+    How a copy turns each source value `x` into the target's dtype. `scale` and `shift` are both given or both
+    `None`: views with the pair's shape, in the float dtype that the arithmetic is done in.
+
+    ================ ==========================================================================================
+    ``"cast"``       As ``astype``, but floats saturate at an integer's limits and NaN becomes 0.
+    ``"round"``      `x`, or ``x * scale + shift``; to an integer it rounds half to even and saturates.
+    ``"quantize"``   ``rint(x / scale) + shift``, saturated; `shift` alone for NaN and where `scale` is 0.
+    ``"dequantize"`` ``(x - shift) * scale``.
+    ``"pack"``       ``x & 0x0F | x >> 4 & 0xF0``, on unsigned integers.
+    ``"unpack"``     ``x & 0x0F | x << 4 & 0x0F00``, on unsigned integers, cut to the target's width.
+    ================ ==========================================================================================
+    """
+
+    def __init__(self, str rule, View scale=None, View shift=None):
+        self.rule, self.scale, self.shift = rule, scale, shift
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(4)
+cdef class Lookup:
+    """One term of a gather: each value of `index`, a view with the target's shape, adds ``value * stride`` bytes.
+
+    Values from 0 to ``extent - 1`` are good. For the others, `mode` says what to do: ``"raise"`` `error(value)`,
+    ``"clip"`` to the nearest good one, or ``"wrap"``: add `extent` to a negative value, and raise if it is still bad.
+    """
+
+    def error(self, value):
+        """The `IndexError` for a bad value."""
+        low = -self.extent if self.mode == "wrap" else 0
+        fits = f"it must be from {low} to {self.extent - 1}" if self.extent else "there is nothing to take"
+        return IndexError(f"{self.name} has the value {value}, which is out of range; {fits}")
+
+
+cpdef Lookup lookup(View index, Py_ssize_t extent, Py_ssize_t stride, str mode, str name):
+    cdef Lookup made = Lookup.__new__(Lookup)
+    made.index, made.extent, made.stride, made.mode, made.name = index, extent, stride, mode, name
+    return made
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(4)
+cdef class Parts:
+    """The (target, source) pairs that join `items` into `whole` along `dim`, or cut `whole` into them.
+
+    An item is a View or a NumPy array; one that lacks `dim` fills a single index of it. The CPU reads the fields
+    and never makes the pairs.
+    """
+
+    cdef View view(self, Py_ssize_t number):
+        item = self.items[number]
+        return item if type(item) is View else host_view(item, self.whole.backend)
+
+    cdef View slot(self, View part, Py_ssize_t start):
+        if part.ndim < self.whole.ndim:
+            return self.whole.selected(self.dim, start)
+        return self.whole.sliced(self.dim, start, part.extents[self.dim])
+
+    def __len__(self):
+        return len(self.items)
+
+    def __iter__(self):
+        cdef Py_ssize_t number, start = 0
+        for number in range(len(self.items)):
+            part = self.view(number)
+            slot = self.slot(part, start)
+            start += 1 if part.ndim < self.whole.ndim else part.extents[self.dim]
+            if part.count():
+                yield (slot, part) if self.joins else (part, slot)
+
+
+cpdef Parts parts(View whole, Py_ssize_t dim, list items, bint joins):
+    cdef Parts made = Parts.__new__(Parts)
+    made.whole, made.dim, made.items, made.joins = whole, dim, items, joins
+    return made
+
+
+cpdef Py_ssize_t joined_extent(list items, Py_ssize_t dim) except? -1:
+    """The sum of the extents along `dim` (or the count, for -1); -1 if the shapes differ elsewhere."""
+    cdef Borrowed part, first = borrow(items[0])
+    cdef Py_ssize_t total = 0
+    for item in items:
+        part = borrow(item)
+        if part.ndim != first.ndim:
+            return -1
+        for other in range(part.ndim):
+            if other != dim and part.extents[other] != first.extents[other]:
+                return -1
+        if __builtin_add_overflow(total, 1 if dim < 0 else part.extents[dim], &total):
+            raise ValueError(f"the extents of arrays along dim {dim} add up to more than 64 bits hold")
+    return total
+
+
+cpdef shared_dtype(list items):
+    """The dtype that all the items have, or `None`."""
+    cdef void* first = borrow(items[0]).dtype
+    cdef void* other
+    for item in items:
+        other = borrow(item).dtype
+        if other != first and <object>other != <object>first:
+            return None
+    return <object>first

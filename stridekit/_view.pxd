@@ -1,0 +1,51 @@
+cimport cython
+cimport numpy as cnp
+
+
+cdef enum:
+    INLINE_DIMS = 8
+
+
+@cython.final
+cdef class View:
+    cdef readonly object array, dtype, backend, memory
+    cdef readonly Py_ssize_t ndim, itemsize, offset, device
+    cdef char* data  # What `offset` counts from; NULL for an array that is not NumPy's.
+    cdef Py_ssize_t* extents
+    cdef Py_ssize_t* steps
+    cdef Py_ssize_t room[2 * INLINE_DIMS]
+
+    cdef int reserve(self, Py_ssize_t ndim) except -1
+    cdef View blank(self, Py_ssize_t ndim)
+    cdef View clone(self)
+    cdef void attach(self, cnp.ndarray array) noexcept
+    cdef (Py_ssize_t, Py_ssize_t) reach(self) noexcept
+
+    cpdef Py_ssize_t extent(self, Py_ssize_t dim) noexcept
+    cpdef Py_ssize_t stride(self, Py_ssize_t dim) noexcept
+    cpdef Py_ssize_t count(self) noexcept
+    cpdef bint has_shape_of(self, View other) noexcept
+    cpdef bint has_integers(self) noexcept
+    cpdef bint is_contiguous(self) noexcept
+    cpdef bint is_read_only(self) noexcept
+    cpdef bint bounds_meet(self, View other) noexcept
+
+    cpdef View permuted(self, tuple dims)
+    cpdef View swapped(self, Py_ssize_t first, Py_ssize_t second)
+    cpdef View sliced(self, Py_ssize_t dim, Py_ssize_t start, Py_ssize_t count, Py_ssize_t step=*)
+    cpdef View selected(self, Py_ssize_t dim, Py_ssize_t index)
+    cpdef View inserted(self, Py_ssize_t dim, Py_ssize_t extent, Py_ssize_t stride=*)
+    cpdef View repeated(self, Py_ssize_t dim, Py_ssize_t extent)
+    cpdef View split(self, Py_ssize_t dim, Py_ssize_t outer, Py_ssize_t inner)
+    cpdef View diagonal(self, Py_ssize_t offset, Py_ssize_t first, Py_ssize_t second)
+    cpdef View spread(self, View like, Py_ssize_t first)
+    cpdef View restrided(self, shape, strides, Py_ssize_t shift=*)
+    cpdef View reshaped(self, tuple shape)
+    cpdef View retyped(self, dtype)
+    cpdef View dense(self, dtype, tuple order)
+    cpdef View placed(self, backend, Py_ssize_t device)
+    cpdef View distinct(self)
+    cpdef numpy(self)
+
+
+cpdef View host_view(array, backend)

@@ -1,0 +1,284 @@
+"""Views: an array seen through a shape, strides and an offset, and the algebra that ops do on them."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.ref cimport Py_INCREF
+
+import numpy as np
+
+cnp.import_array()
+
+cdef extern from *:
+    bint __builtin_mul_overflow(Py_ssize_t a, Py_ssize_t b, Py_ssize_t* product)
+    object PyArray_NewFromDescr(
+        type kind, cnp.dtype stolen, int ndim, Py_ssize_t* shape, Py_ssize_t* strides, void* data, int flags, void* like
+    )
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(32)
+cdef class View:
+    """View(array, dtype, shape, strides, offset=0, *, device=0, memory=None)
+
+    The elements of `array` that lie at ``offset + sum(index * strides)``, in bytes.
+
+    `memory` is any object that stands for the storage. Views with different ones are known not to overlap; without
+    it, a result for ``out=`` is always computed apart and then copied in.
+
+    The methods return new views and check nothing: dims must be in range and not negative.
+    """
+
+    def __init__(self, array, dtype, shape, strides, offset=0, *, device=0, memory=None):
+        if len(shape) != len(strides):
+            raise ValueError(f"shape {shape} and strides {strides} must have one length")
+        self.array, self.dtype, self.memory, self.offset, self.device = array, np.dtype(dtype), memory, offset, device
+        self.itemsize = self.dtype.itemsize
+        self.data = cnp.PyArray_BYTES(array) if cnp.PyArray_Check(array) else NULL
+        self.reserve(len(shape))
+        for dim in range(self.ndim):
+            self.extents[dim], self.steps[dim] = shape[dim], strides[dim]
+
+    def __dealloc__(self):
+        if self.extents != self.room:
+            PyMem_Free(self.extents)
+
+    def __repr__(self):
+        return f"View(dtype={self.dtype}, shape={self.shape}, strides={self.strides}, offset={self.offset})"
+
+    @property
+    def shape(self):
+        return tuple([self.extents[dim] for dim in range(self.ndim)])
+
+    @property
+    def strides(self):
+        return tuple([self.steps[dim] for dim in range(self.ndim)])
+
+    @property
+    def bounds(self):
+        """The offset of the lowest byte, and of the one after the highest."""
+        return self.reach()
+
+    cdef int reserve(self, Py_ssize_t ndim) except -1:
+        self.extents = self.room
+        if ndim > INLINE_DIMS:
+            self.extents = <Py_ssize_t*>PyMem_Malloc(2 * ndim * sizeof(Py_ssize_t))
+        if self.extents == NULL:
+            raise MemoryError
+        self.ndim, self.steps = ndim, self.extents + ndim
+        return 0
+
+    cdef View blank(self, Py_ssize_t ndim):
+        cdef View view = View.__new__(View)
+        view.array, view.dtype, view.backend, view.memory = self.array, self.dtype, self.backend, self.memory
+        view.itemsize, view.offset, view.device, view.data = self.itemsize, self.offset, self.device, self.data
+        view.reserve(ndim)
+        return view
+
+    cdef View clone(self):
+        cdef View view = self.blank(self.ndim)
+        for dim in range(self.ndim):
+            view.extents[dim], view.steps[dim] = self.extents[dim], self.steps[dim]
+        return view
+
+    cdef void attach(self, cnp.ndarray array) noexcept:
+        self.array, self.dtype = array, <object>cnp.PyArray_DESCR(array)
+        self.data, self.itemsize = cnp.PyArray_BYTES(array), cnp.PyArray_ITEMSIZE(array)
+
+    cdef (Py_ssize_t, Py_ssize_t) reach(self) noexcept:
+        cdef Py_ssize_t low = self.offset, high = self.offset + self.itemsize
+        for dim in range(self.ndim):
+            if self.extents[dim] == 0:
+                return self.offset, self.offset
+            low += (self.extents[dim] - 1) * min(self.steps[dim], 0)
+            high += (self.extents[dim] - 1) * max(self.steps[dim], 0)
+        return low, high
+
+    cpdef Py_ssize_t extent(self, Py_ssize_t dim) noexcept:
+        return self.extents[dim]
+
+    cpdef Py_ssize_t stride(self, Py_ssize_t dim) noexcept:
+        return self.steps[dim]
+
+    cpdef Py_ssize_t count(self) noexcept:
+        """The number of elements."""
+        cdef Py_ssize_t count = 1
+        for dim in range(self.ndim):
+            count *= self.extents[dim]
+        return count
+
+    cpdef bint has_shape_of(self, View other) noexcept:
+        if self.ndim != other.ndim:
+            return False
+        for dim in range(self.ndim):
+            if self.extents[dim] != other.extents[dim]:
+                return False
+        return True
+
+    cpdef bint has_integers(self) noexcept:
+        return cnp.PyTypeNum_ISINTEGER((<cnp.dtype>self.dtype).type_num)
+
+    cpdef bint is_contiguous(self) noexcept:
+        cdef Py_ssize_t dim, step = self.itemsize
+        for dim in reversed(range(self.ndim)):
+            if self.extents[dim] != 1 and self.steps[dim] != step:
+                return self.count() == 0
+            step *= self.extents[dim]
+        return True
+
+    cpdef bint is_read_only(self) noexcept:
+        return cnp.PyArray_Check(self.array) and not cnp.PyArray_ISWRITEABLE(<cnp.ndarray>self.array)
+
+    cpdef bint bounds_meet(self, View other) noexcept:
+        """Whether the address ranges of two views of NumPy arrays have a byte in common."""
+        cdef Py_ssize_t low, high, other_low, other_high, apart = other.data - self.data
+        low, high = self.reach()
+        other_low, other_high = other.reach()
+        return max(low, other_low + apart) < min(high, other_high + apart)
+
+    cpdef View permuted(self, tuple dims):
+        """The given dims in the given order; any other is held at index 0."""
+        cdef View view = self.blank(len(dims))
+        cdef Py_ssize_t old
+        for dim in range(view.ndim):
+            old = dims[dim]
+            view.extents[dim], view.steps[dim] = self.extents[old], self.steps[old]
+        return view
+
+    cpdef View swapped(self, Py_ssize_t first, Py_ssize_t second):
+        cdef View view = self.clone()
+        view.extents[first], view.steps[first] = self.extents[second], self.steps[second]
+        view.extents[second], view.steps[second] = self.extents[first], self.steps[first]
+        return view
+
+    cpdef View sliced(self, Py_ssize_t dim, Py_ssize_t start, Py_ssize_t count, Py_ssize_t step=1):
+        cdef View view = self.clone()
+        view.offset += start * self.steps[dim]
+        view.extents[dim], view.steps[dim] = count, self.steps[dim] * step
+        return view
+
+    cpdef View selected(self, Py_ssize_t dim, Py_ssize_t index):
+        cdef View view = self.blank(self.ndim - 1)
+        view.offset += index * self.steps[dim]
+        for kept in range(view.ndim):
+            view.extents[kept], view.steps[kept] = self.extents[kept + (kept >= dim)], self.steps[kept + (kept >= dim)]
+        return view
+
+    cpdef View inserted(self, Py_ssize_t dim, Py_ssize_t extent, Py_ssize_t stride=0):
+        cdef View view = self.blank(self.ndim + 1)
+        for old in range(self.ndim):
+            view.extents[old + (old >= dim)], view.steps[old + (old >= dim)] = self.extents[old], self.steps[old]
+        view.extents[dim], view.steps[dim] = extent, stride
+        return view
+
+    cpdef View repeated(self, Py_ssize_t dim, Py_ssize_t extent):
+        """Index 0 of `dim`, `extent` times over."""
+        return self.sliced(dim, 0, extent, 0)
+
+    cpdef View split(self, Py_ssize_t dim, Py_ssize_t outer, Py_ssize_t inner):
+        cdef View view = self.inserted(dim, outer, self.steps[dim] * inner)
+        view.extents[dim + 1] = inner
+        return view
+
+    cpdef View diagonal(self, Py_ssize_t offset, Py_ssize_t first, Py_ssize_t second):
+        cdef View view = self.blank(self.ndim - 1)
+        cdef Py_ssize_t kept = 0, row = max(-offset, 0), column = max(offset, 0)
+        for dim in range(self.ndim):
+            if dim != first and dim != second:
+                view.extents[kept], view.steps[kept] = self.extents[dim], self.steps[dim]
+                kept += 1
+        view.extents[kept] = max(min(self.extents[first] - row, self.extents[second] - column), 0)
+        view.steps[kept] = self.steps[first] + self.steps[second]
+        if view.extents[kept]:
+            view.offset += row * self.steps[first] + column * self.steps[second]
+        return view
+
+    cpdef View spread(self, View like, Py_ssize_t first):
+        """In the shape of `like`: our dims become its dims from `first` on, and we repeat along the others."""
+        cdef View view = self.blank(like.ndim)
+        for dim in range(like.ndim):
+            view.extents[dim] = like.extents[dim]
+            view.steps[dim] = self.steps[dim - first] if first <= dim < first + self.ndim else 0
+        return view
+
+    cpdef View restrided(self, shape, strides, Py_ssize_t shift=0):
+        """Another shape over the same array, `shift` bytes on. `None` stands for strides of 0."""
+        cdef View view = self.blank(len(shape))
+        view.offset += shift
+        for dim in range(view.ndim):
+            view.extents[dim] = shape[dim]
+            view.steps[dim] = 0 if strides is None else strides[dim]
+        return view
+
+    cpdef View reshaped(self, tuple shape):
+        """The same elements, in C order, in another shape; `None` where no strides can give that."""
+        cdef View view = self.restrided(shape, None)
+        cdef Py_ssize_t dim, old = self.ndim, run = 1, step = self.itemsize
+        if self.count() == 0:
+            return view
+        for dim in reversed(range(view.ndim)):
+            while run % view.extents[dim]:  # `run` evenly spaced elements are left to share out
+                old -= 1
+                if run == 1:
+                    step = self.steps[old]
+                elif self.extents[old] != 1 and self.steps[old] != step * run:
+                    return None
+                run *= self.extents[old]
+            view.steps[dim] = step
+            step *= view.extents[dim]
+            run //= view.extents[dim]
+        return view
+
+    cpdef View retyped(self, dtype):
+        cdef View view = self.clone()
+        view.dtype, view.itemsize = dtype, (<cnp.dtype?>dtype).itemsize
+        return view
+
+    cpdef View dense(self, dtype, tuple order):
+        """The layout of a new array of our shape, with its dims in `order` (C order for `None`)."""
+        cdef View view = self.blank(self.ndim)
+        cdef Py_ssize_t place, dim, step = (<cnp.dtype?>dtype).itemsize, bound = max(step, 1)
+        if self.ndim > cnp.NPY_MAXDIMS:
+            raise ValueError(f"the result would have {self.ndim} dims, but an array has {cnp.NPY_MAXDIMS} at most")
+        view.array, view.memory, view.dtype, view.itemsize, view.offset, view.data = None, None, dtype, step, 0, NULL
+        for place in reversed(range(self.ndim)):
+            dim = place if order is None else order[place]
+            view.extents[dim], view.steps[dim] = self.extents[dim], step
+            step *= max(self.extents[dim], 1)
+            if __builtin_mul_overflow(bound, max(self.extents[dim], 1), &bound):
+                raise ValueError(f"the size of a {dtype} array of shape {self.shape} overflows 64 bits")
+        return view
+
+    cpdef View placed(self, backend, Py_ssize_t device):
+        cdef View view = self.clone()
+        view.backend, view.device = backend, device
+        return view
+
+    cpdef View distinct(self):
+        """Without the dims that only repeat elements or have one."""
+        return self.permuted(tuple([
+            dim for dim in range(self.ndim) if self.extents[dim] == 0 or self.extents[dim] > 1 and self.steps[dim]
+        ]))
+
+    cpdef numpy(self):
+        """This view of a NumPy array, as a NumPy array that shares its memory."""
+        cdef int flags = cnp.PyArray_FLAGS(<cnp.ndarray?>self.array) & cnp.NPY_ARRAY_WRITEABLE
+        Py_INCREF(self.dtype)
+        array = PyArray_NewFromDescr(
+            cnp.ndarray, self.dtype, self.ndim, self.extents, self.steps, self.data + self.offset, flags, NULL
+        )
+        cnp.set_array_base(array, self.array)
+        return array
+
+
+cpdef View host_view(array, backend):
+    """All of a NumPy array."""
+    cdef View view = View.__new__(View)
+    cdef cnp.ndarray checked = <cnp.ndarray?>array
+    view.attach(checked)
+    view.backend = backend
+    view.reserve(cnp.PyArray_NDIM(checked))
+    for dim in range(view.ndim):
+        view.extents[dim], view.steps[dim] = cnp.PyArray_DIM(checked, dim), cnp.PyArray_STRIDE(checked, dim)
+    return view

@@ -1,0 +1,1 @@
+"""The backend table, and the backends that come with stridekit."""

@@ -1,0 +1,109 @@
+"""The `numpy` backend: the primitives in plain NumPy. It serves the dtypes that the CPU kernels do not."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from stridekit._primitives import Conversion, Lookup
+from stridekit._view import View, host_view
+from stridekit.backends.backend import Backend
+from stridekit.backends.rules import convert, needs_rule
+
+CHUNK = 1 << 15  # Elements worked on at a time, so that temporaries stay small.
+
+backend = Backend("numpy", np.ndarray)
+
+
+@backend.primitive("view")
+def view(array: np.ndarray) -> View:
+    return host_view(array, None)
+
+
+@backend.primitive("allocate")
+def allocate(size: Sequence[int], stride: Sequence[int], dtype: np.dtype, device: int) -> np.ndarray:
+    span = 0 if 0 in size else 1 + sum((extent - 1) * step for extent, step in zip(size, stride, strict=True))
+    return view(np.empty(span, dtype)).restrided(size, [step * dtype.itemsize for step in stride]).numpy()
+
+
+@backend.primitive("copy")
+def copy(pairs: Iterable[tuple[View, View]], conversion: Conversion | None) -> None:
+    for target, source in pairs:
+        if conversion is None:
+            np.copyto(*_arrays(_raw(target), _raw(source)))
+        elif needs_rule(conversion.rule, source.dtype, target.dtype):
+            scales = [scale for scale in (conversion.scale, conversion.shift) if scale is not None]
+            with _chunks(*_arrays(target, source, *scales)) as chunks:
+                for into, values, *factors in chunks:
+                    into[...] = convert(conversion.rule, values, target.dtype, *factors)
+        else:
+            with np.errstate(over="ignore", invalid="ignore"):
+                into, values = _arrays(target, source)
+                np.copyto(into, values, casting="unsafe")
+
+
+@backend.primitive("gather")
+def gather(target: View, source: View, lookups: Sequence[Lookup]) -> None:
+    into, *indices = _arrays(_raw(target), *(lookup.index for lookup in lookups))
+    table = _raw(source).permuted(_long_dims(target))
+    for lookup in lookups:
+        table = table.inserted(table.ndim, lookup.extent, lookup.stride)
+    kept = [dim for dim in range(table.ndim) if table.stride(dim) or dim >= into.ndim]
+    for start in range(0, into.size, CHUNK):
+        where: Any = np.unravel_index(np.arange(start, min(start + CHUNK, into.size)), into.shape) if into.ndim else ()
+        key: Any = [*where, *(_resolved(lookup, index[where]) for lookup, index in zip(lookups, indices, strict=True))]
+        into[(*where, ...)] = table.permuted(tuple(kept)).numpy()[(*(key[dim] for dim in kept), ...)]
+
+
+@backend.primitive("triangle")
+def triangle(target: View, source: View, diagonal: int, upper: bool) -> None:
+    rows, columns = source.shape[-2:]
+    # Whether a cell is kept depends on column - row alone, so the mask is a view of one line.
+    line = np.arange(1 - rows, columns)
+    mask = view(line >= diagonal if upper else line <= diagonal).restrided((rows, columns), (-1, 1), rows - 1)
+    into = _raw(target).numpy()
+    into[...] = np.zeros((), into.dtype)
+    np.copyto(into, _raw(source).numpy(), where=mask.numpy())
+
+
+@backend.primitive("from_numpy")
+def from_numpy(array: np.ndarray, device: int) -> np.ndarray:
+    return array
+
+
+@backend.primitive("to_numpy")
+def to_numpy(array: np.ndarray) -> np.ndarray:
+    return array
+
+
+def _raw(seen: View) -> View:
+    """As plain bytes where that is safe, so that a record's padding moves too."""
+    return seen.retyped(np.dtype(f"V{seen.itemsize}")) if seen.dtype.names and not seen.dtype.hasobject else seen
+
+
+def _long_dims(seen: View) -> tuple[int, ...]:
+    return tuple(dim for dim in range(seen.ndim) if seen.extent(dim) != 1)
+
+
+def _arrays(*views: View) -> Any:
+    """Views of one shape as arrays. Extents of 1 go, since a view may have more dims than NumPy allows."""
+    return [seen.permuted(_long_dims(seen)).numpy() for seen in views]
+
+
+def _chunks(target: np.ndarray, *sources: np.ndarray) -> np.nditer:
+    access: Any = [["writeonly"]] + [["readonly"]] * len(sources)
+    return np.nditer([target, *sources], ["external_loop", "buffered", "zerosize_ok"], access, buffersize=CHUNK)
+
+
+def _resolved(lookup: Lookup, values: np.ndarray) -> np.ndarray:
+    values = np.asarray(values)
+    # Through a maximum, so that the largest uint64 does not turn into -1.
+    index = (np.minimum(values, np.uint64(2**63 - 1)) if values.dtype.kind == "u" else values).astype(np.int64)
+    if lookup.mode == "wrap":
+        index = index + (index < 0) * lookup.extent
+    elif lookup.mode == "clip":
+        index = np.clip(index, 0, max(lookup.extent - 1, 0))
+    bad = (index < 0) | (index >= lookup.extent)
+    if bad.any():
+        raise lookup.error(int(values[bad].flat[0]))
+    return index

@@ -1,0 +1,60 @@
+cythonize = [
+  cython, '-3', '--fast-fail', '--depfile', '-I', meson.project_source_root(),
+  '-X', 'annotation_typing=False,autotestdict=False,auto_pickle=False,freethreading_compatible=True',
+]
+
+# The Python layer. Its .py files are compiled as they stand, with the C types of the .pxd beside them.
+layer = [
+  '_view.pyx',
+  '_primitives.pyx',
+  'backends/backend.py',
+  'backends/cpu.py',
+  'backends/table.py',
+  'ops/_dispatch.pyx',
+  'ops/arguments.py',
+  'ops/casts.py',
+  'ops/gathers.py',
+  'ops/joins.py',
+  'ops/overlap.py',
+  'ops/pixels.py',
+  'ops/reorder.py',
+  'ops/results.py',
+  'ops/transfers.py',
+  'ops/triangles.py',
+  'ops/views.py',
+]
+
+threads = dependency('threads')
+modules = []
+foreach source : layer
+  modules += {'source': source, 'name': source.split('.')[0], 'c_args': ['-O2', '-Wno-unused-function']}
+endforeach
+
+foreach module : modules
+  path = 'stridekit' / module['name']
+  generated = custom_target(
+    input: module['source'],
+    output: module['name'].underscorify() + '.c',
+    depfile: module['name'].underscorify() + '.c.dep',
+    command: [
+      cythonize, module.get('cython_args', []), '--module-name', path.replace('/', '.'), '@INPUT@', '-o', '@OUTPUT@',
+    ],
+  )
+  py.extension_module(
+    fs.name(path), generated,
+    c_args: module['c_args'],
+    include_directories: '_engine',
+    dependencies: threads,
+    subdir: fs.parent(path),
+    install: true,
+  )
+endforeach
+
+install_subdir(
+  '.',
+  install_dir: py.get_install_dir() / 'stridekit',
+  install_tag: 'python-runtime',
+  strip_directory: true,
+  exclude_files: ['meson.build'],
+  exclude_directories: ['__pycache__'],
+)

@@ -1,0 +1,125 @@
+"""What every op does around its own work: find a backend's override, and put the op's name in errors."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.object cimport PyObject, PyTypeObject
+
+from stridekit.backends.backend cimport Backend
+from stridekit.backends.table cimport foreign_backend, host_backend, locate
+
+import functools
+
+import numpy as np
+
+from stridekit.backends.backend import OPS
+
+cnp.import_array()
+
+cdef extern from *:
+    """
+    #define enable_vectorcall(type, offset) \
+        ((type)->tp_vectorcall_offset = (offset), (type)->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL)
+    """
+    void enable_vectorcall(PyTypeObject* kind, Py_ssize_t offset)
+    object PyObject_Vectorcall(object function, PyObject** values, size_t flags, PyObject* names)
+    object PyVectorcall_Call(object function, tuple arguments, dict keywords)
+    Py_ssize_t PyVectorcall_NARGS(size_t flags)
+
+ERRORS = (ValueError, TypeError, IndexError, np.exceptions.AxisError, MemoryError, NotImplementedError, ImportError)
+
+
+@cython.final
+cdef class Op:
+    cdef void* vectorcall
+    cdef dict __dict__
+    cdef object function
+    cdef str name
+    cdef bint is_factory
+
+    def __init__(self, function, bint is_factory):
+        self.function, self.name, self.is_factory = function, function.__name__, is_factory
+        self.vectorcall = <void*>call
+        functools.update_wrapper(self, function)
+        self.__module__ = "stridekit"
+        # Python calls through this field without building a tuple and a dict, which would double a tiny call's cost.
+        enable_vectorcall(<PyTypeObject*>Op, <char*>&self.vectorcall - <char*><void*>self)
+        OPS.add(self.name)
+
+    def __call__(self, *arguments, **keywords):
+        return PyVectorcall_Call(self, arguments, keywords)
+
+    def __get__(self, instance, owner):  # Makes `inspect` and `help` take an op for a function.
+        return self
+
+    def __reduce__(self):
+        return self.name
+
+    def __repr__(self):
+        return f"<function stridekit.{self.name}>"
+
+
+def op(function):
+    """Make a function an op that backends can override."""
+    return Op(function, False)
+
+
+def factory(function):
+    """As `op`, for one that takes no array and so goes to the default backend."""
+    return Op(function, True)
+
+
+def renamed(error, name):
+    """One of our errors, with the name of the call in front, in place of that of an op that the call used."""
+    kind = MemoryError if isinstance(error, MemoryError) else type(error)
+    if kind not in ERRORS or str(error).startswith(f"{name}("):
+        return error
+    inner, colon, rest = str(error).partition(": ")
+    return kind(f"{name}: {rest if colon and inner in OPS else error}").with_traceback(error.__traceback__)
+
+
+cdef object call(Op self, PyObject** values, size_t flags, PyObject* names):
+    cdef Py_ssize_t count = PyVectorcall_NARGS(flags)
+    cdef Backend backend
+    cdef tuple keys = () if names == NULL else <tuple>names
+    try:
+        backend = addressee(self, values, count, keys)
+        if not backend.overrides or self.name not in backend.overrides:
+            return PyObject_Vectorcall(self.function, values, flags, names)
+        keywords = {key: <object>values[count + place] for place, key in enumerate(keys)}
+        if self.is_factory and keywords.get("backend") is None:
+            keywords["backend"] = backend.place_name(locate(None)[1])
+        result = backend.overrides[self.name](*[<object>values[place] for place in range(count)], **keywords)
+        return PyObject_Vectorcall(self.function, values, flags, names) if result is NotImplemented else result
+    except ERRORS as error:
+        raise renamed(error, self.name) from error.__cause__
+
+
+cdef inline Backend addressee(Op self, PyObject** values, Py_ssize_t count, tuple keys):
+    """The backend of the first array that is not NumPy's; else the one that is named; else the default."""
+    cdef Backend backend
+    for place in range(count + len(keys)):
+        if is_plain(<object>values[place]):
+            continue
+        backend = owner(<object>values[place])
+        if backend is not None:
+            return backend
+    for place in range(len(keys)):
+        if keys[place] == "backend" and <object>values[count + place] is not None:
+            return locate(<object>values[count + place])[0]
+    return locate(None)[0] if self.is_factory else host_backend()
+
+
+cdef inline bint is_plain(value) noexcept:
+    return type(value) is cnp.ndarray or type(value) is int or type(value) is str or value is None
+
+
+cdef Backend owner(value):
+    cdef Backend backend
+    if type(value) is not tuple and type(value) is not list:
+        return foreign_backend(type(value))
+    for item in value:
+        if not is_plain(item) and type(item) is not float:
+            backend = foreign_backend(type(item))
+            if backend is not None:
+                return backend
+    return None

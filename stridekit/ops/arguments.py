@@ -1,0 +1,143 @@
+"""Checks of the arguments that ops share. Each returns the argument in its plain form."""
+
+import operator
+import reprlib
+from collections.abc import Sequence
+from typing import Any, SupportsIndex, TypeAlias
+
+import numpy as np
+from numpy.exceptions import AxisError
+
+from stridekit._view import View
+
+Array: TypeAlias = Any  # A NumPy array, or one of another backend.
+Ints: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | np.ndarray
+
+LARGEST = 2**63 - 1
+_dtype_type = np.dtype
+
+
+def integer(value: Any, name: str) -> int:
+    if type(value) is int:
+        return value
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} is {reprlib.repr(value)}, but it must be an integer") from None
+
+
+def clamped(value: Any, name: str, low: int, high: int) -> int:
+    """An integer for which all values past a limit mean the same."""
+    value = integer(value, name)
+    return low if value < low else high if value > high else value
+
+
+def positive(value: Any, name: str) -> int:
+    value = integer(value, name)
+    if not 0 < value <= LARGEST:
+        raise ValueError(f"{name} is {value}, but it must be 1 or more and fit 64 bits")
+    return value
+
+
+def integers(values: Any, name: str) -> tuple[int, ...]:
+    """A sequence of integers, or one alone."""
+    if type(values) is tuple:
+        for value in values:
+            if type(value) is not int:
+                break
+        else:
+            return values
+    try:
+        if isinstance(values, (set, dict, str, bytes)):
+            raise TypeError
+        if hasattr(values, "__index__") and getattr(values, "ndim", 0) == 0:
+            return (operator.index(values),)
+        return tuple([operator.index(value) for value in values])
+    except TypeError:
+        raise TypeError(f"{name} is {reprlib.repr(values)}, but it must be a sequence of integers") from None
+
+
+def checked_size(size: Any, name: str) -> tuple[int, ...]:
+    extents = integers(size, name)
+    for extent in extents:
+        if not 0 <= extent <= LARGEST:
+            raise ValueError(f"{name} is {reprlib.repr(size)}, but {extent} is negative or does not fit 64 bits")
+    return extents
+
+
+def checked_dim(value: Any, ndim: int, name: str = "dim") -> int:
+    dim = clamped(value, name, -ndim - 1, ndim)
+    if not -ndim <= dim < ndim:
+        fits = f"it must be from {-ndim} to {ndim - 1}" if ndim else "a 0-d array has no dims"
+        raise AxisError(f"{name} is {value}, but {fits}")
+    return dim + ndim if dim < 0 else dim
+
+
+def distinct_dims(values: Any, ndim: int, name: str) -> tuple[int, ...]:
+    dims = integers(values, name)
+    seen, one = 0, 1  # Both have 64 bits, one for each dim.
+    counted = False
+    for value in dims:
+        dim = clamped(value, name, -ndim - 1, ndim)
+        if not -ndim <= dim < ndim:
+            checked_dim(value, ndim, f"a dim in {name} {dims}")
+        if dim < 0:
+            dim, counted = dim + ndim, True
+        if seen >> dim & 1:
+            raise ValueError(f"{name} is {dims}, which names dim {dim} twice")
+        seen |= one << dim
+    return tuple([value % ndim for value in dims]) if counted else dims
+
+
+def permutation(values: Any, ndim: int, name: str) -> tuple[int, ...]:
+    values = integers(values, name)
+    if len(values) != ndim:
+        raise ValueError(f"{name} is {reprlib.repr(values)}, but it must name each of the {ndim} dims of x once")
+    return distinct_dims(values, ndim, name)
+
+
+def at_least_1d(view: View) -> View:
+    return view if view.ndim else view.inserted(0, 1)
+
+
+def choice(value: Any, name: str, options: tuple[str, ...]) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{name} is {value!r}, but it must be one of the strings {options}")
+    for option in options:
+        if value is option or value.lower() == option.lower():
+            return option
+    raise ValueError(f"{name} is {value!r}, but it must be one of {options}")
+
+
+def checked_dtype(dtype: Any, name: str = "dtype") -> np.dtype:
+    if isinstance(dtype, str) and dtype.lower().startswith(("bfloat", "float", "int", "uint", "bool", "complex")):
+        dtype = dtype.lower()
+        if dtype in ("bfloat16", "int2", "uint2", "int4", "uint4") or (dtype.startswith("float") and "_e" in dtype):
+            try:
+                import ml_dtypes  # noqa: F401  (It teaches NumPy these names.)
+            except ImportError:
+                raise TypeError(f"{name} is {dtype!r}, which needs ml_dtypes: pip install ml_dtypes") from None
+    try:
+        checked = _dtype_type(dtype)
+    except TypeError:
+        raise TypeError(f"{name} is {dtype!r}, which is not a NumPy dtype") from None
+    if checked.subdtype is not None:
+        raise TypeError(f"{name} is {dtype!r}, but no array has a dtype with a shape; use {checked.base}")
+    return checked
+
+
+def result_dtype(dtype: Any, out: Any, source: np.dtype) -> np.dtype:
+    """`dtype`, else that of `out`, else the source's. A length or unit that is left open comes from the source."""
+    if dtype is None:
+        held = source if out is None else getattr(out, "dtype", None)
+        return held if isinstance(held, _dtype_type) else source
+    dtype = checked_dtype(dtype)
+    if dtype.kind not in "SUVMm" or not _is_open(dtype):
+        return dtype
+    if source.hasobject or (dtype.kind in "Mm" and source.kind in "SU"):
+        raise TypeError(f"dtype is {dtype}, but from {source} it needs a length or a unit, as in 'U8' or 'M8[s]'")
+    return np.empty(0, source).astype(dtype).dtype
+
+
+def _is_open(dtype: np.dtype) -> bool:
+    return np.datetime_data(dtype)[0] == "generic" if dtype.kind in "Mm" else not (dtype.itemsize or dtype.names == ())

@@ -1,0 +1,99 @@
+"""A change of layout as boxes: sets of elements that are evenly strided in both layouts."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from stridekit.ops.layouts import Digit, letters
+
+# Indices of one letter: the first, and for each loop (count, step).
+Run = tuple[int, tuple[tuple[int, int], ...]]
+
+
+class Walk(NamedTuple):
+    """A box in one array: the index where it starts, and what each of its dims adds to that, as (dim, amount)."""
+
+    start: tuple[tuple[int, int], ...]
+    steps: tuple[tuple[tuple[int, int], ...], ...]
+
+
+class Box(NamedTuple):
+    shape: tuple[int, ...]
+    target: Walk
+    source: Walk | None  # None for padding.
+    scale: Walk  # In a vector along the scaled letter.
+    padding: int  # How much padding follows directly along the last dim; it has no box of its own.
+
+
+def plan_boxes(
+    src: tuple[Digit, ...], dst: tuple[Digit, ...], sizes: Mapping[str, int], scaled: str | None, joins: bool
+) -> tuple[Box, ...]:
+    """Boxes that cover the target once. With `joins`, an innermost block's data and padding share a box."""
+    if 0 in sizes.values():
+        return ()
+    order = sorted(letters(dst), key=lambda letter: letter == dst[-1].letter)
+    choices = []
+    for letter in order:
+        size, weights = sizes[letter], sorted({digit.weight for digit in src + dst if digit.letter == letter})
+        data = [(run, True, 0) for run in _data_runs(size, weights)]
+        padding = list(_padding_runs(size, sorted({digit.weight for digit in dst if digit.letter == letter})))
+        tail = data[-1][0][1]
+        if joins and letter == order[-1] and dst[-1].block and tail == ((size % dst[-1].block, 1),) and padding:
+            data[-1] = (data[-1][0], True, padding.pop(0)[1][0][0])
+        choices.append(data + [(run, False, 0) for run in padding])
+    vector = () if scaled is None else (Digit(scaled, 1, 0),)
+    boxes = []
+    for combination in itertools.product(*choices):
+        runs = dict(zip(order, (run for run, _, _ in combination), strict=True))
+        shape = [count for _, loops in runs.values() for count, _ in loops]
+        if all(is_data for _, is_data, _ in combination):
+            boxes.append(Box(tuple(shape), _walk(runs, dst), _walk(runs, src), _walk(runs, vector), combination[-1][2]))
+        else:
+            shape[-1] += combination[-1][2]
+            boxes.append(Box(tuple(shape), _walk(runs, dst), None, _walk(runs, ()), 0))
+    return tuple(boxes)
+
+
+def _data_runs(size: int, weights: list[int]) -> Iterator[Run]:
+    """Cover range(size) with runs in which no loop carries into a digit that another loop moves."""
+    if all(larger % smaller == 0 for smaller, larger in itertools.pairwise(weights)):
+        start = 0
+        for place in reversed(range(len(weights))):
+            if count := (size - start) // weights[place]:
+                yield start, ((count, weights[place]), *_full_loops(weights[: place + 1]))
+                start += count * weights[place]
+        return
+    # Blocks that do not divide each other line up again at their least common multiple.
+    period = math.lcm(*weights)
+    periods = size // period
+    for base, repeats, length in ((0, periods, period), (periods * period, 1, size % period)):
+        if repeats:
+            edges = sorted({length, *(edge for weight in weights[1:] for edge in range(0, length, weight))})
+            for start, end in itertools.pairwise(edges):
+                yield base + start, (((repeats, period),) if repeats > 1 else ()) + ((end - start, 1),)
+
+
+def _padding_runs(size: int, weights: list[int]) -> Iterator[Run]:
+    for place, (smaller, larger) in enumerate(itertools.pairwise(weights)):
+        if count := -size % larger // smaller:
+            yield size, ((count, smaller), *_full_loops(weights[: place + 1]))
+            size += count * smaller
+
+
+def _full_loops(weights: list[int]) -> list[tuple[int, int]]:
+    return [(larger // smaller, smaller) for smaller, larger in itertools.pairwise(weights)][::-1]
+
+
+def _walk(runs: Mapping[str, Run], digits: tuple[Digit, ...]) -> Walk:
+    def position(letter: str, index: int) -> tuple[tuple[int, int], ...]:
+        return tuple(
+            (dim, amount)
+            for dim, digit in enumerate(digits)
+            if digit.letter == letter and (amount := index // digit.weight % (digit.block or index + 1))
+        )
+
+    return Walk(
+        tuple(term for letter, (start, _) in runs.items() for term in position(letter, start)),
+        tuple(position(letter, step) for letter, (_, loops) in runs.items() for _, step in loops),
+    )

@@ -1,0 +1,10 @@
+cimport cython
+
+from stridekit._view cimport View
+from stridekit.backends.table cimport view_of
+from stridekit.ops.arguments cimport choice, permutation, result_dtype
+from stridekit.ops.results cimport converted
+from stridekit.ops.transfers cimport carried
+
+cpdef tuple format_order(View like, memory_format)
+cpdef tuple kept_order(View like)

@@ -1,0 +1,78 @@
+"""Copies that change the dtype, the order of dims in memory or the backend, and keep the shape."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike, DTypeLike
+
+from stridekit._view import View
+from stridekit.backends.table import view_of
+from stridekit.ops._dispatch import op
+from stridekit.ops.arguments import Array, Ints, choice, permutation, result_dtype
+from stridekit.ops.results import converted
+from stridekit.ops.transfers import carried
+
+
+@op
+def to_copy(
+    x: ArrayLike,
+    dtype: DTypeLike | None = None,
+    *,
+    memory_format: str = "contiguous",
+    backend: str | None = None,
+    out: Array = None,
+) -> Array:
+    """`x` with another dtype, memory format or backend, in one pass.
+
+    Values are cast as by ``astype``, but floats saturate at an integer's limits and NaN becomes 0. `memory_format` is
+    ``"contiguous"``, ``"preserve"`` (NumPy's order K) or ``"channels_last"`` (for NCL, NCHW and NCDHW).
+
+    Examples
+    --------
+    >>> sk.to_copy([2.7, 300.0], "uint8")
+    array([  2, 255], dtype=uint8)
+    >>> sk.to_copy(np.zeros((1, 3, 2, 2), "uint8"), memory_format="channels_last").strides
+    (12, 1, 6, 3)
+    """
+    source = view_of(x)
+    kind, order = result_dtype(dtype, out, source.dtype), format_order(source, memory_format)
+    if backend is None and out is None:
+        return converted(source, kind, out, order)
+    return carried(converted, source, kind, out, order, backend)
+
+
+@op
+def to_dim_order_copy(
+    x: ArrayLike, dim_order: Ints | None = None, *, dtype: DTypeLike | None = None, out: Array = None
+) -> Array:
+    """`x` with its dims in `dim_order` in memory, outermost first. `None` keeps the order that it has.
+
+    Examples
+    --------
+    >>> sk.to_dim_order_copy(np.zeros((2, 3), "uint8"), (1, 0)).strides
+    (1, 2)
+    """
+    source = view_of(x)
+    order = kept_order(source) if dim_order is None else permutation(dim_order, source.ndim, "dim_order")
+    return converted(source, result_dtype(dtype, out, source.dtype), out, order)
+
+
+def format_order(like: View, memory_format: Any) -> tuple[int, ...] | None:
+    """The dims, outermost first, of a memory format; `None` for C order."""
+    name = choice(memory_format, "memory_format", ("contiguous", "preserve", "channels_last"))
+    if name == "contiguous":
+        return None
+    if name == "preserve":
+        return kept_order(like)
+    if not 3 <= like.ndim <= 5:
+        raise ValueError(f"memory_format is 'channels_last', which needs 3, 4 or 5 dims, but the shape is {like.shape}")
+    return (0, *range(2, like.ndim), 1)
+
+
+def kept_order(like: View) -> tuple[int, ...] | None:
+    """NumPy's order K."""
+    if like.is_contiguous():
+        return None
+    backwards = tuple(reversed(range(like.ndim)))
+    if like.permuted(backwards).is_contiguous():
+        return backwards
+    return tuple([dim for _, dim in sorted([(-abs(like.stride(dim)), dim) for dim in range(like.ndim)])])

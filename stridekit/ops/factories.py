@@ -1,0 +1,153 @@
+"""Ops that make arrays, and `add`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from stridekit._view import View
+from stridekit.backends.backend import Backend
+from stridekit.backends.table import as_array, foreign_backend, host_backend, locate, view_of
+from stridekit.ops._dispatch import factory, op
+from stridekit.ops.arguments import Array, Ints, checked_dtype, checked_size, choice
+from stridekit.ops.casts import format_order
+from stridekit.ops.quantization import checked_parameters, quantized_dtype
+from stridekit.ops.results import materialize
+
+
+class QuantizedArray(NamedTuple):
+    """Integer `values` that stand for ``(values - zero_point) * scale``, so that ``dequantize(*q)`` works."""
+
+    values: Array
+    scale: float
+    zero_point: int
+
+
+@factory
+def empty(
+    size: Ints, dtype: DTypeLike = "float32", *, memory_format: str = "contiguous", backend: str | None = None
+) -> Array:
+    """An array with no values set, ``"contiguous"`` or ``"channels_last"``. On the CPU it is aligned to 64 bytes.
+
+    Examples
+    --------
+    >>> sk.empty((2, 3), "uint8").strides
+    (3, 1)
+    """
+    name = choice(memory_format, "memory_format", ("contiguous", "channels_last"))
+    like = _shaped(checked_size(size, "size"), dtype)
+    return _dense(like, format_order(like, name), *locate(backend))
+
+
+@op
+def empty_like(
+    x: ArrayLike, dtype: DTypeLike | None = None, *, memory_format: str = "preserve", backend: str | None = None
+) -> Array:
+    """`empty` with the shape of `x`, and unless told otherwise its dtype, order of dims and backend.
+
+    Examples
+    --------
+    >>> sk.empty_like(np.zeros((2, 3), "uint8").T).strides
+    (1, 3)
+    """
+    owner = foreign_backend(type(x))
+    model = view_of(x) if owner is None or "view" in owner.primitives else _described(x)
+    server, device = (owner or host_backend(), model.device) if backend is None else locate(backend)
+    order = format_order(model, memory_format)
+    like = _shaped(model.shape, model.dtype if dtype is None else dtype)
+    channels_last = 3 <= model.ndim <= 5 and order == format_order(model, "channels_last")
+    takes_strides = "empty_strided" in server.overrides or "allocate" in server.primitives
+    if order is None or channels_last or not takes_strides:
+        name = "channels_last" if channels_last else "contiguous"
+        made = _overridden(server, device, "empty", like.shape, like.dtype, memory_format=name)
+        if made is not NotImplemented:
+            return made
+    return _dense(like, order, server, device)
+
+
+@factory
+def empty_strided(size: Ints, stride: Ints, dtype: DTypeLike = "float32", *, backend: str | None = None) -> Array:
+    """An array with no values set and the given strides, which count elements and are 0 or more.
+
+    Examples
+    --------
+    >>> sk.empty_strided((2, 3), (4, 1), "int16").strides
+    (8, 2)
+    """
+    like, steps = _shaped(checked_size(size, "size"), dtype), checked_size(stride, "stride")
+    if len(steps) != like.ndim:
+        raise ValueError(f"stride is {steps}, but it must have one entry for each of size {like.shape}")
+    span = 1 + sum(max(extent - 1, 0) * step for extent, step in zip(like.shape, steps, strict=True))
+    if max([span, *steps]) * max(like.itemsize, 1) >= 2**63:
+        raise ValueError(f"size {like.shape} with stride {steps} overflows 64 bits")
+    server, device = locate(backend)
+    return server.call("allocate", like.shape, steps, like.dtype, device)
+
+
+@factory
+def empty_affine_quantized(
+    size: Ints,
+    dtype: DTypeLike = "uint8",
+    *,
+    scale: float = 1.0,
+    zero_point: int = 0,
+    memory_format: str = "contiguous",
+    backend: str | None = None,
+) -> QuantizedArray:
+    """`empty` integers, with the scale and zero point that they are to have.
+
+    Examples
+    --------
+    >>> sk.empty_affine_quantized((2, 3), scale=0.5, zero_point=128)[1:]
+    (0.5, 128)
+    """
+    kind = quantized_dtype(dtype)
+    factors = checked_parameters(scale, zero_point, kind, np.dtype(np.float32))
+    if any(factor.ndim for factor in factors):
+        raise ValueError(f"scale is {scale!r} and zero_point is {zero_point!r}, but both must be scalars")
+    values = empty(size, kind, memory_format=memory_format, backend=backend)
+    return QuantizedArray(values, float(scale), int(zero_point))
+
+
+@op
+def add(a: ArrayLike, b: ArrayLike, *, alpha: complex = 1, out: Array = None) -> Array:
+    """``a + alpha * b``. NumPy computes it on the CPU; it is in the table so that backends can supply it.
+
+    Examples
+    --------
+    >>> sk.add([1, 2], [10, 20], alpha=2)
+    array([21, 42])
+    """
+    for operand in (a, b, out):
+        if owner := foreign_backend(type(operand)):
+            raise NotImplementedError(f"backend {owner.name!r} has no 'add'; register one with @backend.impl('add')")
+    if not isinstance(alpha, (int, float, complex, np.number)):
+        raise TypeError(f"alpha is {alpha!r}, but it must be a number")
+    # Python's scalars stay as they are, so that they do not widen the result.
+    first, second = (x if type(x) in (int, float, complex) else as_array(x, name) for x, name in ((a, "a"), (b, "b")))
+    scaled = second if type(alpha) is int and alpha == 1 else alpha * second  # type: ignore[operator]
+    total = np.asarray(np.add(first, scaled, order="C"))
+    return total if out is None else materialize(view_of(total), out)
+
+
+def _shaped(shape: tuple[int, ...], dtype: Any) -> View:
+    kind = np.empty(0, checked_dtype(dtype)).dtype  # NumPy gives an open length the value 1.
+    return View(None, kind, shape, [0] * len(shape)).dense(kind, None)
+
+
+def _described(x: Any) -> View:
+    """What `.shape`, `.dtype` and `.device` tell of an array whose backend cannot view it."""
+    device = getattr(x, "device", 0)
+    return _shaped(tuple(x.shape), x.dtype).placed(None, device if isinstance(device, int) else 0)
+
+
+def _dense(like: View, order: tuple[int, ...] | None, server: Backend, device: int) -> Any:
+    stride = like.dense(np.dtype(np.uint8), order).strides
+    made = _overridden(server, device, "empty_strided", like.shape, stride, like.dtype)
+    return server.call("allocate", like.shape, stride, like.dtype, device) if made is NotImplemented else made
+
+
+def _overridden(server: Backend, device: int, name: str, *arguments: Any, **keywords: Any) -> Any:
+    if name not in server.overrides:
+        return NotImplemented
+    return server.overrides[name](*arguments, **keywords, backend=server.place_name(device))

@@ -1,0 +1,117 @@
+"""Ops that pick along one dim with an array of indices."""
+
+from typing import Any, SupportsIndex
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from stridekit._primitives import Lookup, lookup
+from stridekit._view import View
+from stridekit.backends.table import view_of
+from stridekit.ops._dispatch import op
+from stridekit.ops.arguments import Array, at_least_1d, checked_dim, result_dtype
+from stridekit.ops.results import apart, beside, deliver, destination, server
+
+
+@op
+def index_select(x: ArrayLike, dim: SupportsIndex, index: ArrayLike, *, out: Array = None) -> Array:
+    """The slices of `x` along `dim` that a 0-d or 1-D `index` names. Negative indices count from the end.
+
+    Examples
+    --------
+    >>> sk.index_select([[1, 2, 3], [4, 5, 6]], 1, [-1, 0])
+    array([[3, 1],
+           [6, 4]])
+    """
+    data, picks = view_of(x), checked_indices(index, "index")
+    along = checked_dim(dim, data.ndim or 1)
+    if picks.ndim > 1:
+        raise ValueError(f"index has shape {picks.shape}, but it must be 0-d or 1-D")
+    if data.ndim:
+        return taken(data, along, at_least_1d(picks), "wrap", "index", data.dtype, out)
+    if picks.count() != 1:
+        raise ValueError(f"index has shape {picks.shape}, but for a 0-d x it must have one element")
+    return taken(at_least_1d(data), 0, picks.permuted(()), "wrap", "index", data.dtype, out)
+
+
+@op
+def embedding(weight: ArrayLike, indices: ArrayLike, *, dtype: DTypeLike | None = None, out: Array = None) -> Array:
+    """The rows of a 2-D `weight` that `indices` name, cast to `dtype`. A negative index is an `IndexError`.
+
+    Examples
+    --------
+    >>> sk.embedding(np.zeros((100, 8), "float16"), [[1, 5, 7]], dtype="float32").shape
+    (1, 3, 8)
+    """
+    data, picks = view_of(weight, "weight"), checked_indices(indices, "indices")
+    if data.ndim != 2:
+        raise ValueError(f"weight has shape {data.shape}, but it must be 2-D")
+    return taken(data, 0, picks, "raise", "indices", result_dtype(dtype, out, data.dtype), out)
+
+
+@op
+def gather(x: ArrayLike, dim: SupportsIndex, index: ArrayLike, *, out: Array = None) -> Array:
+    """For each place in `index`, the element of `x` at that place, but for `dim`, where the index says.
+
+    `index` has the rank of `x` and may be smaller in the other dims. Negative indices count from the end.
+
+    Examples
+    --------
+    >>> sk.gather([[1, 2], [3, 4]], 1, [[1], [0]])
+    array([[2],
+           [3]])
+    """
+    data, picks = at_least_1d(view_of(x)), checked_indices(index, "index")
+    along = checked_dim(dim, data.ndim)
+    if (picks.ndim or 1) != data.ndim:
+        raise ValueError(f"index has shape {picks.shape}, but it must have as many dims as x, of shape {data.shape}")
+    for other in range(picks.ndim):
+        if other != along and picks.extent(other) > data.extent(other):
+            raise ValueError(f"index has shape {picks.shape}, but x has {data.shape}; only dim {along} may be larger")
+    picks = sent_indices(picks, data, data.extent(along), "wrap", "index")
+    term = lookup(picks, data.extent(along), data.stride(along), "wrap", "index")
+    return gathered(data.repeated(along, 1).spread(picks, 0), (term,), data, picks, data.dtype, out)
+
+
+def checked_indices(indices: Any, name: str) -> View:
+    index = view_of(indices, name)
+    if index.has_integers():
+        return index
+    if isinstance(indices, (list, tuple, range)):
+        values = np.array(indices, object)
+        if not values.size:
+            return view_of(values.astype(np.intp))
+        if all([type(value) is int for value in values.flat]):
+            raise IndexError(f"{name} has the value {max(values.flat, key=abs)}, which is out of range for any array")
+    raise TypeError(f"{name} has dtype {index.dtype}, but it must hold integers")
+
+
+def sent_indices(index: View, data: View, extent: int, mode: str, name: str) -> View:
+    """Indices on the backend of the data. They are checked first if their values will be lost there."""
+    if not server(data).holds_data and server(index).on_host:
+        server(index).check(lookup(index, extent, 0, mode, name))
+    return beside(index, data, name)
+
+
+def taken(data: View, dim: int, index: View, mode: str, name: str, dtype: np.dtype, out: Any) -> Any:
+    """As `np.take`: the dims of `index` take the place of `dim`."""
+    index = sent_indices(index, data, data.extent(dim), mode, name)
+    source = data.repeated(dim, index.extent(0)) if index.ndim else data.selected(dim, 0)
+    for added in range(1, index.ndim):
+        source = source.inserted(dim + added, index.extent(added))
+    if not source.count():
+        server(data).check(lookup(index, data.extent(dim), 0, mode, name))
+    term = lookup(index.spread(source, dim), data.extent(dim), data.stride(dim), mode, name)
+    return gathered(source, (term,), data, index, dtype, out)
+
+
+def gathered(source: View, lookups: tuple[Lookup, ...], data: View, index: View, dtype: np.dtype, out: Any) -> Any:
+    """Run a gather whose views are made from the inputs `data` and `index`."""
+    target = destination(source, dtype, out, data)
+    if out is not None:
+        target = apart(target, index) if target.array is out else target
+        for term in lookups:
+            server(data).check(term)
+    if target.count():
+        server(data).gather(target, source, lookups)
+    return deliver(target, out)

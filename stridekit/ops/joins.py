@@ -1,0 +1,227 @@
+"""Ops that join arrays along a dim, and those that cut one apart."""
+
+import reprlib
+from collections.abc import Iterable, Sequence
+from typing import Any, SupportsIndex
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from stridekit._primitives import joined_extent, parts, shared_dtype
+from stridekit._view import View
+from stridekit.backends.backend import CAST
+from stridekit.backends.table import view_of
+from stridekit.ops._dispatch import op
+from stridekit.ops.arguments import Array, Ints, checked_dim, checked_size, choice, integer, result_dtype
+from stridekit.ops.overlap import overlapping_pair, overlaps
+from stridekit.ops.results import apart, checked_out, deliver, destination, materialize, same_place, server
+
+_ndarray = np.ndarray
+
+
+@op
+def cat(
+    arrays: Iterable[ArrayLike],
+    dim: SupportsIndex = 0,
+    *,
+    dtype: DTypeLike | None = None,
+    casting: str = "same_kind",
+    out: Array = None,
+) -> Array:
+    """Join arrays along a dim that they have.
+
+    `dtype` defaults to NumPy's `result_type`, and `casting` is NumPy's. Beside inputs of higher rank, one of shape
+    ``(0,)`` is skipped.
+
+    Examples
+    --------
+    >>> sk.cat([[1, 2], [3]])
+    array([1, 2, 3])
+    """
+    items = operands(arrays)
+    first = viewed(items[0])
+    if first.ndim == 1 and first.extent(0) == 0:
+        first = viewed(next(filter(lambda item: item.ndim > 1, items), items[0]))
+    if first.ndim == 0:
+        raise ValueError("arrays[0] is 0-d, but cat needs a dim to join along; use stack")
+    along = checked_dim(dim, first.ndim)
+    extent = joined_extent(items, along) if viewed(items[0]).ndim == first.ndim else -1
+    if extent < 0:
+        places = [place for place, item in enumerate(items) if first.ndim == 1 or item.shape != (0,)]
+        refuse_shapes(items, places, along)
+        items = [items[place] for place in places]
+        extent = joined_extent(items, along)
+    return join(items, first.repeated(along, extent), along, dtype, casting, out)
+
+
+@op
+def stack(
+    arrays: Iterable[ArrayLike],
+    dim: SupportsIndex = 0,
+    *,
+    dtype: DTypeLike | None = None,
+    casting: str = "same_kind",
+    out: Array = None,
+) -> Array:
+    """Join arrays of one shape along a new dim. `dtype` and `casting` are as for `cat`.
+
+    Examples
+    --------
+    >>> sk.stack([[1, 2], [3, 4]], 1)
+    array([[1, 3],
+           [2, 4]])
+    """
+    items = operands(arrays)
+    first = viewed(items[0])
+    along = checked_dim(dim, first.ndim + 1)
+    if joined_extent(items, -1) < 0:
+        refuse_shapes(items, range(len(items)), -1)
+    return join(items, first.inserted(along, len(items)), along, dtype, casting, out)
+
+
+@op
+def split_copy(
+    x: ArrayLike, split_size: SupportsIndex, dim: SupportsIndex = 0, *, out: Sequence[Array] | None = None
+) -> tuple[Array, ...]:
+    """Pieces of length `split_size` along `dim`, the last one shorter.
+
+    Examples
+    --------
+    >>> sk.split_copy(np.arange(5), 3)
+    (array([0, 1, 2]), array([3, 4]))
+    """
+    source = view_of(x)
+    along = checked_dim(dim, source.ndim)
+    extent, length = source.shape[along], integer(split_size, "split_size")
+    if not min(extent, 1) <= length < 2**63:
+        raise ValueError(f"split_size is {length}, but it must be {min(extent, 1)} or more and fit 64 bits")
+    whole, rest = divmod(extent, length or 1)
+    pieces = [source.repeated(along, length)] * whole
+    return cut(source, along, [*pieces, source.repeated(along, rest)] if rest or not whole else pieces, out)
+
+
+@op
+def split_with_sizes_copy(
+    x: ArrayLike, split_sizes: Ints, dim: SupportsIndex = 0, *, out: Sequence[Array] | None = None
+) -> tuple[Array, ...]:
+    """Pieces of the given lengths along `dim`. They may be 0, and must add up to its extent.
+
+    Examples
+    --------
+    >>> sk.split_with_sizes_copy(np.arange(3), [1, 2])
+    (array([0]), array([1, 2]))
+    """
+    source = view_of(x)
+    along = checked_dim(dim, source.ndim)
+    lengths = checked_size(split_sizes, "split_sizes")
+    if sum(lengths) != source.extent(along):
+        raise ValueError(
+            f"split_sizes {reprlib.repr(lengths)} add up to {sum(lengths)}, "
+            f"but dim {along} of x has extent {source.extent(along)}"
+        )
+    return cut(source, along, [source.repeated(along, length) for length in lengths], out)
+
+
+@op
+def unbind_copy(x: ArrayLike, dim: SupportsIndex = 0, *, out: Sequence[Array] | None = None) -> tuple[Array, ...]:
+    """One array for each index of `dim`.
+
+    Examples
+    --------
+    >>> sk.unbind_copy([[1, 2], [3, 4]], 1)
+    (array([1, 3]), array([2, 4]))
+    """
+    source = view_of(x)
+    along = checked_dim(dim, source.ndim)
+    return cut(source, along, [source.selected(along, 0)] * source.extent(along), out)
+
+
+def operands(arrays: Any) -> list[Any]:
+    """The inputs of a join, all on one backend. Plain NumPy arrays stay as they are, and the rest become Views."""
+    if type(arrays) is not list and (isinstance(arrays, (str, bytes, dict, set)) or not np.iterable(arrays)):
+        raise TypeError(f"arrays is of type {type(arrays).__name__}, but it must be a sequence of arrays")
+    items = list(arrays if not isinstance(arrays, _ndarray) else view_of(arrays, "arrays").array)
+    if not items:
+        raise ValueError("arrays is empty, but it must hold at least one array")
+    plain = True
+    for place in range(len(items)):
+        if type(items[place]) is not _ndarray:
+            items[place] = view_of(items[place], f"arrays[{place}]")
+            plain = False
+    if not plain:
+        for place in range(len(items)):
+            same_place(viewed(items[place]), viewed(items[0]), f"arrays[{place}]")
+    return items
+
+
+def viewed(item: Any) -> View:
+    return item if type(item) is View else view_of(item)
+
+
+def refuse_shapes(items: list[Any], places: Sequence[int], dim: int) -> None:
+    for place in places:
+        if joined_extent([items[places[0]], items[place]], dim) < 0:
+            raise ValueError(
+                f"arrays[{place}] has shape {items[place].shape}, but arrays[{places[0]}] has {items[places[0]].shape}"
+                f"; they {'must be the same' if dim < 0 else f'may differ only in dim {dim}'}"
+            )
+
+
+def join(items: list[Any], like: View, dim: int, dtype: Any, casting: Any, out: Any) -> Any:
+    rule: Any = choice(casting, "casting", ("same_kind", "no", "equiv", "safe", "unsafe"))
+    shared = shared_dtype(items)
+    if (
+        shared is not None
+        and dtype is None
+        and (shared.isbuiltin if out is None else getattr(out, "dtype", 0) is shared)
+    ):
+        dtype = shared
+    else:
+        dtype = joined_dtype([shared] if shared is not None else [item.dtype for item in items], dtype, rule, out)
+    target = destination(like, dtype, out, viewed(items[0]))
+    if out is not None:
+        for item in items:
+            if target.array is out:
+                target = apart(target, viewed(item))
+    if target.count():
+        plain = shared is dtype or (shared is not None and shared == dtype)
+        server(like).copy(parts(target, dim, items, True), None if plain else CAST)
+    return deliver(target, out)
+
+
+def joined_dtype(dtypes: list[np.dtype], dtype: Any, casting: Any, out: Any) -> np.dtype:
+    kinds = list(dict.fromkeys(dtypes))
+    if dtype is not None or out is not None:
+        dtype = max([result_dtype(dtype, out, kind) for kind in kinds], key=lambda option: option.itemsize)
+    else:
+        try:
+            dtype = np.result_type(*kinds)
+        except TypeError:
+            raise TypeError(
+                f"arrays have dtypes {', '.join(map(str, kinds))}, and none holds all; pass dtype"
+            ) from None
+    for kind in kinds:
+        if not np.can_cast(kind, dtype, casting):
+            raise TypeError(
+                f"arrays[{dtypes.index(kind)}] has dtype {kind}, which casting={casting!r} does not take to {dtype}"
+            )
+    return dtype
+
+
+def cut(source: View, dim: int, pieces: list[View], out: Any) -> tuple[Any, ...]:
+    """Cut `source` into results with the shapes of `pieces`."""
+    if out is None:
+        targets = [destination(piece, source.dtype, None, source) for piece in pieces]
+    else:
+        if not isinstance(out, (list, tuple)):
+            raise TypeError(f"out is of type {type(out).__name__}, but it must be a list or tuple of arrays")
+        if len(out) != len(pieces):
+            raise ValueError(f"out has {len(out)} arrays, but there are {len(pieces)} results")
+        targets = [checked_out(out[place], piece, source.dtype, f"out[{place}]") for place, piece in enumerate(pieces)]
+        if pair := overlapping_pair(targets):
+            raise ValueError(f"out[{pair[0]}] and out[{pair[1]}] overlap, but each result needs memory of its own")
+        if any([overlaps(target, source) for target in targets]):
+            source = view_of(materialize(source, None))
+    if source.count():
+        server(source).copy(parts(source, dim, targets, False), None)
+    return tuple([target.array for target in targets] if out is None else out)

@@ -1,0 +1,146 @@
+"""Tags and layouts: how the indices of named dims map to places in an array."""
+
+import functools
+import math
+import re
+import reprlib
+from collections.abc import Mapping
+from typing import Any, NamedTuple, SupportsIndex
+
+from stridekit.ops._dispatch import ERRORS, renamed
+from stridekit.ops.arguments import checked_size, integer
+
+
+class Digit(NamedTuple):
+    """One dim of the physical array: its index counts `weight` steps of `letter`, up to `block` (0: unbounded)."""
+
+    letter: str
+    weight: int
+    block: int
+
+
+class Layout:
+    """A tag with the true extent of each of its letters.
+
+    A tag has one letter for each dim, outermost first, and then inner blocks: ``nhwc``, ``nChw16c``,
+    ``OIhw4i16o4i``. Case is ignored. A blocked dim is padded to a multiple of its blocks' product.
+
+    Examples
+    --------
+    >>> layout = sk.Layout("nChw8c", n=2, c=28, h=3, w=4)
+    >>> layout.shape
+    (2, 4, 3, 4, 8)
+    >>> layout.offset(n=0, c=9, h=0, w=1)
+    105
+    """
+
+    __slots__ = ("_digits", "_shape", "_sizes", "_tag")
+
+    def __init__(self, tag: str, /, **sizes: SupportsIndex) -> None:
+        try:
+            self._tag, self._digits = tag, parse(tag, "tag")
+            self._sizes = named_sizes(sizes, self._digits, "sizes")
+            if missing := [letter for letter in letters(self._digits) if letter not in self._sizes]:
+                raise ValueError(f"tag is {tag!r}, but no size is given for {missing[0]!r}; add {missing[0]}=...")
+            self._shape = physical_shape(self._digits, self._sizes)
+            if math.prod(extent or 1 for extent in self._shape) >= 2**63:
+                raise ValueError(f"the size of shape {self._shape} overflows 64 bits")
+        except ERRORS as error:
+            raise renamed(error, "Layout") from None
+
+    @property
+    def tag(self) -> str:
+        return self._tag
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The true extent of each letter, in the tag's order."""
+        return dict(self._sizes)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the array that holds this layout, padding included."""
+        return self._shape
+
+    def offset(self, **index: SupportsIndex) -> int:
+        """Where the element with the given index for each letter lies in the flat array, in elements."""
+        at = {letter.lower(): integer(value, f"Layout.offset: {letter}") for letter, value in index.items()}
+        if at.keys() != self._sizes.keys() or len(at) != len(index):
+            raise ValueError(
+                f"Layout.offset: got {list(index)}, but it needs one index for each of {list(self._sizes)}"
+            )
+        for letter, size in self._sizes.items():
+            if not 0 <= at[letter] < size:
+                raise IndexError(f"Layout.offset: {letter} is {at[letter]}, which is out of range for size {size}")
+        offset = 0
+        for digit, extent in zip(self._digits, self._shape, strict=True):
+            offset = offset * extent + at[digit.letter] // digit.weight % extent
+        return offset
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Layout):
+            return NotImplemented
+        return (self._digits, self._sizes) == (other._digits, other._sizes)
+
+    def __hash__(self) -> int:
+        return hash((self._digits, *self._sizes.values()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(Layout, self._tag, **self._sizes), ()
+
+    def __repr__(self) -> str:
+        return f"Layout({', '.join([repr(self._tag), *(f'{letter}={n}' for letter, n in self._sizes.items())])})"
+
+
+def parse(tag: Any, name: str) -> tuple[Digit, ...]:
+    """The physical dims of a tag, outermost first."""
+    if not isinstance(tag, str):
+        raise TypeError(f"{name} is {tag!r}, but it must be a tag such as 'nchw' or 'nChw16c'")
+    try:
+        return _parse(tag)
+    except ValueError as error:
+        raise ValueError(f"{name} is {reprlib.repr(tag)}, {error}") from None
+
+
+@functools.lru_cache(256)
+def _parse(tag: str) -> tuple[Digit, ...]:
+    match = re.fullmatch(r"([A-Za-z]+)((?:[0-9]{1,19}[A-Za-z]){0,64})", tag)
+    if match is None:
+        raise ValueError("but a tag is one letter for each dim, then blocks such as 16c: 'nchw', 'nChw16c'")
+    outer = match[1].lower()
+    blocks = [(int(size), letter) for size, letter in re.findall(r"([0-9]+)([a-z])", match[2].lower())]
+    if tag.lower() == "any":
+        raise ValueError("which names no layout; give the order of the dims, such as 'nchw'")
+    if len(set(outer)) != len(outer):
+        raise ValueError(f"but {next(c for c in outer if outer.count(c) > 1)!r} may stand only once before the blocks")
+    if len(outer) + len(blocks) > 64:
+        raise ValueError("but its letters and blocks may be 64 at most")
+    weights = dict.fromkeys(outer, 1)
+    inner = []
+    for size, letter in reversed(blocks):
+        if letter not in weights:
+            raise ValueError(f"but the block {size}{letter} needs {letter!r} among the letters {outer!r}")
+        if not 0 < size * weights[letter] < 2**63:
+            raise ValueError(f"but the blocks of {letter!r} must be 1 or more, with a product that fits 64 bits")
+        inner.append(Digit(letter, weights[letter], size))
+        weights[letter] *= size
+    return (*(Digit(letter, weights[letter], 0) for letter in outer), *reversed(inner))
+
+
+def letters(digits: tuple[Digit, ...]) -> list[str]:
+    return [digit.letter for digit in digits if not digit.block]
+
+
+def physical_shape(digits: tuple[Digit, ...], sizes: Mapping[str, int]) -> tuple[int, ...]:
+    return tuple(digit.block or -(-sizes[digit.letter] // digit.weight) for digit in digits)
+
+
+def named_sizes(sizes: Any, digits: tuple[Digit, ...], name: str) -> dict[str, int]:
+    """Extents by lower-case letter, in the tag's order."""
+    if not isinstance(sizes, Mapping):
+        raise TypeError(f"{name} is {sizes!r}, but it must map letters to extents, as {{'c': 3}} does")
+    known = letters(digits)
+    given = {str(key).lower(): integer(size, f"the size of {key!r}") for key, size in sizes.items()}
+    if len(given) != len(sizes) or not given.keys() <= set(known):
+        raise ValueError(f"{name} is {dict(sizes)}, but it may name only the letters {known}, each once")
+    return {letter: checked_size(given[letter], f"the size of {letter!r}")[0] for letter in known if letter in given}

@@ -1,0 +1,8 @@
+cimport cython
+
+from stridekit._view cimport View, host_view
+from stridekit.backends.backend cimport Backend
+
+@cython.locals(backend=Backend)
+cpdef bint overlaps(View first, View second) except -1
+cpdef bint overlaps_itself(View view) except -1

@@ -1,0 +1,14 @@
+cimport cython
+
+from stridekit._primitives cimport Conversion, parts
+from stridekit._view cimport View
+from stridekit.backends.table cimport foreign_backend, view_of
+from stridekit.ops.results cimport apart, beside, deliver, destination, server
+from stridekit.ops.transfers cimport carried
+
+@cython.locals(total=Py_ssize_t, dim=Py_ssize_t, amount=Py_ssize_t)
+cdef Py_ssize_t distance(View view, tuple terms) except? -1
+cdef View walked(View view, tuple shape, walk)
+
+@cython.locals(scale=View, shift=View, zero=View, into=View)
+cpdef run(tuple shape, tuple boxes, factors, View source, dtype, out, order)

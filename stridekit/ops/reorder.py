@@ -1,0 +1,259 @@
+"""Changes of layout between tags, with a conversion and a scale in the same pass."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from stridekit._dtypes import integer_range, is_float, scaling_dtype
+from stridekit._primitives import Conversion, parts
+from stridekit._view import View
+from stridekit.backends.table import foreign_backend, view_of
+from stridekit.ops._dispatch import ERRORS, op, renamed
+from stridekit.ops.arguments import Array, checked_dtype, result_dtype
+from stridekit.ops.boxes import Box, Walk, plan_boxes
+from stridekit.ops.casts import to_copy
+from stridekit.ops.layouts import Digit, Layout, letters, named_sizes, parse, physical_shape
+from stridekit.ops.results import apart, beside, deliver, destination, server
+from stridekit.ops.scales import finite_numbers
+from stridekit.ops.transfers import carried
+
+_ROUND = Conversion("round")
+
+
+@op
+def reorder(
+    x: ArrayLike,
+    src: str,
+    dst: str,
+    *,
+    sizes: Mapping[str, int] | None = None,
+    dtype: DTypeLike | None = None,
+    scale: ArrayLike | None = None,
+    shift: ArrayLike | None = None,
+    dim: str | None = None,
+    backend: str | None = None,
+    out: Array = None,
+) -> Array:
+    """`x`, which has the layout of the tag `src`, in that of `dst`. See `Layout` for tags.
+
+    Parameters
+    ----------
+    sizes
+        The true extent of each letter that `src` blocks, such as ``{"c": 3}``.
+    dtype
+        The result's. Floats round half to even on their way to an integer, and all values saturate.
+    scale, shift
+        Each value becomes ``x * scale + shift``. Each is a scalar, or a vector along the letter `dim`.
+    backend
+        Where the result goes.
+
+    Examples
+    --------
+    >>> frame = np.full((2, 2, 3), 255, "uint8")
+    >>> sk.reorder(frame, "hwc", "chw", dtype="float32", scale=2 / 255, shift=[0, -1, -2], dim="c")[:, 0, 0]
+    array([2., 1., 0.], dtype=float32)
+    >>> sk.reorder([[1, 2, 3]], "nc", "nC4c")
+    array([[[1, 2, 3, 0]]])
+    """
+    source = view_of(x)
+    before, after = parse(src, "src"), parse(dst, "dst")
+    given = () if sizes is None else tuple(named_sizes(sizes, before, "sizes").items())
+    extents = true_sizes(src, dst, source.shape, given)
+    kind = target_dtype(source.dtype, dtype, out, scale is not None or shift is not None)
+    letter, factors = checked_factors(scale, shift, dim, extents, source.dtype, kind)
+    plan = cached_plan(before, after, extents, letter, factors is None and kind == source.dtype)
+    return carried(functools.partial(run, *plan, factors), source, kind, out, None, backend)
+
+
+class Reorder:
+    """A `reorder` between two `Layout`s, checked once and then called as ``plan(x, out=None)``.
+
+    `x` and `out` may be on different backends. A plan can be pickled and shared between threads.
+
+    Examples
+    --------
+    >>> plan = sk.Reorder(sk.Layout("hwc", h=4, w=6, c=3), sk.Layout("chw", h=4, w=6, c=3), "uint8", dtype="float32")
+    >>> plan(np.zeros((4, 6, 3), "uint8")).shape
+    (3, 4, 6)
+    """
+
+    def __init__(
+        self,
+        src: Layout,
+        dst: Layout,
+        src_dtype: DTypeLike,
+        *,
+        dtype: DTypeLike | None = None,
+        scale: ArrayLike | None = None,
+        shift: ArrayLike | None = None,
+        dim: str | None = None,
+    ) -> None:
+        try:
+            if not (isinstance(src, Layout) and isinstance(dst, Layout)):
+                raise TypeError(f"src is {src!r} and dst is {dst!r}, but both must be a Layout")
+            extents = true_sizes(src.tag, dst.tag, src.shape, tuple(src.sizes.items()))
+            if src.sizes != dst.sizes:
+                raise ValueError(f"src has sizes {src.sizes}, but dst has {dst.sizes}; they must be the same")
+            self._src, self._dst, self._src_dtype = src, dst, checked_dtype(src_dtype, "src_dtype")
+            self._dtype = target_dtype(self._src_dtype, dtype, None, scale is not None or shift is not None)
+            letter, factors = checked_factors(scale, shift, dim, extents, self._src_dtype, self._dtype)
+        except ERRORS as error:
+            raise renamed(error, "Reorder") from None
+        # The plan keeps scales of its own, which later changes to the caller's cannot reach.
+        owned = [to_copy(factor.array, backend="cpu") for factor in factors or ()]
+        self._scaling: dict[str, Any] = dict(zip(("scale", "shift"), owned, strict=False), dim=dim)
+        plain = factors is None and self._dtype == self._src_dtype
+        plan = cached_plan(parse(src.tag, "src"), parse(dst.tag, "dst"), extents, letter, plain)
+        self._run = functools.partial(run, *plan, [view_of(factor) for factor in owned] or None)
+
+    @property
+    def src(self) -> Layout:
+        return self._src
+
+    @property
+    def dst(self) -> Layout:
+        return self._dst
+
+    def __call__(self, x: ArrayLike, out: Array = None) -> Array:
+        try:
+            owner = None if type(x) is np.ndarray else foreign_backend(type(x))
+            overridden = owner is not None and "reorder" in owner.overrides
+            source: Any = x if overridden else view_of(x)
+            if tuple(source.shape) != self._src.shape:
+                raise ValueError(f"x has shape {source.shape}, but {self._src!r} has {self._src.shape}")
+            if source.dtype != self._src_dtype and source.dtype.newbyteorder() != self._src_dtype:
+                raise TypeError(f"x has dtype {source.dtype}, but the plan is for {self._src_dtype}")
+            if not overridden:
+                return carried(self._run, source, self._dtype, out, None, None)
+            tags = self._src.tag, self._dst.tag
+            return reorder(x, *tags, sizes=self._src.sizes, dtype=self._dtype, out=out, **self._scaling)
+        except ERRORS as error:
+            raise renamed(error, "Reorder") from None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(Reorder, self._src, self._dst, self._src_dtype, dtype=self._dtype, **self._scaling), ()
+
+    def __repr__(self) -> str:
+        return f"<Reorder of {self._src_dtype} {self._src!r} to {self._dtype} {self._dst!r}>"
+
+
+@functools.lru_cache(256)
+def true_sizes(
+    src: str, dst: str, shape: tuple[int, ...], given: tuple[tuple[str, int], ...]
+) -> tuple[tuple[str, int], ...]:
+    """The extent of each letter, from the shape of the source and from `sizes`."""
+    before, sizes = parse(src, "src"), dict(given)
+    if set(letters(before)) != set(letters(parse(dst, "dst"))):
+        raise ValueError(f"src is {src!r} and dst is {dst!r}, but the two tags must use the same letters")
+    if len(shape) != len(before):
+        raise ValueError(f"x has shape {shape}, but src {src!r} needs {len(before)} dims, one per letter and block")
+    for digit, extent in zip(before, shape, strict=True):
+        if not digit.block and digit.letter not in sizes:
+            if digit.weight > 1:
+                raise ValueError(
+                    f"src {src!r} hides the extent of {digit.letter!r}; pass sizes={{{digit.letter!r}: ...}}"
+                )
+            sizes[digit.letter] = extent
+    if shape != physical_shape(before, sizes):
+        raise ValueError(f"x has shape {shape}, but src {src!r} with sizes {sizes} has {physical_shape(before, sizes)}")
+    return tuple(sizes.items())
+
+
+def target_dtype(source: np.dtype, dtype: Any, out: Any, scales: bool) -> np.dtype:
+    target = result_dtype(dtype, out, source)
+    if scales:
+        for name, kind in (("x has dtype", source), ("dtype is", target)):
+            if not (is_float(kind) or integer_range(kind) or kind.kind in "bc"):
+                raise TypeError(f"{name} {kind}, but scale and shift need numbers")
+        if dtype is None and out is None and (integer_range(source) or source.kind == "b"):
+            raise TypeError(f"x has dtype {source}, so scale and shift need dtype or out, such as dtype='float32'")
+    return target
+
+
+def checked_factors(
+    scale: Any, shift: Any, dim: Any, extents: tuple[tuple[str, int], ...], source: np.dtype, target: np.dtype
+) -> tuple[str | None, list[View] | None]:
+    """The letter that scale and shift run along, and the two in the working dtype."""
+    sizes = dict(extents)
+    if dim is not None and not isinstance(dim, str):
+        raise TypeError(f"dim is {dim!r}, but it must be one of the letters {list(sizes)}")
+    letter = None if dim is None else dim.lower()
+    if letter is not None and letter not in sizes:
+        raise ValueError(f"dim is {dim!r}, but it must be one of the letters {list(sizes)}")
+    if scale is None and shift is None:
+        return None, None
+    factors, working = [], scaling_dtype(source, target)
+    for name, value, neutral in (("scale", scale, 1.0), ("shift", shift, -0.0)):  # Adding +0 would turn -0 into +0.
+        factor = finite_numbers(neutral if value is None else value, name, working, signed=True)
+        if factor.shape not in ((), (1,), (sizes.get(letter or ""),)):
+            fits = f"or a vector of {sizes[letter]} for {letter!r}" if letter else "unless dim names a letter"
+            raise ValueError(f"{name} has shape {factor.shape}, but it must be a scalar {fits}")
+        factors.append(factor)
+    return letter, factors
+
+
+@functools.lru_cache(64)
+def cached_plan(
+    src: tuple[Digit, ...],
+    dst: tuple[Digit, ...],
+    extents: tuple[tuple[str, int], ...],
+    letter: str | None,
+    plain: bool,
+) -> tuple[tuple[int, ...], tuple[Box, ...]]:
+    shape = physical_shape(dst, dict(extents))
+    if max(shape) >= 2**63:
+        raise ValueError(f"the result's shape {shape} overflows 64 bits")
+    return shape, plan_boxes(src, dst, dict(extents), letter, plain)
+
+
+def run(
+    shape: tuple[int, ...], boxes: tuple[Box, ...], factors: Any, source: View, dtype: np.dtype, out: Any, order: None
+) -> Any:
+    target = destination(source.restrided(shape, None), dtype, out, source)
+    if factors is not None:
+        scale, shift = as_vector(factors[0], source, "scale"), as_vector(factors[1], source, "shift")
+        for factor in (scale, shift):
+            target = apart(target, factor) if out is not None and target.array is out else target
+    plain = factors is None and dtype == source.dtype
+    zero: Any = None
+    for box in boxes:
+        into = walked(target, box.shape, box.target)
+        if zero is None and (box.source is None or box.padding):
+            zero = beside(view_of(np.zeros((), dtype)), source, "padding")
+        if box.source is None:
+            server(source).move(into, zero.spread(into, 0), None)
+        elif box.padding:
+            last, data = into.ndim - 1, walked(source, box.shape, box.source)
+            pieces = [data, zero.spread(into, 0).repeated(last, box.padding)]
+            whole = into.sliced(last, 0, into.extent(last) + box.padding)
+            server(source).copy(parts(whole, last, pieces, True), None if plain else _ROUND)
+        else:
+            conversion = None if plain else _ROUND
+            if factors is not None:
+                conversion = Conversion(
+                    "round", walked(scale, box.shape, box.scale), walked(shift, box.shape, box.scale)
+                )
+            server(source).move(into, walked(source, box.shape, box.source), conversion)
+    return deliver(target, out)
+
+
+def as_vector(factor: View, source: View, name: str) -> View:
+    """With a stride of 0 if it has one value."""
+    if server(factor).on_host and server(source).on_host:
+        factor = factor.placed(source.backend, 0)
+    factor = beside(factor, source, name)
+    return factor.restrided((1,), None) if factor.count() == 1 else factor
+
+
+def walked(view: View, shape: tuple[int, ...], walk: Walk) -> View:
+    return view.restrided(shape, [distance(view, terms) for terms in walk.steps], distance(view, walk.start))
+
+
+def distance(view: View, terms: tuple[tuple[int, int], ...]) -> int:
+    total = 0
+    for dim, amount in terms:
+        total += view.stride(dim) * amount
+    return total

@@ -1,0 +1,20 @@
+cimport cython
+
+from stridekit._primitives cimport Conversion
+from stridekit._view cimport View
+from stridekit.backends.backend cimport Backend
+from stridekit.backends.table cimport foreign_backend, host_backend, view_of
+from stridekit.ops.overlap cimport overlaps, overlaps_itself
+
+cdef object _ndarray
+cdef Conversion _CAST
+
+cpdef Backend server(View view)
+cpdef View checked_out(out, View like, dtype, str name=*)
+cpdef View destination(View like, dtype, out, View source, tuple order=*)
+cpdef View apart(View target, View source)
+cpdef deliver(View target, out)
+cpdef materialize(View source, out)
+cpdef converted(View source, dtype, out, tuple order)
+cpdef View beside(View operand, View data, str name)
+cpdef same_place(View operand, View data, str name)

@@ -1,0 +1,78 @@
+"""Where results go: a new array, the caller's `out`, or a new array first when `out` overlaps an input."""
+
+from typing import Any
+
+import numpy as np
+
+from stridekit._view import View
+from stridekit.backends.backend import CAST, Backend
+from stridekit.backends.table import foreign_backend, view_of
+from stridekit.ops.overlap import overlaps, overlaps_itself
+
+_ndarray = np.ndarray
+_CAST = CAST
+
+
+def server(view: View) -> Backend:
+    return view.backend
+
+
+def checked_out(out: Any, like: View, dtype: np.dtype, name: str = "out") -> View:
+    if type(out) is not _ndarray and not isinstance(out, _ndarray) and foreign_backend(type(out)) is None:
+        raise TypeError(f"{name} is of type {type(out).__name__}, but it must be an array of {server(like).name!r}")
+    target = view_of(out, name)
+    target.array = out  # Not the plain array under a subclass, since `deliver` knows `out` by its identity.
+    same_place(target, like, name)
+    if not target.has_shape_of(like):
+        raise ValueError(f"{name} has shape {target.shape}, but the result has {like.shape}")
+    if target.dtype is not dtype and target.dtype != dtype:
+        raise TypeError(f"{name} has dtype {target.dtype}, but the result has {dtype}")
+    if target.is_read_only():
+        raise ValueError(f"{name} is read-only, but it must be writable")
+    if overlaps_itself(target):
+        raise ValueError(f"{name} has shape {target.shape} and strides {target.strides}, so its elements overlap")
+    return target
+
+
+def destination(like: View, dtype: np.dtype, out: Any, source: View, order: tuple[int, ...] | None = None) -> View:
+    """Where to write a result with the shape and backend of `like`, while `source` is read. End with `deliver`."""
+    if out is None:
+        return server(like).allocate(like.dense(dtype, order))
+    return apart(checked_out(out, like, dtype), source)
+
+
+def apart(target: View, source: View) -> View:
+    """`target`, or a stand-in for it if writing there could change `source`."""
+    return server(target).allocate(target.dense(target.dtype, None)) if overlaps(target, source) else target
+
+
+def deliver(target: View, out: Any) -> Any:
+    if out is None:
+        return target.array
+    if target.array is not out:
+        server(target).move(view_of(out), target, None)
+    return out
+
+
+def materialize(source: View, out: Any) -> Any:
+    return converted(source, source.dtype, out, None)
+
+
+def converted(source: View, dtype: np.dtype, out: Any, order: tuple[int, ...] | None) -> Any:
+    target = destination(source, dtype, out, source, order)
+    server(source).move(target, source, None if dtype is source.dtype or dtype == source.dtype else _CAST)
+    return deliver(target, out)
+
+
+def beside(operand: View, data: View, name: str) -> View:
+    """Indices or scales on the backend of the data. Those in NumPy arrays are sent there."""
+    if operand.backend is not data.backend and server(operand).on_host:
+        return server(data).view(server(data).call("from_numpy", materialize(operand, None), data.device))
+    same_place(operand, data, name)
+    return operand
+
+
+def same_place(operand: View, data: View, name: str) -> None:
+    if operand.backend is not data.backend or operand.device != data.device:
+        here, there = server(operand).place_name(operand.device), server(data).place_name(data.device)
+        raise TypeError(f"{name} is on {here!r}, but the data is on {there!r}; move one with to_copy(backend=...)")

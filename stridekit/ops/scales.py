@@ -1,0 +1,42 @@
+"""Scales, shifts and zero points: their checks, and their views in the shape of the data."""
+
+import reprlib
+from typing import Any
+
+import numpy as np
+
+from stridekit._dtypes import integer_range, is_float
+from stridekit._view import View
+from stridekit.backends.table import view_of
+from stridekit.ops.results import converted, server
+
+
+def real_numbers(value: Any, name: str) -> View:
+    numbers = view_of(value, name)
+    if not (is_float(numbers.dtype) or integer_range(numbers.dtype)):
+        raise TypeError(f"{name} has dtype {numbers.dtype}, but it must hold real numbers")
+    return numbers
+
+
+def as_working(numbers: View, dtype: np.dtype) -> View:
+    return numbers if numbers.dtype == dtype else view_of(converted(numbers, dtype, None, None))
+
+
+def check_range(numbers: View, name: str, low: float, high: float, fits: str) -> None:
+    """Refuse values outside [low, high] and NaN. Those on a device are left to its primitives."""
+    if server(numbers).on_host and numbers.count():
+        values = numbers.distinct().numpy()
+        with np.errstate(invalid="ignore"):
+            extremes = [values.item()] if values.size == 1 else [values.min().item(), values.max().item()]
+        for value in extremes:
+            if not low <= value <= high:
+                raise ValueError(f"{name} has the value {reprlib.repr(value)}, but it must be {fits}")
+
+
+def finite_numbers(value: Any, name: str, dtype: np.dtype, *, signed: bool) -> View:
+    """In the working dtype."""
+    numbers = real_numbers(value, name)
+    largest = float(np.finfo(dtype).max)
+    fits = f"finite in {8 * dtype.itemsize} bits" if signed else f"0 or more, and finite in {8 * dtype.itemsize} bits"
+    check_range(numbers, name, -largest if signed else 0, largest, fits)
+    return as_working(numbers, dtype)

@@ -1,0 +1,163 @@
+"""The general gather, with StableHLO's dimension numbers."""
+
+from typing import Any, SupportsIndex
+
+from numpy.typing import ArrayLike
+
+from stridekit._primitives import lookup
+from stridekit._view import View
+from stridekit.backends.table import view_of
+from stridekit.ops._dispatch import op
+from stridekit.ops.arguments import Array, Ints, checked_dim, checked_size, choice, distinct_dims, integer, integers
+from stridekit.ops.gathers import checked_indices, gathered
+from stridekit.ops.results import beside, server
+
+
+@op
+def gather_slices(
+    x: ArrayLike,
+    start_indices: ArrayLike,
+    slice_sizes: Ints,
+    *,
+    offset_dims: Ints,
+    start_index_map: Ints,
+    collapsed_slice_dims: Ints = (),
+    operand_batching_dims: Ints = (),
+    start_indices_batching_dims: Ints = (),
+    index_vector_dim: SupportsIndex = -1,
+    mode: str = "raise",
+    out: Array = None,
+) -> Array:
+    """Slices of `x` that begin where `start_indices` say: StableHLO's ``gather``.
+
+    Parameters
+    ----------
+    slice_sizes
+        The extent of a slice in each dim of `x`.
+    offset_dims
+        The dims of the result that run within a slice. Its others are those of `start_indices`.
+    start_index_map
+        The dim of `x` for each entry of an index vector.
+    collapsed_slice_dims
+        Dims of `x` in which a slice has one element, and which the result lacks.
+    operand_batching_dims, start_indices_batching_dims
+        Dims of `x` and of `start_indices` that run in step.
+    index_vector_dim
+        The dim of `start_indices` that holds the index vectors; ``start_indices.ndim`` for scalar indices.
+    mode
+        For a slice that does not fit in `x`: ``"raise"`` an `IndexError`, or ``"clip"`` its start.
+
+    Examples
+    --------
+    One crop of 2×2 from each image of a batch:
+
+    >>> images = np.arange(32).reshape(2, 4, 4)
+    >>> sk.gather_slices(images, [[0, 0], [2, 1]], (1, 2, 2), offset_dims=(1, 2), start_index_map=(1, 2),
+    ...                  operand_batching_dims=(0,), start_indices_batching_dims=(0,))[:, 0]
+    array([[ 0,  1],
+           [25, 26]])
+    """
+    data, index = view_of(x), checked_indices(start_indices, "start_indices")
+    mode = choice(mode, "mode", ("raise", "clip"))
+    vector_dim = integer(index_vector_dim, "index_vector_dim")
+    if vector_dim != index.ndim:
+        vector_dim = checked_dim(vector_dim, index.ndim or 1, "index_vector_dim")
+    sizes = _checked_slice_sizes(slice_sizes, data)
+    collapsed = _sorted_dims(collapsed_slice_dims, data.ndim, "collapsed_slice_dims")
+    batching = _sorted_dims(operand_batching_dims, data.ndim, "operand_batching_dims")
+    mapped = distinct_dims(start_index_map, data.ndim, "start_index_map")
+    paired = distinct_dims(start_indices_batching_dims, index.ndim, "start_indices_batching_dims")
+    _check_operand_dims(data, sizes, collapsed, batching, mapped)
+    _check_index_dims(data, index, vector_dim, batching, mapped, paired)
+    within = [dim for dim in range(data.ndim) if dim not in collapsed + batching]
+    batch = [dim for dim in range(index.ndim) if dim != vector_dim]
+    offsets = _checked_offset_dims(offset_dims, len(within), len(batch))
+
+    # How many starts fit in each mapped dim. A collapsed slice reads one element even where its size is 0.
+    starts = [data.extent(dim) - (1 if dim in collapsed else sizes[dim]) + 1 for dim in mapped]
+    # Each dim of the result, as (extent, stride in x, dim of start_indices or None).
+    partners = dict(zip(paired, batching, strict=True))
+    dims: list[Any] = [(index.extent(dim), data.stride(partners[dim]) if dim in partners else 0, dim) for dim in batch]
+    for place, dim in zip(offsets, within, strict=True):
+        dims.insert(place, (sizes[dim], data.stride(dim), None))
+    shape = [extent for extent, _, _ in dims]
+    if 0 in shape or not server(data).holds_data:
+        for entry, count in enumerate(starts):
+            if mode == "raise":
+                server(index).check(lookup(_entry(index, vector_dim, entry), count, 0, mode, "start_indices"))
+    if 0 not in shape and not data.count():
+        raise IndexError(f"x has shape {data.shape}, so no start in start_indices gives a slice with elements")
+
+    index = beside(index, data, "start_indices")
+    steps = [0 if dim is None else index.stride(dim) for _, _, dim in dims]
+    lookups = tuple(
+        lookup(_entry(index, vector_dim, entry).restrided(shape, steps), count, data.stride(dim), mode, "start_indices")
+        for entry, (dim, count) in enumerate(zip(mapped, starts, strict=True))
+    )
+    return gathered(data.restrided(shape, [stride for _, stride, _ in dims]), lookups, data, index, data.dtype, out)
+
+
+def _entry(index: View, vector_dim: int, entry: int) -> View:
+    return index.selected(vector_dim, entry) if vector_dim < index.ndim else index
+
+
+def _sorted_dims(values: Any, ndim: int, name: str) -> tuple[int, ...]:
+    dims = distinct_dims(values, ndim, name)
+    if list(dims) != sorted(dims):
+        raise ValueError(f"{name} is {dims}, but it must be in ascending order")
+    return dims
+
+
+def _checked_slice_sizes(slice_sizes: Any, data: View) -> tuple[int, ...]:
+    sizes = checked_size(slice_sizes, "slice_sizes")
+    if len(sizes) != data.ndim or any(size > extent for size, extent in zip(sizes, data.shape, strict=True)):
+        raise ValueError(
+            f"slice_sizes is {sizes}, but it needs one size for each extent {data.shape} of x, none larger"
+        )
+    return sizes
+
+
+def _checked_offset_dims(offset_dims: Any, within: int, batch: int) -> tuple[int, ...]:
+    dims = integers(offset_dims, "offset_dims")
+    if len(dims) != within:
+        raise ValueError(
+            f"offset_dims is {dims}, but it needs {within} entries: one for each dim of x that is not in "
+            "collapsed_slice_dims or operand_batching_dims"
+        )
+    if within + batch > 64:
+        raise ValueError(f"the result would have {within + batch} dims, but an array has 64 at most")
+    return _sorted_dims(dims, within + batch, "offset_dims")
+
+
+def _check_operand_dims(
+    data: View, sizes: tuple[int, ...], collapsed: tuple[int, ...], batching: tuple[int, ...], mapped: tuple[int, ...]
+) -> None:
+    for name, dims in (("collapsed_slice_dims", collapsed), ("start_index_map", mapped)):
+        if set(dims) & set(batching):
+            raise ValueError(f"{name} is {dims} and operand_batching_dims is {batching}, but no dim may be in both")
+    for name, dims in (("collapsed_slice_dims", collapsed), ("operand_batching_dims", batching)):
+        if any(sizes[dim] > 1 for dim in dims):
+            raise ValueError(f"slice_sizes is {sizes}, but it must be 1 at most in {name} {dims}")
+
+
+def _check_index_dims(
+    data: View,
+    index: View,
+    vector_dim: int,
+    batching: tuple[int, ...],
+    mapped: tuple[int, ...],
+    paired: tuple[int, ...],
+) -> None:
+    length = index.extent(vector_dim) if vector_dim < index.ndim else 1
+    if len(mapped) != length:
+        raise ValueError(
+            f"start_index_map is {mapped}, but it needs one dim for each of the {length} entries of an index vector "
+            f"(start_indices has shape {index.shape} and index_vector_dim is {vector_dim})"
+        )
+    if vector_dim in paired:
+        raise ValueError(f"start_indices_batching_dims is {paired}, but it must not hold index_vector_dim {vector_dim}")
+    if [data.extent(dim) for dim in batching] != [index.extent(dim) for dim in paired]:
+        raise ValueError(
+            f"operand_batching_dims {batching} of x, of shape {data.shape}, must have the extents of "
+            f"start_indices_batching_dims {paired} of start_indices, of shape {index.shape}"
+        )

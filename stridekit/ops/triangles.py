@@ -1,0 +1,47 @@
+"""The lower and upper triangles of matrices."""
+
+from typing import Any, SupportsIndex
+
+from numpy.typing import ArrayLike
+
+from stridekit.backends.table import view_of
+from stridekit.ops._dispatch import op
+from stridekit.ops.arguments import Array, clamped
+from stridekit.ops.results import deliver, destination, server
+
+
+@op
+def tril(x: ArrayLike, diagonal: SupportsIndex = 0, *, out: Array = None) -> Array:
+    """Each matrix in the last two dims, with zeros where ``column - row > diagonal``.
+
+    Examples
+    --------
+    >>> sk.tril([[1, 2], [3, 4]])
+    array([[1, 0],
+           [3, 4]])
+    """
+    return triangle(x, diagonal, False, out)
+
+
+@op
+def triu(x: ArrayLike, diagonal: SupportsIndex = 0, *, out: Array = None) -> Array:
+    """Each matrix in the last two dims, with zeros where ``column - row < diagonal``.
+
+    Examples
+    --------
+    >>> sk.triu([[1, 2], [3, 4]], 1)
+    array([[0, 2],
+           [0, 0]])
+    """
+    return triangle(x, diagonal, True, out)
+
+
+def triangle(x: Any, diagonal: Any, upper: bool, out: Any) -> Any:
+    source = view_of(x)
+    if source.ndim < 2:
+        raise ValueError(f"x has shape {source.shape}, but it must have 2 dims or more")
+    edge = clamped(diagonal, "diagonal", -source.extent(source.ndim - 2), source.extent(source.ndim - 1))
+    target = destination(source, source.dtype, out, source)
+    if target.count():
+        server(source).triangle(target, source, edge, upper)
+    return deliver(target, out)

@@ -1,0 +1,249 @@
+"""Ops that copy one view of their input."""
+
+import math
+from typing import Any, SupportsIndex
+
+from numpy.typing import ArrayLike
+
+from stridekit.backends.table import view_of
+from stridekit.ops._dispatch import op
+from stridekit.ops.arguments import (
+    Array,
+    Ints,
+    at_least_1d,
+    checked_dim,
+    checked_size,
+    clamped,
+    distinct_dims,
+    integer,
+    integers,
+    permutation,
+)
+from stridekit.ops.results import deliver, destination, materialize, server
+
+
+@op
+def copy(x: ArrayLike, *, out: Array = None) -> Array:
+    """A C-contiguous copy of any view.
+
+    Examples
+    --------
+    >>> sk.copy(np.arange(6)[::-2])
+    array([5, 3, 1])
+    """
+    return materialize(view_of(x), out)
+
+
+@op
+def as_strided_copy(
+    x: ArrayLike, size: Ints, stride: Ints, storage_offset: SupportsIndex = 0, *, out: Array = None
+) -> Array:
+    """The elements at ``storage_offset + sum(index * stride)`` of a C-contiguous `x`, for each index in `size`.
+
+    Strides and offset count elements, and strides may be negative. Reaching outside `x` is a `ValueError`.
+
+    Examples
+    --------
+    >>> sk.as_strided_copy(np.arange(5), (3, 3), (1, 1))
+    array([[0, 1, 2],
+           [1, 2, 3],
+           [2, 3, 4]])
+    """
+    source = view_of(x)
+    extents, steps = checked_size(size, "size"), integers(stride, "stride")
+    first = integer(storage_offset, "storage_offset")
+    if not source.is_contiguous():
+        raise ValueError(f"x has shape {source.shape} and strides {source.strides}, but it must be C-contiguous")
+    if len(steps) != len(extents):
+        raise ValueError(f"stride is {steps}, but it must have one entry for each of size {extents}")
+    if first < 0:
+        raise ValueError(f"storage_offset is {first}, but it must be 0 or more")
+    if max(first, max(map(abs, steps), default=0)) * source.itemsize >= 2**63:
+        raise ValueError(f"stride {steps} or storage_offset {first} overflows 64 bits")
+    if 0 in extents:
+        return materialize(source.restrided(extents, None), out)
+    low = high = first
+    for extent, step in zip(extents, steps, strict=True):
+        low, high = low + (extent - 1) * min(step, 0), high + (extent - 1) * max(step, 0)
+    if low < 0 or high >= source.count():
+        raise ValueError(
+            f"size {extents}, stride {steps} and storage_offset {first} reach elements {low} to {high}, "
+            f"but x has {source.count()}"
+        )
+    width = source.itemsize
+    return materialize(source.restrided(extents, [step * width for step in steps], first * width), out)
+
+
+@op
+def permute_copy(x: ArrayLike, dims: Ints, *, out: Array = None) -> Array:
+    """`x` with its dims in the order `dims`.
+
+    Examples
+    --------
+    >>> sk.permute_copy(np.zeros((480, 640, 3)), (2, 0, 1)).shape
+    (3, 480, 640)
+    """
+    source = view_of(x)
+    return materialize(source.permuted(permutation(dims, source.ndim, "dims")), out)
+
+
+@op
+def transpose_copy(x: ArrayLike, dim0: SupportsIndex, dim1: SupportsIndex, *, out: Array = None) -> Array:
+    """`x` with two dims swapped.
+
+    Examples
+    --------
+    >>> sk.transpose_copy([[1, 2], [3, 4]], 0, 1)
+    array([[1, 3],
+           [2, 4]])
+    """
+    source = view_of(x)
+    first, second = checked_dim(dim0, source.ndim or 1, "dim0"), checked_dim(dim1, source.ndim or 1, "dim1")
+    return materialize(source.swapped(first, second) if source.ndim else source, out)
+
+
+@op
+def expand_copy(x: ArrayLike, size: Ints, *, out: Array = None) -> Array:
+    """`x` broadcast to `size`, in which -1 keeps an extent of `x`.
+
+    Examples
+    --------
+    >>> sk.expand_copy([1, 2], (2, -1))
+    array([[1, 2],
+           [1, 2]])
+    """
+    source = view_of(x)
+    asked = integers(size, "size")
+    added = len(asked) - source.ndim
+    if added < 0:
+        raise ValueError(f"size is {asked}, but it needs an entry for each dim of x, which has shape {source.shape}")
+    extents, steps = list(asked), [0] * len(asked)
+    for dim in range(source.ndim):
+        if asked[added + dim] in (-1, source.extent(dim)):
+            extents[added + dim], steps[added + dim] = source.extent(dim), source.stride(dim)
+        elif source.extent(dim) != 1:
+            raise ValueError(f"size is {asked}, but x has shape {source.shape}; only an extent of 1 can expand")
+    return materialize(source.restrided(checked_size(tuple(extents), "size"), steps), out)
+
+
+@op
+def view_copy(x: ArrayLike, size: Ints, *, out: Array = None) -> Array:
+    """The elements of `x`, in C order, in the shape `size`. One extent may be -1, for what is left.
+
+    Examples
+    --------
+    >>> sk.view_copy(np.arange(4), (-1, 2))
+    array([[0, 1],
+           [2, 3]])
+    """
+    source = view_of(x)
+    asked = integers(size, "size")
+    known = math.prod(checked_size(tuple([1 if extent == -1 else extent for extent in asked]), "size"))
+    if asked.count(-1) > 1 or (-1 in asked and not known):
+        raise ValueError(f"size is {asked}, but it may have one -1 at most, and none beside a 0")
+    extents = tuple([source.count() // known if extent == -1 else extent for extent in asked])
+    if math.prod(extents) != source.count():
+        raise ValueError(f"size is {asked}, but it must hold the {source.count()} elements of x")
+    reshaped = source.reshaped(extents)
+    if reshaped is not None:
+        return materialize(reshaped, out)
+    target = destination(source.restrided(extents, None), source.dtype, out, source)
+    reshaped = target.reshaped(source.shape)
+    if reshaped is None:
+        target = destination(target, source.dtype, None, source)
+        reshaped = target.reshaped(source.shape)
+    assert reshaped is not None  # A new array takes any shape.
+    server(source).move(reshaped, source, None)
+    return deliver(target, out)
+
+
+@op
+def squeeze_copy(x: ArrayLike, dim: Ints | None = None, *, out: Array = None) -> Array:
+    """`x` without its dims of extent 1, or without those of them that `dim` names.
+
+    Examples
+    --------
+    >>> sk.squeeze_copy(np.zeros((1, 2, 1)), (0, 1)).shape
+    (2, 1)
+    """
+    source = view_of(x)
+    named: Any = range(source.ndim) if dim is None else distinct_dims(dim, at_least_1d(source).ndim, "dim")
+    kept = tuple([each for each in range(source.ndim) if source.extent(each) != 1 or each not in named])
+    return materialize(source.permuted(kept), out)
+
+
+@op
+def unsqueeze_copy(x: ArrayLike, dim: SupportsIndex, *, out: Array = None) -> Array:
+    """`x` with a new dim of extent 1.
+
+    Examples
+    --------
+    >>> sk.unsqueeze_copy([1, 2], -1).shape
+    (2, 1)
+    """
+    source = view_of(x)
+    return materialize(source.inserted(checked_dim(dim, source.ndim + 1), 1), out)
+
+
+@op
+def select_copy(x: ArrayLike, dim: SupportsIndex, index: SupportsIndex, *, out: Array = None) -> Array:
+    """`x` at one index of `dim`, which goes away.
+
+    Examples
+    --------
+    >>> sk.select_copy([[1, 2], [3, 4]], 1, -1)
+    array([2, 4])
+    """
+    source = view_of(x)
+    along = checked_dim(dim, source.ndim)
+    extent, position = source.shape[along], integer(index, "index")
+    if not -extent <= position < extent:
+        raise IndexError(f"index is {position}, which is out of range for the extent {extent} of dim {along}")
+    return materialize(source.selected(along, position % extent), out)
+
+
+@op
+def slice_copy(
+    x: ArrayLike,
+    dim: SupportsIndex = 0,
+    start: SupportsIndex | None = None,
+    end: SupportsIndex | None = None,
+    step: SupportsIndex = 1,
+    *,
+    out: Array = None,
+) -> Array:
+    """``start:end:step`` of `x` along `dim`, by Python's rules.
+
+    Examples
+    --------
+    >>> sk.slice_copy(np.arange(6), 0, -2, None, -2)
+    array([4, 2, 0])
+    """
+    source = view_of(x)
+    along = checked_dim(dim, source.ndim)
+    start = None if start is None else integer(start, "start")
+    end = None if end is None else integer(end, "end")
+    if integer(step, "step") == 0:
+        raise ValueError("step is 0, but it must be positive or negative")
+    taken = range(source.extent(along))[start:end:step]
+    count = len(taken)
+    return materialize(source.sliced(along, taken.start if count else 0, count, taken.step if count > 1 else 1), out)
+
+
+@op
+def diagonal_copy(
+    x: ArrayLike, offset: SupportsIndex = 0, dim1: SupportsIndex = 0, dim2: SupportsIndex = 1, *, out: Array = None
+) -> Array:
+    """The elements whose index along `dim2` is `offset` more than that along `dim1`, as the last dim.
+
+    Examples
+    --------
+    >>> sk.diagonal_copy(np.arange(9).reshape(3, 3), 1)
+    array([1, 5])
+    """
+    source = view_of(x)
+    first, second = checked_dim(dim1, source.ndim, "dim1"), checked_dim(dim2, source.ndim, "dim2")
+    if first == second:
+        raise ValueError(f"dim1 is {dim1} and dim2 is {dim2}, but they must be different dims")
+    shift = clamped(offset, "offset", -source.extent(first), source.extent(second))
+    return materialize(source.diagonal(shift, first, second), out)
