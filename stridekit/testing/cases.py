@@ -1,0 +1,315 @@
+"""The suite's cases: calls, with what plain NumPy says that they give."""
+
+import dataclasses
+import importlib.util
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.exceptions import AxisError
+
+import stridekit as sk
+from stridekit.backends.backend import OPS
+
+
+class Data(NamedTuple):
+    """An argument that is put on the backend first. A plain NumPy array stays on the host."""
+
+    array: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Case:
+    """One call of an op. Where it `raises`, `expected` gives only the shape and dtype for an `out`."""
+
+    op: str
+    label: str
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
+    expected: Any
+    raises: type[Exception] | None = None
+
+    def __repr__(self) -> str:
+        return f"{self.op}-{self.label}".rstrip("-").replace(" ", "_")
+
+    def call(self, *arguments: Any, **keywords: Any) -> Any:
+        result = getattr(sk, self.op)(*arguments, **keywords)
+        return result.values if isinstance(result, sk.QuantizedArray) else result
+
+    @property
+    def results(self) -> tuple[np.ndarray, ...]:
+        return self.expected if isinstance(self.expected, tuple) else (self.expected,)
+
+    @property
+    def inputs(self) -> list[np.ndarray]:
+        values = (*self.arguments, *self.keywords.values())
+        items = [item for value in values for item in (value if isinstance(value, list) else [value])]
+        return [item.array for item in items if isinstance(item, Data)]
+
+    @property
+    def sets_values(self) -> bool:
+        return not self.op.startswith("empty")
+
+    takes_out = sets_values
+
+    @property
+    def keeps_order(self) -> bool:
+        return self.op == "empty_like"
+
+    @property
+    def needs_c_order(self) -> bool:
+        return self.op == "as_strided_copy"
+
+    @property
+    def raises_on_values(self) -> bool:
+        """Whether only the values of indices on the backend make this call a bad one."""
+        return self.raises is IndexError and len(self.inputs) > 1
+
+    @property
+    def needs(self) -> set[str]:
+        """What the call asks of a backend, in the words of `refuses`."""
+        needs = {self.op, *_dtype_names([*self.inputs, *self.results])}
+        data = [*(self.inputs if self.op in ("cat", "stack") else self.inputs[:1]), *self.results]
+        if self.sets_values and (len({array.dtype for array in data}) > 1 or "scale" in self.keywords):
+            needs |= {f"convert:{name}" for name in _dtype_names(data)}
+        if self.op == "empty_strided" or not all(result.flags.c_contiguous for result in self.results):
+            needs.add("strides")
+        return needs
+
+
+_EXTENSIONS = ("bfloat16", "float8_e4m3fn", "float8_e5m2", "int4", "uint4")
+_NUMBERS = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64")
+_RECORD = np.dtype([("a", "u1"), ("b", "<u4")])
+
+
+def _dtype_names(arrays: list[np.ndarray]) -> set[str]:
+    dtypes = {array.dtype for array in arrays}
+    names = {
+        "record" if dtype.names else "bytes" if dtype.kind == "S" else dtype.name.split("[")[0] for dtype in dtypes
+    }
+    return names | {"byteswapped" for dtype in dtypes if not dtype.isnative}
+
+
+def _case(op: str, label: str, expected: Any, /, *arguments: Any, **keywords: Any) -> Case:
+    if isinstance(expected, list):
+        return Case(op, label, arguments, keywords, tuple(np.array(part, order="C") for part in expected))
+    return Case(op, label, arguments, keywords, np.array(expected, order="C"))
+
+
+def _bad(kind: type[Exception], op: str, label: str, like: np.ndarray, /, *arguments: Any, **keywords: Any) -> Case:
+    return Case(op, label, arguments, keywords, like, kind)
+
+
+def _ramp(*shape: int, dtype: Any = "float32") -> np.ndarray:
+    return np.arange(1, math.prod(shape) + 1).reshape(shape).astype(dtype)
+
+
+def _noise(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Any bits, NaNs with payloads included."""
+    dtype = np.dtype(dtype)
+    raw = np.random.default_rng(0).integers(0, 2 if dtype.kind == "b" else 256, math.prod(shape) * dtype.itemsize)
+    return raw.astype(np.uint8).view(dtype).reshape(shape)
+
+
+def _widths() -> Iterator[Case]:
+    """Each primitive at each element width, with odd extents, so that rows end inside words."""
+    for dtype in ("bool", "uint8", "int16", ">i2", "S3", "float32", _RECORD, "float64", "M8[s]", "complex128"):
+        x, label = _noise((3, 5, 7), dtype), "record" if dtype is _RECORD else str(dtype)
+        below = np.tri(5, 7, 1, bool)
+        lower = np.zeros_like(x)
+        lower[:, below] = x[:, below]
+        yield _case("permute_copy", label, x.transpose(2, 0, 1), Data(x), (2, 0, 1))
+        yield _case("slice_copy", label, x[:, :, 5::-2], Data(x), 2, 5, None, -2)
+        yield _case("index_select", label, x[:, :, [6, 0, 3]], Data(x), 2, np.array([6, 0, 3]))
+        yield _case("tril", label, lower, Data(x), 1)
+    words = np.array([["a", 1], [None, 2.5]], object)
+    yield _case("transpose_copy", "object", words.T, Data(words), 0, 1)
+
+
+def _views() -> Iterator[Case]:
+    x, scalar, none = _ramp(3, 4, 5), _ramp(), _ramp(2, 0, 3)
+    for label, array in (("3-d", x), ("0-d", scalar), ("empty", none)):
+        yield _case("copy", label, array, Data(array))
+        yield _case("unsqueeze_copy", label, array[..., None], Data(array), -1)
+        yield _case("transpose_copy", label, array.T, Data(array), 0, -1)
+        yield _case("view_copy", label, array.reshape(1, -1), Data(array), (1, array.size))
+    wide, deep = _noise((70, 131), "uint16"), _ramp(2, 1, 2, 3, 1, 2, 2, 2, 3)
+    yield _case("transpose_copy", "several tiles", wide.T, Data(wide), 0, 1)
+    yield _case("permute_copy", "9-d", deep.T, Data(deep), tuple(range(9))[::-1])
+    yield _case("view_copy", "regrouped", x.reshape(2, 10, 3), Data(x), (2, -1, 3))
+    yield _case("expand_copy", "", np.broadcast_to(x[:, :1], (2, 3, 4, 5)), Data(x[:, :1]), (2, -1, 4, 5))
+    yield _case("expand_copy", "to empty", _ramp(0, 3), Data(scalar), (0, 3))
+    yield _case("squeeze_copy", "all", deep.squeeze(), Data(deep))
+    yield _case("squeeze_copy", "named", deep[:, 0], Data(deep), (0, 1))
+    yield _case("select_copy", "", x[:, -2], Data(x), 1, -2)
+    yield _case("select_copy", "to 0-d", x[0, 0, 3], Data(x[0, 0]), 0, 3)
+    yield _case("slice_copy", "past the end", x[:, 1:], Data(x), 1, 1, 99)
+    yield _case("slice_copy", "to empty", x[2:1], Data(x), 0, 2, 1)
+    for offset, first, second in ((0, 0, 1), (1, 2, 0), (-2, 1, 2), (9, 0, 2)):
+        yield _case("diagonal_copy", str(offset), x.diagonal(offset, first, second), Data(x), offset, first, second)
+    flat = x.ravel()
+    yield _case("as_strided_copy", "windows", flat[np.add.outer([2, 3, 4], [0, 7])], Data(x), (3, 2), (1, 7), 2)
+    yield _case("as_strided_copy", "backwards", flat[[50, 30, 10]], Data(x), (3,), (-20,), 50)
+    for diagonal in (-9, -1, 0, 2, 9):
+        yield _case("tril", str(diagonal), np.tril(x, diagonal), Data(x), diagonal)
+        yield _case("triu", str(diagonal), np.triu(x, diagonal), Data(x), diagonal)
+    yield _case("triu", "empty", none, Data(none))
+    image = _ramp(2, 12, 3, 5)
+    for mode, split, order in (("CRD", (3, 2, 2), (0, 1, 4, 2, 5, 3)), ("DCR", (2, 2, 3), (0, 3, 4, 1, 5, 2))):
+        shuffled = image.reshape(2, *split, 3, 5).transpose(order).reshape(2, 3, 6, 10)
+        yield _case("pixel_shuffle", mode, shuffled, Data(image), 2, mode=mode)
+        yield _case("pixel_unshuffle", mode, image, Data(shuffled), 2, mode=mode)
+    yield _case("pixel_unshuffle", "empty", _ramp(0, 18, 2, 2), Data(_ramp(0, 2, 6, 6)), 3)
+    yield _bad(AxisError, "transpose_copy", "bad dim", x, Data(x), 0, 3)
+    yield _bad(ValueError, "permute_copy", "dim twice", x, Data(x), (0, 0, 1))
+    yield _bad(ValueError, "as_strided_copy", "past the end", _ramp(3), Data(x), (3,), (30,))
+    yield _bad(IndexError, "select_copy", "bad index", x[0], Data(x), 0, 3)
+
+
+def _joins() -> Iterator[Case]:
+    a, b, none = _ramp(3, 5, dtype="uint8"), _ramp(3, 2, dtype="uint8") + 100, _ramp(0)
+    floats = -_ramp(2, 5)
+    yield _case("cat", "", np.concatenate([a, b, a], 1), [Data(a), Data(b), Data(b[:, :0]), Data(a)], -1)
+    yield _case("cat", "skips (0,)", a, [Data(none), Data(a)], 1)
+    yield _case("cat", "promotes", np.concatenate([a, floats]), [Data(a), Data(floats)])
+    yield _case("cat", "casts", np.concatenate([a, a]).astype("int32"), [Data(a), Data(a)], dtype="int32")
+    for dim in (0, 1, 2):
+        yield _case("stack", str(dim), np.stack([a, a + 20, a + 40], dim), [Data(a), Data(a + 20), Data(a + 40)], dim)
+    yield _case("split_copy", "", np.split(a, [2, 4], 1), Data(a), 2, 1)
+    yield _case("split_with_sizes_copy", "", np.split(a, [1, 1], 0), Data(a), (1, 0, 2))
+    yield _case("unbind_copy", "", list(a.T), Data(a), 1)
+    yield _bad(ValueError, "cat", "shapes differ", a, [Data(a), Data(b)], 0)
+    yield _case("add", "", floats + 2 * floats[0], Data(floats), Data(floats[0]), alpha=2)
+
+
+def _gathers() -> Iterator[Case]:
+    x, weight = _ramp(3, 4, 5), _ramp(6, 5, dtype="float16")
+    for dtype in _NUMBERS[:8]:
+        index = np.array([3, 0, 3, 1, 2], dtype)
+        yield _case("index_select", f"{dtype} index", x[:, index], Data(x), 1, Data(index))
+    yield _case("index_select", "negative", x[[-1, 0, -3]], Data(x), 0, Data(np.array([-1, 0, -3], "int32")))
+    yield _case("index_select", "0-d index", x[..., 2:3], Data(x), -1, 2)
+    yield _case("index_select", "no indices", x[:0], Data(x), 0, [])
+    tokens = np.array([[5, 0, 2], [2, 2, 1]], "int32")
+    yield _case("embedding", "", weight[tokens], Data(weight), Data(tokens))
+    yield _case("embedding", "casts", weight[tokens].astype("float32"), Data(weight), tokens, dtype="float32")
+    picks = (_ramp(2, 6, 4, dtype="int32") * 5 % 7 - 3).astype("int32")
+    yield _case("gather", "", np.take_along_axis(x[:2, :, :4], picks, 1), Data(x), 1, Data(picks))
+    yield _case("gather", "host index", np.take_along_axis(x[:2, :, :4], picks, 1), Data(x), 1, picks)
+    numbers = {"offset_dims": (1, 2), "start_index_map": (1, 2), "operand_batching_dims": (0,)}
+    numbers["start_indices_batching_dims"] = (0,)
+    starts, wild = np.array([[0, 2], [2, 0], [1, 1]], "int32"), np.array([[-4, 9], [3, 0], [1, 1]], "int32")
+    crops = np.stack(
+        [image[row : row + 2, column : column + 3] for image, (row, column) in zip(x, starts, strict=True)]
+    )
+    yield _case("gather_slices", "crops", crops, Data(x), Data(starts), (1, 2, 3), **numbers)
+    yield _case("gather_slices", "clips", crops, Data(x), Data(wild), (1, 2, 3), mode="clip", **numbers)
+    yield _bad(IndexError, "gather_slices", "bad start", crops, Data(x), Data(wild), (1, 2, 3), **numbers)
+    for label, bad in (
+        ("high", np.array([0, 3], "int32")),
+        ("low", np.array([0, -4], "int32")),
+        ("wide", np.array([0, 2**32 + 1], "int64")),
+    ):
+        yield _bad(IndexError, "index_select", f"{label} index", x[:2], Data(x), 0, Data(bad))
+    yield _bad(IndexError, "index_select", "largest uint64", x[:1], Data(x), 0, np.array([2**64 - 1], "uint64"))
+    yield _bad(IndexError, "index_select", "bad index for empty", x[:1, :0], Data(x[:, :0]), 0, [3])
+    yield _bad(IndexError, "embedding", "negative", weight[:2], Data(weight), Data(np.array([0, -1], "int32")))
+    yield _bad(IndexError, "gather", "bad index", x[:1, :1, :1], Data(x), 1, Data(np.array([[[4]]], "int32")))
+    yield _bad(TypeError, "index_select", "float index", x[:1], Data(x), 0, [1.0])
+
+
+def _casts() -> Iterator[Case]:
+    small = np.array([[0, 1, 2], [7, 100, 127]])
+    for dtype in ("bool", *_NUMBERS, ">i2", "complex64"):
+        yield _case("to_copy", f"to {dtype}", small.astype(dtype), Data(small.astype("float32")), dtype)
+        if dtype != "complex64":
+            yield _case("to_copy", f"from {dtype}", small.astype(dtype).astype("f4"), Data(small.astype(dtype)), "f4")
+    floats, integers = np.array([-3.5, 2.5, 2.75, 3.5, 300, np.nan, np.inf], "float32"), np.array([-1, 5, 300], "int32")
+    yield _case("to_copy", "truncates", np.array([0, 2, 2, 3, 255, 0, 255], "uint8"), Data(floats), "uint8")
+    yield _case("reorder", "rounds", np.array([-4, 2, 3, 4, 127, 0, 127], "int8"), Data(floats), "a", "a", dtype="int8")
+    yield _case("to_copy", "wraps", np.array([255, 5, 44], "uint8"), Data(integers), "uint8")
+    yield _case("reorder", "saturates", np.array([0, 5, 255], "uint8"), Data(integers), "a", "a", dtype="uint8")
+    x = _ramp(2, 3, 4, 5)
+    last = np.ascontiguousarray(x.transpose(0, 2, 3, 1)).transpose(0, 3, 1, 2)
+    yield Case("to_copy", "channels_last", (Data(x),), {"memory_format": "channels_last"}, last)
+    yield Case("to_dim_order_copy", "", (Data(x), (0, 2, 3, 1)), {"dtype": "int16"}, last.astype("int16"))
+    yield _case("to_dim_order_copy", "C order", x, Data(x), (0, 1, 2, 3))
+
+
+def _blocked(x: np.ndarray, block: int) -> np.ndarray:
+    """From nchw to nChw<block>c."""
+    padded = np.pad(x, ((0, 0), (0, -x.shape[1] % block), (0, 0), (0, 0)))
+    return np.moveaxis(padded.reshape(len(x), -1, block, *x.shape[2:]), 2, -1)
+
+
+def _reorders() -> Iterator[Case]:
+    x, sizes = _ramp(2, 7, 3, 2, dtype="uint8"), {"c": 7}
+    yield _case("reorder", "plain", x.transpose(0, 2, 3, 1), Data(x), "nchw", "nhwc")
+    yield _case("reorder", "to blocks", _blocked(x, 4), Data(x), "abcd", "aBcd4b")
+    yield _case("reorder", "from blocks", x, Data(_blocked(x, 4)), "nChw4c", "nchw", sizes=sizes)
+    yield _case("reorder", "other blocks", _blocked(x, 3), Data(_blocked(x, 4)), "nChw4c", "nChw3c", sizes=sizes)
+    yield _case("reorder", "casts", _blocked(x, 8).astype("float32"), Data(x), "nchw", "nChw8c", dtype="float32")
+    yield _case("reorder", "empty", _ramp(0, 2, 3, 2, 4, dtype="uint8"), Data(x[:0]), "nchw", "nChw4c")
+    scale = 2 ** np.arange(-3, 4, dtype="float32")
+    scaled = _blocked(x * scale[:, None, None] + np.float32(1), 4)
+    for label, vector in (("scales", scale), ("scales on the backend", Data(scale))):
+        yield _case(
+            "reorder", label, scaled, Data(x), "nchw", "nChw4c", dtype="float32", scale=vector, shift=1, dim="c"
+        )
+    yield _bad(ValueError, "reorder", "other letters", x, Data(x), "nchw", "abcd")
+
+
+def _quantizations() -> Iterator[Case]:
+    """The scales are powers of two, so that a backend whose division is not exact still gives these values."""
+    x = (_ramp(3, 7) - 11) * np.float32(3.25)
+    rows, blocks = np.array([0.125, 0.5, 4], "float32"), 2 ** (_ramp(3, 3) - 5)
+    for label, scale, spread, zero, keywords in (
+        ("per tensor", 0.5, np.float32(0.5), 3, {}),
+        ("per channel", rows, rows[:, None], np.array([1, -2, 3], "int8"), {"dim": 0}),
+        ("per block", Data(blocks), blocks.repeat(3, 1)[:, :7], -1, {"dim": 1, "block_size": 3}),
+    ):
+        zeros = np.array(zero, "float32").reshape(-1, 1)
+        q = np.clip(np.rint(x / spread) + zeros, -128, 127).astype("int8")
+        yield _case("quantize", label, q, Data(x), scale, zero, **keywords)
+        yield _case("dequantize", label, (q - zeros) * spread, Data(q), scale, zero, **keywords)
+    edges = np.array([0.5, 1.5, 2.5, -0.5, np.nan, 3e9, -np.inf], "float32")
+    yield _case("quantize", "edges", np.array([1, 3, 3, 1, 1, 255, 0], "uint8"), Data(edges), 1, 1, "uint8")
+    yield _case("quantize", "scale 0", np.full(7, 9, "int16"), Data(edges), 0, 9, "int16")
+    yield _bad(ValueError, "quantize", "negative scale", x.astype("int8"), Data(x), -1.0)
+
+
+def _extensions() -> Iterator[Case]:
+    import ml_dtypes
+
+    values = np.array([[-6, 0, 1], [2, 3, 7]], "float32")
+    for name in _EXTENSIONS[:4]:
+        narrow = values.astype(getattr(ml_dtypes, name))
+        yield _case("transpose_copy", name, narrow.T, Data(narrow), 0, 1)
+        yield _case("to_copy", f"to {name}", narrow, Data(values), name)
+        yield _case("to_copy", f"from {name}", values, Data(narrow), "float32")
+    q, packed = _ramp(3, 3, dtype=ml_dtypes.uint4), np.array([0x21, 0x43, 0x65, 0x87, 0x09], "uint8")
+    yield _case("pack_int4", "", packed, Data(q))
+    yield _case("unpack_int4", "", q, Data(packed), (3, 3), "uint4")
+
+
+def _factories() -> Iterator[Case]:
+    x = _ramp(2, 3, 4, 5, dtype="int16")
+    last = np.empty((2, 4, 5, 3), "int16").transpose(0, 3, 1, 2)
+    yield _case("empty", "", x, x.shape, "int16")
+    yield _case("empty", "0-d", _ramp(), ())
+    yield _case("empty", "empty", _ramp(2, 0), (2, 0))
+    yield Case("empty", "channels_last", (x.shape, "int16"), {"memory_format": "channels_last"}, last)
+    yield _case("empty_like", "", x.astype("uint8"), Data(x), "uint8")
+    yield Case("empty_strided", "", ((2, 3), (1, 4)), {}, _ramp(3, 4).T[:2])
+    yield _case("empty_affine_quantized", "", x.astype("uint8"), x.shape, scale=0.5, zero_point=3)
+    yield _bad(ValueError, "empty", "negative size", x, (2, -1))
+
+
+_FAMILIES = [_widths, _views, _joins, _gathers, _casts, _reorders, _quantizations, _factories]
+if importlib.util.find_spec("ml_dtypes"):
+    _FAMILIES.append(_extensions)
+CASES = tuple(case for family in _FAMILIES for case in family())
+
+_DTYPES = {*_EXTENSIONS, *_dtype_names([array for case in CASES for array in (*case.inputs, *case.results)])}
+FEATURES = frozenset({"out", "strides", *OPS, *_DTYPES, *(f"convert:{name}" for name in _DTYPES)})

@@ -1,0 +1,150 @@
+"""Running the cases on a backend, and judging what comes back."""
+
+import contextlib
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
+
+import numpy as np
+
+import stridekit as sk
+from stridekit.testing.cases import CASES, FEATURES, Case, Data
+
+Send = Callable[[np.ndarray], Any]
+
+
+def check_backend(backend: str, *, refuses: Collection[str] = (), send: Send | None = None) -> None:
+    """Run every case on a backend, and raise an `AssertionError` that lists those that fail.
+
+    Parameters
+    ----------
+    backend
+        Its name, with a device index if you like.
+    refuses
+        What the backend may answer with `NotImplementedError`: an op's name; ``"out"``; ``"strides"``, for arrays
+        that are not in C order; a dtype's name or ``"byteswapped"``, for one that it cannot hold; or one of those
+        after ``"convert:"``, for one that it cannot convert from or to. A result that it does give must be right.
+    send
+        Puts a NumPy array on the backend. The default is `to_copy`.
+
+    Examples
+    --------
+    >>> from stridekit.testing import check_backend
+    >>> check_backend("meta")
+    """
+    failures = []
+    for case in CASES:
+        try:
+            check_case(case, backend, refuses=refuses, send=send)
+        except AssertionError as failure:
+            failures.append(failure)
+    if failures:
+        listed = "\n".join(map(str, failures))
+        raise AssertionError(f"{len(failures)} of {len(CASES)} cases fail on {backend!r}:\n{listed}") from failures[0]
+
+
+def check_case(case: Case, backend: str, *, refuses: Collection[str] = (), send: Send | None = None) -> None:
+    """As `check_backend`, for one of `CASES`.
+
+    The call is made as it stands, with inputs in Fortran order, and with an `out` in either order.
+    """
+    if unknown := sorted(set(refuses) - FEATURES):
+        raise ValueError(f"refuses holds {unknown}, but it may hold only {', '.join(sorted(FEATURES))}")
+    trial = _Trial(case, backend, send)
+    for variant in ((), ("strides",), ("out",), ("out", "strides")):
+        if "out" in variant and not case.takes_out:
+            continue
+        try:
+            with sk.use_backend(backend):
+                trial.run(with_out="out" in variant, fortran="strides" in variant)
+        except Exception as error:
+            if not (isinstance(error, NotImplementedError) and set(refuses) & {*case.needs, *variant}):
+                label = " with ".join((str(case), *variant))
+                raise AssertionError(f"{label}: {type(error).__name__}: {error}") from error
+
+
+class _Trial:
+    def __init__(self, case: Case, name: str, send: Send | None) -> None:
+        self.case, self.backend = case, sk.get_backend(name)
+        self.send = send or (lambda array: sk.to_copy(array, backend=name))
+
+    def run(self, *, with_out: bool, fortran: bool) -> None:
+        case = self.case
+        sent: list[tuple[Any, np.ndarray]] = []
+        arguments = [self.placed(value, fortran, sent) for value in case.arguments]
+        keywords = {key: self.placed(value, fortran, sent) for key, value in case.keywords.items()}
+        before = [_dirty(result) for result in case.results] if with_out else []
+        outs = [self.put(array, fortran) for array in before]
+        if with_out:
+            keywords["out"] = outs if isinstance(case.expected, tuple) else outs[0]
+        if case.raises:
+            with self.raising(case.raises):
+                self.fetch(case.call(*arguments, **keywords))  # A lazy backend raises when it computes.
+            sent += zip(outs, before, strict=True)
+        else:
+            got = case.call(*arguments, **keywords)
+            _require(isinstance(got, tuple) == isinstance(case.expected, tuple), f"the result is a {type(got)}")
+            results = got if isinstance(got, tuple) else (got,)
+            _require(len(results) == len(case.results), f"there are {len(results)} results, not {len(case.results)}")
+            _require(all(a is b for a, b in zip(results, outs, strict=False)), "the result is not `out` itself")
+            for result, expected in zip(results, case.results, strict=True):
+                self.compare("the result", result, expected, values=case.sets_values)
+                if not with_out and not (fortran and case.keeps_order):
+                    self.compare_strides(result, expected)
+        for array, original in sent:
+            self.compare("an array that must not change", array, original, values=True)
+
+    def placed(self, value: Any, fortran: bool, sent: list[tuple[Any, np.ndarray]]) -> Any:
+        if isinstance(value, list):
+            return [self.placed(item, fortran, sent) for item in value]
+        if not isinstance(value, Data):
+            return value
+        array = self.put(value.array, fortran and not self.case.needs_c_order)
+        sent.append((array, value.array))
+        return array
+
+    def put(self, array: np.ndarray, fortran: bool) -> Any:
+        placed = self.send(array.copy())
+        return sk.to_dim_order_copy(placed, range(array.ndim)[::-1]) if fortran else placed
+
+    def fetch(self, array: Any) -> Any:
+        return sk.to_copy(array, backend="cpu") if self.backend.holds_data and not self.backend.on_host else array
+
+    @contextlib.contextmanager
+    def raising(self, kind: type[Exception]) -> Iterator[None]:
+        try:
+            yield
+        except kind as error:
+            _require(self.case.op in str(error), f"the message {str(error)!r} does not name the op")
+        else:
+            _require(self.case.raises_on_values and not self.backend.holds_data, f"no {kind.__name__} was raised")
+
+    def compare(self, what: str, got: Any, expected: np.ndarray, *, values: bool) -> None:
+        _require(isinstance(got, self.backend.array_type), f"{what} is a {type(got)}")
+        _require(tuple(got.shape) == expected.shape, f"{what} has shape {got.shape}, not {expected.shape}")
+        _require(got.dtype == expected.dtype, f"{what} has dtype {got.dtype}, not {expected.dtype}")
+        if values and self.backend.holds_data:
+            held = self.fetch(got)
+            same = held.tolist() == expected.tolist() if held.dtype.hasobject else held.tobytes() == expected.tobytes()
+            if not same:
+                raise AssertionError(f"{what} is {_shown(held)}, not {_shown(expected)}")
+
+    def compare_strides(self, got: Any, expected: np.ndarray) -> None:
+        if "view" in self.backend.primitives and expected.size:
+            strides = self.backend.view(got).strides
+            same = all(n == 1 or a == b for n, a, b in zip(expected.shape, strides, expected.strides, strict=True))
+            _require(same, f"the result has strides {strides}, not {expected.strides}")
+
+
+def _dirty(like: np.ndarray) -> np.ndarray:
+    if like.dtype.hasobject:
+        return np.full(like.shape, "dirty", like.dtype)
+    return np.full(like.nbytes, 1 if like.dtype.kind == "b" else 5, np.uint8).view(like.dtype).reshape(like.shape)
+
+
+def _shown(array: np.ndarray) -> str:
+    return np.array2string(array.ravel(), threshold=24, max_line_width=1000)
+
+
+def _require(holds: bool, complaint: str) -> None:
+    if not holds:
+        raise AssertionError(complaint)
