@@ -1,0 +1,105 @@
+"""The ops in PyTorch, on tensors that share the memory of NumPy's arrays."""
+
+import numpy as np
+import torch
+from benchmarks.jobs import Job
+
+from peers.with_numpy import NumPy
+
+
+class PyTorch:
+    def prepare(self, job, out=None):
+        if not hasattr(self, job.op):
+            raise NotImplementedError
+        try:
+            args, kwargs = _tensors(job.args), dict(zip(job.kwargs, _tensors(job.kwargs.values()), strict=True))
+            return Job(job.op, *args, **kwargs).bind(self, *_tensors([out]))
+        except (TypeError, ValueError) as error:  # A tensor has no negative strides, and not every dtype.
+            raise NotImplementedError from error
+
+    def to_numpy(self, tensor):
+        return tensor.view(torch.int16).numpy().view("bfloat16") if tensor.dtype == torch.bfloat16 else tensor.numpy()
+
+    def finish(self, view, out, dtype=None):
+        if out is not None:
+            return out.copy_(view)
+        return view.to(getattr(torch, dtype) if dtype else view.dtype, copy=True, memory_format=torch.contiguous_format)
+
+    keep, finish_all = NumPy.keep, NumPy.finish_all
+    copy, to_copy, slice_copy = NumPy.copy, NumPy.to_copy, NumPy.slice_copy
+    cat, stack, tril, triu = map(staticmethod, (torch.cat, torch.stack, torch.tril, torch.triu))
+    index_select, gather = map(staticmethod, (torch.index_select, torch.gather))
+    transpose_copy, diagonal_copy = NumPy.transpose_copy, NumPy.diagonal_copy
+    squeeze_copy, unsqueeze_copy, select_copy = NumPy.squeeze_copy, NumPy.unsqueeze_copy, NumPy.select_copy
+
+    def as_strided_copy(self, x, size, stride, out=None):
+        return self.finish(x.as_strided(size, stride), out)
+
+    def expand_copy(self, x, size, out=None):
+        return self.finish(x.expand(size), out)
+
+    def view_copy(self, x, size, out=None):
+        return self.finish(x, None if out is None else out.view(x.shape)).view(size)
+
+    def permute_copy(self, x, dims, out=None):
+        return self.finish(x.permute(dims), out)
+
+    def split_copy(self, x, split_size, dim, out=None):
+        return self.finish_all(x.split(split_size, dim), out)
+
+    split_with_sizes_copy = split_copy
+
+    def unbind_copy(self, x, dim, out=None):
+        return self.finish_all(x.unbind(dim), out)
+
+    def pixel_shuffle(self, x, factor, out=None):
+        return self.keep(torch.pixel_shuffle(x, factor), out)
+
+    def pixel_unshuffle(self, x, factor, out=None):
+        return self.keep(torch.pixel_unshuffle(x, factor), out)
+
+    def to_dim_order_copy(self, x, dim_order, out=None):
+        return (torch.empty_permuted(x.shape, dim_order, dtype=x.dtype) if out is None else out).copy_(x)
+
+    def embedding(self, weight, indices, out=None):
+        if out is None:
+            return torch.embedding(weight, indices)
+        torch.index_select(weight, 0, indices.view(-1), out=out.view(-1, weight.shape[1]))
+        return out
+
+    def reorder(self, x, src, dst, dtype=None, scale=None, shift=None, dim=None, out=None, sizes=None):
+        if not (src + dst).isalpha():
+            raise NotImplementedError
+        result = self.finish(x.permute([src.index(letter) for letter in dst]), out, dtype)
+        if scale is None:
+            return result
+        along = [-1 if letter == dim else 1 for letter in dst]
+        return result.mul_(scale.view(along)).add_(shift.view(along))
+
+    def quantize(self, x, scale, zero_point, dtype, dim=None, block_size=None, out=None):
+        if dtype.endswith("int4"):
+            raise NotImplementedError
+        limits = np.iinfo(dtype)
+        steps = (x / _spread(scale, x, dim, block_size)).round_().add_(zero_point)
+        return self.finish(steps.clamp_(limits.min, limits.max), out, dtype)
+
+    def dequantize(self, q, scale, zero_point, dim=None, block_size=None, out=None):
+        return self.finish(q, out, "float32").sub_(zero_point).mul_(_spread(scale, q, dim, block_size))
+
+
+def _spread(scale, x, dim, block_size):
+    if dim is None:
+        return scale
+    return scale.repeat_interleave(block_size, dim) if block_size else scale.view([-1] + [1] * (x.ndim - dim - 1))
+
+
+def _tensors(values):
+    return [_tensor(value) for value in values]
+
+
+def _tensor(value):
+    if not isinstance(value, np.ndarray):
+        return _tensors(value) if isinstance(value, list) else value
+    if value.dtype.name == "bfloat16":
+        return torch.from_numpy(value.view("int16")).view(torch.bfloat16)
+    return torch.from_numpy(value)
