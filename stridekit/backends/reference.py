@@ -22,8 +22,14 @@ def view(array: np.ndarray) -> View:
 
 @backend.primitive("allocate")
 def allocate(size: Sequence[int], stride: Sequence[int], dtype: np.dtype, device: int) -> np.ndarray:
-    span = 0 if 0 in size else 1 + sum((extent - 1) * step for extent, step in zip(size, stride, strict=True))
-    return view(np.empty(span, dtype)).restrided(size, [step * dtype.itemsize for step in stride]).numpy()
+    strides = [step * dtype.itemsize for step in stride]
+    span, dense = 1, True
+    for step, extent in sorted(zip(stride, size, strict=True)):
+        dense = dense and (extent == 1 or step == span)
+        span += step * (extent - 1)
+    if dense or 0 in size:  # Only such an array can own its data.
+        return np.ndarray(size, dtype, strides=strides)
+    return view(np.empty(span, dtype)).restrided(size, strides).numpy()
 
 
 @backend.primitive("copy")
