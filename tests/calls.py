@@ -1,0 +1,542 @@
+"""A random call of each op, with the result that it must give and the ways in which it can be spoilt."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import oracles
+from draws import FLOATS, INTEGERS, NIBBLES, TUNED
+from numpy.exceptions import AxisError
+
+CALLS = {}
+
+
+class Call(NamedTuple):
+    arguments: dict[str, Any]
+    expected: Any  # An array, or a list of them.
+    faults: Callable[[], list] = list  # Gives (argument, bad value, error) triples.
+    converts: bool = False
+    strides: tuple[int, ...] | None = None  # Where the result is not C-contiguous.
+
+
+def drawn(function):
+    CALLS[function.__name__] = function
+    return function
+
+
+def bad_dims(name, ndim):
+    return [(name, dim, AxisError) for dim in (ndim, -ndim - 1, 2**63, -(2**64))] + [(name, 0.0, TypeError)]
+
+
+def bad_indices(d, name, index, low, high):
+    """`index` with one value outside low to high."""
+    least, most = oracles.limits(index.dtype)
+    outside = [n for n in (low - 1, high + 1, least, most, 2**32, -(2**32)) if least <= n <= most]
+    outside = [n for n in outside if not low <= n <= high]
+    faults = [(name, index.astype(d.pick(["f4", "?"])), TypeError)]
+    if outside and index.size:
+        spoilt = index.copy()
+        spoilt.flat[d.pick([0, -1, d.between(0, index.size - 1)])] = d.pick(outside)
+        faults += [(name, d.holding(spoilt), IndexError)] * 12
+    return faults
+
+
+def any_array(d, least_rank=0, dense=False):
+    dtype = d.any_dtype()
+    return d.array(d.shape(d.rank(least_rank)), dtype, dense=dense)
+
+
+def replaced(shape, dim, extent):
+    shape = list(shape)
+    shape[dim] = extent
+    return tuple(shape)
+
+
+def strides_in(order, like):
+    return np.empty([like.shape[dim] for dim in order], like.dtype).transpose(np.argsort(order)).strides
+
+
+@drawn
+def copy(d):
+    x = any_array(d)
+    return Call({"x": x}, x)
+
+
+@drawn
+def as_strided_copy(d):
+    dtype = d.any_dtype()
+    size = d.shape(d.rank())
+    stride = d.strides(size, 1, False) if d.chance(0.5) else [d.between(-4, 4) for _ in size]
+    reach = [max(extent - 1, 0) * step for extent, step in zip(size, stride, strict=True)]
+    below, above = -sum(n for n in reach if n < 0), sum(n for n in reach if n > 0)
+    offset = below + d.pick([0, 0, 1, 9])
+    x = d.array((offset + above + d.pick([1, 1, 2, 9]),), dtype, dense=True)
+    outside = [-1, 2**63, *([] if 0 in size else [below - 1, x.size - above, 2**62])]
+    return Call(
+        {"x": x, "size": size, "stride": stride, "storage_offset": offset},
+        oracles.as_strided(x, size, stride, offset),
+        lambda: [("stride", [*stride, 1], ValueError), *(("storage_offset", n, ValueError) for n in outside)],
+    )
+
+
+@drawn
+def permute_copy(d):
+    x = any_array(d)
+    dims = tuple(dim - x.ndim * d.chance(0.2) for dim in d.shuffled(range(x.ndim)))
+    faults = [("dims", (*dims, 0), ValueError)]
+    if x.ndim > 1:
+        faults += [("dims", (dims[1], *dims[1:]), ValueError), ("dims", (x.ndim, *dims[1:]), AxisError)]
+    return Call({"x": x, "dims": dims}, x.transpose(dims), lambda: faults)
+
+
+@drawn
+def transpose_copy(d):
+    x = any_array(d)
+    dim0, dim1 = d.dim(x.ndim or 1), d.dim(x.ndim or 1)
+    expected = x.swapaxes(dim0, dim1) if x.ndim else x
+    return Call({"x": x, "dim0": dim0, "dim1": dim1}, expected, lambda: bad_dims(d.pick(["dim0", "dim1"]), x.ndim or 1))
+
+
+@drawn
+def expand_copy(d):
+    dtype = d.any_dtype()
+    shape = d.shape(d.rank())
+    added = d.between(0, len(shape)) // 2
+    x = d.array(tuple(1 if d.chance(0.4) else extent for extent in shape[added:]), dtype)
+    size = shape[:added] + tuple(
+        -1 if a == b and d.chance(0.3) else b for a, b in zip(x.shape, shape[added:], strict=True)
+    )
+    return Call(
+        {"x": x, "size": size},
+        np.broadcast_to(x, shape),
+        lambda: [("size", (*more, *size), ValueError) for more in ([-1], [-2], [2**63], [2**40, 2**40])],
+    )
+
+
+@drawn
+def view_copy(d):
+    dtype = d.any_dtype()
+    factors = d.shape(d.rank() + 1)
+
+    def regrouped(extents):
+        shape = [1] * d.chance(0.1)
+        for extent in extents:
+            shape.append(extent * (shape.pop() if shape and d.chance(0.4) else 1))
+        return tuple(shape)
+
+    x, shape = d.array(regrouped(factors), dtype), regrouped(d.shuffled(factors) if d.chance(0.4) else factors)
+    size = replaced(shape, d.dim(len(shape)), -1) if x.size and d.chance(0.4) else shape
+    return Call(
+        {"x": x, "size": size},
+        x.reshape(shape),
+        lambda: [("size", bad, ValueError) for bad in ((x.size + 1,), (-1, -1), (-2, *shape), (0, -1), (2**64,))],
+    )
+
+
+@drawn
+def squeeze_copy(d):
+    dtype = d.any_dtype()
+    x = d.array(tuple(1 if d.chance(0.4) else extent for extent in d.shape(d.rank())), dtype)
+    dim = d.pick([None, d.dim(x.ndim or 1), d.shuffled(d.some(range(x.ndim)))])
+    named = range(x.ndim) if dim is None else dim if isinstance(dim, list) else [dim % (x.ndim or 1)]
+    expected = x.reshape([extent for each, extent in enumerate(x.shape) if extent != 1 or each not in named])
+    return Call({"x": x, "dim": dim}, expected, lambda: [*bad_dims("dim", x.ndim or 1), ("dim", (0, 0), ValueError)])
+
+
+@drawn
+def unsqueeze_copy(d):
+    x = any_array(d)
+    dim = d.dim(x.ndim + 1)
+    return Call({"x": x, "dim": dim}, np.expand_dims(x, dim), lambda: bad_dims("dim", x.ndim + 1))
+
+
+@drawn
+def select_copy(d):
+    dtype, shape = d.any_dtype(), d.shape(d.rank(1))
+    dim = d.dim(len(shape))
+    extent = shape[dim] or 1
+    x, index = d.array(replaced(shape, dim, extent), dtype), d.dim(extent)
+    return Call(
+        {"x": x, "dim": dim, "index": index},
+        np.moveaxis(x, dim, 0)[index, ...],
+        lambda: bad_dims("dim", x.ndim) + [("index", n, IndexError) for n in (extent, -extent - 1, 2**64)],
+    )
+
+
+@drawn
+def slice_copy(d):
+    x = any_array(d, 1)
+    dim = d.dim(x.ndim)
+    n = x.shape[dim]
+    start, end = (d.pick([None, None, d.between(-n - 2, n + 2), d.pick([1, -1, 2**70, -(2**63)])]) for _ in range(2))
+    step = d.pick([1, 1, 1, -1, -1, 2, 2, -2, 3, 4, -7, 2**63 - 1, -(2**70)])
+    return Call(
+        {"x": x, "dim": dim, "start": start, "end": end, "step": step},
+        x[(slice(None),) * (dim % x.ndim) + (slice(start, end, step),)],
+        lambda: [*bad_dims("dim", x.ndim), ("step", 0, ValueError), ("start", 1.0, TypeError)],
+    )
+
+
+def any_diagonal(d, rows, columns):
+    return d.pick([0, 0, 1, -1, *(d.between(-rows - 1, columns + 1) for _ in range(5)), d.pick([2**63 - 1, -(2**70)])])
+
+
+@drawn
+def diagonal_copy(d):
+    x = any_array(d, 2)
+    dim1, dim2 = (dim - x.ndim * d.chance(0.3) for dim in d.shuffled(range(x.ndim))[:2])
+    offset = any_diagonal(d, x.shape[dim1], x.shape[dim2])
+    return Call(
+        {"x": x, "offset": offset, "dim1": dim1, "dim2": dim2},
+        x.diagonal(max(min(offset, 2**30), -(2**30)), dim1, dim2),
+        lambda: [*bad_dims("dim1", x.ndim), ("dim2", dim1, ValueError), ("offset", 0.5, TypeError)],
+    )
+
+
+def triangle(d, upper):
+    x = any_array(d, 2)
+    diagonal = any_diagonal(d, *x.shape[-2:])
+    return Call(
+        {"x": x, "diagonal": diagonal},
+        oracles.triangle(x, diagonal, upper),
+        lambda: [("diagonal", 1.0, TypeError), ("x", np.zeros(3, x.dtype), ValueError)],
+    )
+
+
+CALLS.update(tril=functools.partial(triangle, upper=False), triu=functools.partial(triangle, upper=True))
+
+
+def part_lengths(d, extent):
+    """Lengths that add up to `extent`: all the same, or any."""
+    count = d.pick([1, 2, 2, 3, 3, 4, 5, 8, 20])
+    if extent and extent % count == 0 and d.chance(0.7):
+        return [extent // count] * count
+    cuts = sorted(d.between(0, extent) for _ in range(count - 1))
+    return [end - start for start, end in zip([0, *cuts], [*cuts, extent], strict=True)]
+
+
+def join(d, shapes, dim, combine, dtypes):
+    source, target = dtypes
+    mixed, dense = source != target and d.chance(0.4), d.chance(0.5)
+    arrays = [d.array(shape, d.number_dtype() if mixed else source, dense=dense) for shape in shapes]
+    arguments = {"arrays": d.pick([list, tuple])(arrays), "dim": dim}
+    if mixed or source != target or not source.isnative:
+        arguments.update(dtype=target, casting="unsafe")
+    expected = combine([oracles.convert(array, target).view(f"V{target.itemsize}") for array in arrays], dim)
+    misfit = np.zeros((2,) * (len(shapes[0]) + 1), source)
+    return Call(
+        arguments,
+        expected.view(target),
+        lambda: [
+            *bad_dims("dim", expected.ndim),
+            ("arrays", [], ValueError),
+            ("arrays", [*arrays, np.zeros((2,) * len(shapes[0]), source), misfit], ValueError),
+            ("casting", "any", ValueError),
+        ],
+        converts=mixed or source != target,
+    )
+
+
+@drawn
+def cat(d):
+    dtypes, shape = d.dtype_pair(), d.shape(d.rank(1))
+    dim = d.pick([-1, d.dim(len(shape))])
+    return join(d, [replaced(shape, dim, n) for n in part_lengths(d, shape[dim])], dim, np.concatenate, dtypes)
+
+
+@drawn
+def stack(d):
+    dtypes, count = d.dtype_pair(), d.pick([1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 9, 17])
+    shape = d.shape(d.rank(), d.budget // count)
+    return join(d, [shape] * count, d.pick([-1, d.dim(len(shape) + 1)]), np.stack, dtypes)
+
+
+def pieces(x, lengths, dim):
+    return np.split(x, np.cumsum(lengths[:-1], dtype=int), dim)
+
+
+@drawn
+def split_copy(d):
+    x = any_array(d, 1)
+    dim = d.dim(x.ndim)
+    extent = x.shape[dim]
+    length = max(d.pick([1, 2, 3, extent // 2, extent // 3, d.between(1, extent + 2)]), extent // 12, 1)
+    return Call(
+        {"x": x, "split_size": length, "dim": dim},
+        pieces(x, [length] * max(-(-extent // length), 1), dim),
+        lambda: bad_dims("dim", x.ndim) + [("split_size", n, ValueError) for n in (-1, 0 if extent else -2, 2**63)],
+    )
+
+
+@drawn
+def split_with_sizes_copy(d):
+    x = any_array(d, 1)
+    dim = d.dim(x.ndim)
+    lengths = part_lengths(d, x.shape[dim])
+    return Call(
+        {"x": x, "split_sizes": lengths, "dim": dim},
+        pieces(x, lengths, dim),
+        lambda: [("split_sizes", [*lengths, *more], ValueError) for more in ([1], [1, -1], [2**63, 2**63])],
+    )
+
+
+@drawn
+def unbind_copy(d):
+    dtype, count = d.any_dtype(), d.pick([0, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 9, 17])
+    shape = list(d.shape(d.rank(), d.budget // (count or 1)))
+    dim = d.pick([len(shape), d.between(0, len(shape))])
+    x = d.array((*shape[:dim], count, *shape[dim:]), dtype)
+    expected = [np.moveaxis(x, dim, 0)[index, ...] for index in range(count)]
+    return Call({"x": x, "dim": dim - x.ndim * d.chance(0.3)}, expected, lambda: bad_dims("dim", x.ndim))
+
+
+def pixels(d, shuffles):
+    dtype, r, mode = d.any_dtype(), d.pick([1, 2, 2, 2, 3, 3, 4, 5, 8]), d.pick(["CRD", "DCR"])
+    *batch, channels, height, width = d.shape(d.between(3, 5), d.budget // r**2)
+    shape = (channels * r * r, height, width) if shuffles else (channels, height * r, width * r)
+    x, name = d.array((*batch, *shape), dtype), "upscale_factor" if shuffles else "downscale_factor"
+    return Call(
+        {"x": x, name: r, "mode": mode},
+        (oracles.pixel_shuffle if shuffles else oracles.pixel_unshuffle)(x, r, mode),
+        lambda: [("mode", "RDC", ValueError), *((name, n, ValueError) for n in (0, -2, 2**32, 2**64))],
+    )
+
+
+CALLS.update(
+    pixel_shuffle=functools.partial(pixels, shuffles=True), pixel_unshuffle=functools.partial(pixels, shuffles=False)
+)
+
+
+@drawn
+def to_copy(d):
+    source, target = d.dtype_pair()
+    x = d.array(d.shape(d.rank()), source)
+    expected = oracles.convert(x, target)
+    formats = {"contiguous": None, "preserve": np.empty_like(x, target, "K").strides}
+    if 3 <= x.ndim <= 5:
+        formats["channels_last"] = strides_in((0, *range(2, x.ndim), 1), expected)
+    name = d.pick(list(formats))
+    return Call(
+        {"x": x, "dtype": target, "memory_format": name},
+        expected,
+        lambda: [("dtype", "float7", TypeError), ("memory_format", "F", ValueError), ("backend", "abacus", ValueError)],
+        source != target,
+        formats[name],
+    )
+
+
+@drawn
+def to_dim_order_copy(d):
+    source, target = d.dtype_pair()
+    x = d.array(d.shape(d.rank()), source)
+    expected, order = oracles.convert(x, target), d.shuffled(range(x.ndim)) if d.chance(0.8) else None
+    return Call(
+        {"x": x, "dim_order": order, "dtype": target},
+        expected,
+        lambda: [("dim_order", [0] * (x.ndim + 1), ValueError), ("dtype", 3, TypeError)],
+        source != target,
+        strides_in(order, expected) if order else np.empty_like(x, target, "K").strides,
+    )
+
+
+@drawn
+def index_select(d):
+    dtype, shape = d.any_dtype(), d.shape(d.rank(1))
+    dim = d.dim(len(shape))
+    extent = d.extent(2 * shape[dim] + 8) or int(shape[dim] > 0)
+    x = d.array(replaced(shape, dim, extent), dtype)
+    index = d.indices(() if shape[dim] == 1 and d.chance(0.5) else (shape[dim],), -extent * d.chance(0.5), extent - 1)
+    return Call(
+        {"x": x, "dim": dim, "index": index},
+        x[(slice(None),) * (dim % x.ndim) + (index.astype(np.int64).ravel(),)],
+        lambda: bad_dims("dim", x.ndim) + bad_indices(d, "index", index, -extent, extent - 1),
+    )
+
+
+@drawn
+def embedding(d):
+    source, target = d.dtype_pair()
+    *shape, width = d.shape(d.between(1, 4))
+    rows = d.extent(d.budget // (width or 1) + 2) or 1
+    weight, indices = d.array((rows, width), source), d.indices(tuple(shape), 0, rows - 1)
+    return Call(
+        {"weight": weight, "indices": indices, "dtype": target},
+        oracles.convert(weight, target)[indices.astype(np.int64)],
+        lambda: [("weight", weight[None], ValueError), *bad_indices(d, "indices", indices, 0, rows - 1)],
+        source != target,
+    )
+
+
+@drawn
+def gather(d):
+    dtype, shape = d.any_dtype(), d.shape(d.rank(1))
+    dim = d.dim(len(shape))
+    extent, larger = d.extent(2 * shape[dim] + 8) or 1, d.dim(len(shape))
+    x = d.array(replaced(replaced(shape, larger, shape[larger] + d.pick([0, 0, 1, 3])), dim, extent), dtype)
+    index = d.indices(shape, -extent * d.chance(0.5), extent - 1)
+    return Call(
+        {"x": x, "dim": dim, "index": index},
+        oracles.gather(x, dim, index),
+        lambda: [("index", index[None], ValueError), *bad_indices(d, "index", index, -extent, extent - 1)],
+    )
+
+
+@drawn
+def gather_slices(d):
+    dtype, clips = d.any_dtype(), d.chance(0.4)
+    roles = [d.pick(["sliced", "sliced", "sliced", "collapsed", "batching"]) for _ in range(d.between(0, 4))]
+    sliced, collapsed, batching = (
+        [dim for dim, role in enumerate(roles) if role == name] for name in ("sliced", "collapsed", "batching")
+    )
+    batch_rank = len(batching) + d.between(0, 2)
+    extents = d.shape(batch_rank + len(sliced), d.budget // 2)
+    batch, lengths = extents[:batch_rank], dict(zip(sliced, extents[batch_rank:], strict=True))
+    sizes = [lengths.get(dim, 1) for dim in range(len(roles))]
+    shape = [size + d.pick([0, 1, 2, min(size + 3, 9)]) for size in sizes]
+    partners = d.shuffled(range(batch_rank))[: len(batching)]
+    for dim, partner in zip(batching, partners, strict=True):
+        shape[dim], sizes[dim] = batch[partner], min(batch[partner], 1)
+    mapped = d.shuffled(d.some(sliced + collapsed, 0.7))
+    starts = np.empty((*batch, len(mapped)), d.index_dtype())
+    for entry, dim in enumerate(mapped):
+        starts[..., entry] = d.integers(batch, -2 * clips, shape[dim] - sizes[dim] + 2 * clips)
+    if clips and starts.size:
+        starts.flat[d.between(0, starts.size - 1)] = d.pick(oracles.limits(starts.dtype))
+    if len(mapped) == 1 and d.chance(0.5):
+        starts, vector_dim = starts[..., 0], batch_rank
+    else:
+        vector_dim = d.between(0, batch_rank)
+        starts = np.moveaxis(starts, -1, vector_dim)
+    arguments = {
+        "x": d.array(tuple(shape), dtype),
+        "start_indices": d.holding(starts),
+        "slice_sizes": sizes,
+        "offset_dims": sorted(d.shuffled(range(batch_rank + len(sliced)))[: len(sliced)]),
+        "start_index_map": mapped,
+        "collapsed_slice_dims": collapsed,
+        "operand_batching_dims": batching,
+        "start_indices_batching_dims": [partner + (partner >= vector_dim) for partner in partners],
+        "index_vector_dim": vector_dim,
+    }
+    last = max((shape[dim] - sizes[dim] for dim in mapped), default=0)
+    return Call(
+        {**arguments, "mode": "clip" if clips else "raise"},
+        oracles.gather_slices(**arguments),
+        lambda: [
+            ("slice_sizes", [*sizes, 1], ValueError),
+            ("offset_dims", [*arguments["offset_dims"], 0], ValueError),
+            ("index_vector_dim", starts.ndim + 1, AxisError),
+            ("mode", "wrap", ValueError),
+            *([] if clips else bad_indices(d, "start_indices", starts, 0, last)),
+        ],
+    )
+
+
+def any_tag(d, letters):
+    blocks, room = [], 128
+    for _ in range(d.pick([0, 0, 0, 1, 1, 1, 2, 3])):
+        size = d.pick([size for size in (1, 2, 3, 4, 4, 5, 6, 8, 8, 16, 16, 32) if size <= room])
+        blocks.append(f"{size}{d.pick(letters)}")
+        room //= size
+    tag = "".join(d.shuffled(letters) + blocks)
+    return tag.upper() if d.chance(0.1) else tag
+
+
+def factors(d, shape, signed):
+    """A scale or shift: a Python float, or an array in any layout."""
+    unit = d.pick([1, 0.5, 0.25, 1 / 255, 0.1, 3.7, 1e-3, 1e3])
+    if not shape and d.chance(0.7):
+        return unit * d.between(-2 * signed, 9)
+    dtype = np.dtype(d.pick(["f4", "f4", "f8", "f2", ">f4"]))
+    return d.array(shape, dtype, lambda shape, _: unit * d.integers(shape, -9 * signed, 30))
+
+
+@drawn
+def reorder(d):
+    scales = d.chance(0.4)
+    source, target = (d.number_dtype(), d.number_dtype(TUNED[1:])) if scales else d.dtype_pair()
+    letters = d.shuffled("nchwd")[: d.pick([1, 2, 2, 3, 3, 3, 4, 4, 5])]
+    src, dst = any_tag(d, letters), any_tag(d, letters)
+    sizes = dict(zip(letters, d.shape(len(letters)), strict=True))
+    while max(math.prod(oracles.tag_shape(tag, sizes)) for tag in (src, dst)) > 2 * d.budget + 256:
+        sizes[max(sizes, key=sizes.get)] //= 2
+    x = d.array(oracles.tag_shape(src, sizes), source)
+    scaling = {}
+    if scales:
+        scaling["dim"] = d.pick([None, d.pick(letters), d.pick(letters)])
+        for name in d.pick([["scale"], ["shift"], ["scale", "shift"], ["scale", "shift"]]):
+            scaling[name] = factors(d, (sizes[scaling["dim"]],) if scaling["dim"] and d.chance(0.8) else (), True)
+    hidden = {letter: sizes[letter] for _, letter in oracles.tag_parts(src)[1]}
+    return Call(
+        {"x": x, "src": src, "dst": dst, "sizes": d.pick([sizes, hidden or None]), "dtype": target, **scaling},
+        oracles.reorder(x, src, dst, sizes, target, **scaling),
+        lambda: [
+            *(("dst", bad, ValueError) for bad in ("", "any", f"z{dst}", f"{dst}0{dst[0]}", f"{dst}4", f"{dst}4z")),
+            ("dst", f"{dst}{2**63}{dst[0]}", ValueError),
+            ("src", None, TypeError),
+            ("x", x[None], ValueError),
+            ("dim", "z", ValueError),
+            *(("sizes", {**sizes, letters[0]: n}, ValueError) for n in (-1, sizes[letters[0]] + 128, 2**63)),
+            *([("scale", np.nan, ValueError), ("shift", np.ones((2, 2)), ValueError)] * 3 if scales else []),
+        ],
+        scales or source != target,
+    )
+
+
+def affine(d, name, source, target, oracle):
+    x = d.array(d.shape(d.rank()), source)
+    dim = d.dim(x.ndim) if x.ndim and d.chance(0.7) else None
+    block = d.pick([None, None, None, None, 1, 2, 3, 16, 32, 128]) if dim is not None else None
+    shape = () if dim is None else replaced(x.shape, dim, -(-x.shape[dim] // block)) if block else (x.shape[dim],)
+    integers = source if name == "q" else target
+    low, high = oracles.limits(integers)
+    least, most = max(low, -(2**20)), min(high, 2**20)
+    zero_point = d.pick([0, d.between(least, most)])
+    if d.chance(0.4):
+        zero_point = d.array(shape, d.pick([integers, np.dtype("i8")]), lambda shape, _: d.integers(shape, least, most))
+    scale = factors(d, shape if d.chance(0.9) else (), False)
+    return Call(
+        {name: x, "scale": scale, "zero_point": zero_point, "dtype": target, "dim": dim, "block_size": block},
+        oracle(x, scale, zero_point, target, dim, block),
+        lambda: [
+            *(("scale", bad, ValueError) for bad in (-1.0, np.nan, np.inf, np.ones((2,) * (x.ndim + 2)))),
+            *(("zero_point", bad, ValueError) for bad in (low - 1, high + 1)),
+            *bad_dims("dim", x.ndim),
+            ("zero_point", 0.5, TypeError),
+            ("block_size", 0, ValueError),
+            ("dtype", "int32", TypeError),
+        ],
+        converts=True,
+    )
+
+
+@drawn
+def quantize(d):
+    source = d.number_dtype(FLOATS + FLOATS[1:2] * 4 if d.chance(0.9) else INTEGERS)
+    return affine(d, "x", source, d.number_dtype(INTEGERS[:4] + NIBBLES), oracles.quantize)
+
+
+@drawn
+def dequantize(d):
+    source = d.number_dtype(INTEGERS + INTEGERS[:2] + NIBBLES)
+    return affine(d, "q", source, d.number_dtype(FLOATS + FLOATS[1:2] * 4), oracles.dequantize)
+
+
+@drawn
+def pack_int4(d):
+    q = d.array(d.shape(d.rank()), d.pick(NIBBLES))
+    return Call({"q": q}, oracles.pack_int4(q), lambda: [("q", q.view(np.int8), TypeError)])
+
+
+@drawn
+def unpack_int4(d):
+    size, dtype = d.shape(d.rank()), d.pick(NIBBLES)
+    count = (math.prod(size) + 1) // 2
+    packed = d.array((2, count // 2) if count % 2 == 0 and d.chance(0.2) else (count,), np.dtype("u1"))
+    return Call(
+        {"packed": packed, "size": size, "dtype": dtype},
+        oracles.unpack_int4(packed, size, dtype),
+        lambda: [("size", 2 * count + 1, ValueError), ("size", (-1,), ValueError), ("dtype", "int8", TypeError)],
+    )

@@ -1,0 +1,250 @@
+"""What the ops must give, worked out from their definitions. Nothing here uses stridekit."""
+
+import functools
+import math
+import re
+
+import ml_dtypes
+import numpy as np
+
+EXACT = np.longdouble  # Holds every 64-bit integer, on x86-64 and on Arm64 Linux.
+
+
+def native(x):
+    """In this machine's byte order. The swap is done on integers, so that no NaN changes."""
+    if x.dtype.isnative:
+        return x
+    return x.view(f">u{x.itemsize}").astype(f"<u{x.itemsize}").view(x.dtype.newbyteorder())
+
+
+def in_byte_order(x, dtype):
+    x = np.asarray(x)
+    return x if dtype.isnative else x.view(f"<u{x.itemsize}").astype(f">u{x.itemsize}").view(dtype)
+
+
+@functools.cache
+def limits(dtype):
+    """The range of an integer dtype; `None` for any other."""
+    if "int" not in dtype.name:
+        return None
+    info = ml_dtypes.iinfo(dtype.type)
+    return int(info.min), int(info.max)
+
+
+@np.errstate(all="ignore")
+def convert(x, dtype, rule="cast"):
+    """Real numbers or bools as `dtype`, under the rule "cast" or "round"."""
+    dtype = np.dtype(dtype)
+    if x.dtype == dtype:
+        return x.copy()
+    x, target = native(x), np.dtype(dtype.type)
+    if x.dtype == target:
+        return in_byte_order(x.copy(), dtype)
+    if target == np.bool_:
+        return np.asarray(x.astype(np.float64) != 0)
+    if limits(target) and limits(x.dtype) and rule == "cast":
+        return in_byte_order(x.astype(np.int64).astype(target), dtype)
+    wide = any(kind.itemsize == 8 and limits(kind) for kind in (x.dtype, target))
+    exact = x.astype(EXACT) if wide and x.dtype.kind in "iu" else x.astype(np.float64).astype(EXACT if wide else float)
+    if limits(target):
+        whole = np.rint(exact) if rule == "round" else np.trunc(exact)
+        low, high = map(exact.dtype.type, limits(target))
+        whole = np.where(np.isnan(whole), 0, np.minimum(np.maximum(whole, low), high))
+        return in_byte_order(whole.astype(np.int64 if low else np.uint64).astype(target), dtype)
+    return in_byte_order(nearest(exact, target).astype(np.float64).astype(target), dtype)
+
+
+def nearest(exact, dtype):
+    """The nearest values, ties to even, with the precision of a float dtype and no upper limit."""
+    info = ml_dtypes.finfo(dtype)
+    last_place = np.maximum(np.frexp(exact)[1] - 1, info.minexp) - info.nmant
+    return np.ldexp(np.rint(np.ldexp(exact, -last_place)), last_place)
+
+
+def working_dtype(*sides):
+    wide = any(side.type is np.float64 or (limits(side) and side.itemsize >= 4) for side in sides)
+    return np.dtype(np.float64 if wide else np.float32)
+
+
+@np.errstate(all="ignore")
+def scaled(x, scale, shift, dtype):
+    """``x * scale + shift`` under the rule "round". Either may be `None`."""
+    working = working_dtype(x.dtype, dtype)
+    values = convert(x, working)
+    if scale is not None:
+        values = values * convert(np.asarray(scale), working)
+    if shift is not None:
+        values = values + convert(np.asarray(shift), working)
+    return convert(np.asarray(values), dtype, "round")
+
+
+def per_element(parameter, shape, dim=None, block_size=None):
+    """A scale or a zero point, in a shape that broadcasts against the data."""
+    parameter = np.asarray(parameter)
+    if parameter.ndim == 0:
+        return parameter
+    if block_size is not None:
+        return np.take(parameter, np.arange(shape[dim]) // block_size, dim)
+    return parameter.reshape((-1,) + (1,) * (len(shape) - 1 - dim % len(shape)))
+
+
+@np.errstate(all="ignore")
+def quantize(x, scale, zero_point, dtype, dim=None, block_size=None):
+    dtype = np.dtype(dtype)
+    working = working_dtype(x.dtype, dtype)
+    scale, zero_point = (convert(per_element(p, x.shape, dim, block_size), working) for p in (scale, zero_point))
+    steps = np.rint(convert(x, working) / scale).astype(np.float64)
+    return convert(np.where(np.isnan(steps) | (scale == 0), zero_point, steps + zero_point), dtype, "round")
+
+
+@np.errstate(all="ignore")
+def dequantize(q, scale, zero_point, dtype, dim=None, block_size=None):
+    dtype = np.dtype(dtype)
+    working = working_dtype(q.dtype, dtype)
+    scale, zero_point = (convert(per_element(p, q.shape, dim, block_size), working) for p in (scale, zero_point))
+    return convert(np.asarray((convert(q, working) - zero_point) * scale), dtype)
+
+
+def pack_int4(q):
+    halves = np.zeros(q.size + q.size % 2, np.uint8)
+    halves[: q.size] = q.astype(np.int8).ravel() % 16
+    return halves[0::2] + 16 * halves[1::2]
+
+
+def unpack_int4(packed, size, dtype):
+    packed = packed.view(np.uint8).ravel()
+    halves = np.stack([packed % 16, packed // 16], 1).ravel()[: math.prod(size)].astype(np.int8)
+    return (np.where(halves > 7, halves - 16, halves) if limits(dtype)[0] else halves).astype(dtype).reshape(size)
+
+
+def tag_parts(tag):
+    """The outer letters, and the inner blocks as (size, letter)."""
+    tag = tag.lower()
+    return re.match("[a-z]+", tag)[0], [(int(size), letter) for size, letter in re.findall(r"(\d+)([a-z])", tag)]
+
+
+def tag_shape(tag, sizes):
+    outer, blocks = tag_parts(tag)
+    products = {letter: math.prod(size for size, name in blocks if name == letter) for letter in outer}
+    return (*(-(-sizes[letter] // products[letter]) for letter in outer), *(size for size, _ in blocks))
+
+
+def tag_offset(tag, sizes, index):
+    """Where an element lies in the flat array. `index` maps each letter to an integer or an array of them."""
+    outer, blocks = tag_parts(tag)
+    index, offset, stride = dict(index), 0, 1
+    for size, letter in reversed(blocks):
+        index[letter], within = divmod(index[letter], size)
+        offset, stride = offset + within * stride, stride * size
+    for letter, extent in reversed(list(zip(outer, tag_shape(tag, sizes), strict=False))):
+        offset, stride = offset + index[letter] * stride, stride * extent
+    return offset
+
+
+def reorder(x, src, dst, sizes, dtype=None, scale=None, shift=None, dim=None):
+    dtype = x.dtype if dtype is None else np.dtype(dtype)
+    index = dict(zip(sizes, np.indices(tuple(sizes.values()), sparse=True), strict=True))
+    values = x.ravel()[tag_offset(src, sizes, index)]
+    if scale is None and shift is None:
+        values = convert(values, dtype, "round")
+    else:
+        values = scaled(values, *(np.asarray(p)[index[dim]] if np.ndim(p) else p for p in (scale, shift)), dtype)
+    result = np.zeros(tag_shape(dst, sizes), dtype)
+    result.reshape(-1)[tag_offset(dst, sizes, index)] = values
+    return result
+
+
+def as_strided(x, size, stride, storage_offset):
+    places = np.full(size, storage_offset)
+    for index, step in zip(np.indices(size, sparse=True), stride, strict=True):
+        places += index * step
+    return x.ravel()[places.ravel()].reshape(size)
+
+
+def triangle(x, diagonal, upper):
+    rows, columns = np.indices(x.shape[-2:], sparse=True)
+    result = x.copy()
+    result[..., columns - rows < diagonal if upper else columns - rows > diagonal] = np.zeros(1, x.dtype)
+    return result
+
+
+def pixel_places(wide_shape, r, mode):
+    """For each (channel, row, column) of a wide image, the index of that element in the deep one."""
+    channel, row, column = np.indices(wide_shape[-3:], sparse=True)
+    cell = row % r * r + column % r
+    return ..., channel * r * r + cell if mode == "CRD" else cell * wide_shape[-3] + channel, row // r, column // r
+
+
+def pixel_shuffle(x, r, mode="CRD"):
+    channels, height, width = x.shape[-3:]
+    return x[pixel_places((channels // r**2, height * r, width * r), r, mode)]
+
+
+def pixel_unshuffle(x, r, mode="CRD"):
+    *batch, channels, height, width = x.shape
+    result = np.empty((*batch, channels * r**2, height // r, width // r), x.dtype)
+    result[pixel_places(x.shape, r, mode)] = x
+    return result
+
+
+def gather(x, dim, index):
+    key = list(np.indices(index.shape, sparse=True))
+    key[dim] = index.astype(np.int64)
+    return x[tuple(key)]
+
+
+def gather_slices(
+    x,
+    start_indices,
+    slice_sizes,
+    offset_dims,
+    start_index_map,
+    collapsed_slice_dims=(),
+    operand_batching_dims=(),
+    start_indices_batching_dims=(),
+    index_vector_dim=-1,
+):
+    """StableHLO's formula, term by term, for all result indices at once. Starts are clamped."""
+    if index_vector_dim == start_indices.ndim:
+        start_indices = start_indices[..., None]
+    index_vector_dim %= start_indices.ndim
+    batch_sizes = [n for dim, n in enumerate(start_indices.shape) if dim != index_vector_dim]
+    sliced_dims = [dim for dim in range(x.ndim) if dim not in (*collapsed_slice_dims, *operand_batching_dims)]
+    rank = len(batch_sizes) + len(offset_dims)
+    batch_dims = [dim for dim in range(rank) if dim not in offset_dims]
+    extents = dict(zip((*batch_dims, *offset_dims), batch_sizes + [slice_sizes[d] for d in sliced_dims], strict=True))
+    shape = tuple(extents[dim] for dim in range(rank))
+    if 0 in shape:
+        return np.empty(shape, x.dtype)
+
+    result_index = np.indices(shape, sparse=True)
+    batch_index = [result_index[dim] for dim in batch_dims]
+    operand_index = [np.zeros((1,) * rank, np.int64) for _ in range(x.ndim)]
+    for entry, dim in enumerate(start_index_map):
+        start = start_indices[(*batch_index[:index_vector_dim], entry, *batch_index[index_vector_dim:], ...)]
+        start = np.clip(start.astype(np.float64), 0, x.shape[dim] - slice_sizes[dim]).astype(np.int64)
+        operand_index[dim] = operand_index[dim] + start
+    for dim, partner in zip(operand_batching_dims, start_indices_batching_dims, strict=True):
+        operand_index[dim] = operand_index[dim] + batch_index[partner - (partner > index_vector_dim)]
+    for dim, offset_dim in zip(sliced_dims, offset_dims, strict=True):
+        operand_index[dim] = operand_index[dim] + result_index[offset_dim]
+    return np.broadcast_to(x[(*operand_index, ...)], shape).copy()
+
+
+def assert_same(result, expected, any_nan=False):
+    """Shape, dtype and bits. With `any_nan`, one NaN is as good as another."""
+    assert result.shape == expected.shape, f"shape {result.shape}, expected {expected.shape}"
+    assert result.dtype == expected.dtype, f"dtype {result.dtype}, expected {expected.dtype}"
+    if result.dtype.hasobject:
+        assert result.tolist() == expected.tolist(), f"{result}, expected {expected}"
+    elif result.tobytes() != expected.tobytes():
+        differs = np.asarray(result.view(f"V{result.itemsize}") != expected.view(f"V{result.itemsize}"))
+        if any_nan and "float" in result.dtype.name:
+            with np.errstate(invalid="ignore"):
+                differs = differs & ~(np.isnan(native(result)) & np.isnan(native(expected)))
+        if differs.any():
+            first, last = (tuple(place) for place in np.argwhere(differs)[[0, -1]].tolist())
+            raise AssertionError(
+                f"{differs.sum()} of {differs.size} elements differ, from {first} to {last}; "
+                f"the first is {result[first]!r}, expected {expected[first]!r}"
+            )

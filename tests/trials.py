@@ -1,0 +1,115 @@
+"""One random call, run and checked: its result, its error, and every byte that it must leave alone."""
+
+import functools
+import inspect
+
+import numpy as np
+import oracles
+from calls import CALLS
+from draws import Draw
+
+import stridekit as sk
+
+REFUSALS = (ValueError, TypeError, IndexError, MemoryError)
+WILD = [None, -1, 0, 2**62, 2**63 - 1, -(2**63), 2**64, 1.5, np.nan, "", "x", (), [[]], {}, ..., np.uint64(2**64 - 1)]
+
+
+def check_call(op, seed, big_share=0.03):
+    d = Draw(seed, big_share)
+    call = CALLS[op](d)
+    several = isinstance(call.expected, list)
+    expected = [np.array(array, order="C") for array in (call.expected if several else [call.expected])]
+    arguments, error = dict(call.arguments), None
+    outs = any_outs(d, expected) if d.overlaps or d.chance(0.5) else None
+    if outs is not None:
+        arguments["out"] = outs if several else outs[0]
+    if d.chance(0.12):
+        name, value, error = any_fault(d, call, arguments, outs)
+        arguments[name] = value
+    try:
+        before = [buffer.tobytes() for buffer, _ in d.buffers]
+        dirt = [out.copy() for out in outs or ()]
+        result = outcome(op, arguments, error, positional=d.chance(0.7))
+        if error is None:
+            assert isinstance(result, tuple) == several
+            check_results(list(result) if several else [result], expected, outs, call)
+        if result is not None:
+            for out, old in zip(outs or (), dirt, strict=True):
+                out[...] = old
+        for (buffer, start), old in zip(d.buffers, before, strict=True):
+            if buffer.tobytes() != old:
+                changed = np.flatnonzero(buffer != np.frombuffer(old, np.uint8)) - start
+                raise AssertionError(f"bytes {changed} from the lowest of an array changed, but are not the result's")
+    except Exception as failure:
+        failure.add_note(f"{op}({', '.join(f'{name}={described(value)}' for name, value in arguments.items())})")
+        raise
+
+
+def any_outs(d, expected):
+    """Only the first may overlap an input, so that they do not overlap each other."""
+    return [d.blank(a.shape, a.dtype, overlapping=d.overlaps and not place) for place, a in enumerate(expected)]
+
+
+def any_fault(d, call, arguments, outs):
+    """An argument, a bad value for it, and the error; `REFUSALS` for a value that may also be good."""
+    kind = d.random()
+    if kind < 0.25:
+        name = d.pick([name for name in arguments if name != "out"])
+        value = arguments[name]
+        if isinstance(value, (tuple, list)) and len(value) and d.chance(0.7):
+            place = d.between(0, len(value) - 1)
+            return name, [*value[:place], d.pick(WILD), *value[place + 1 :]], REFUSALS
+        return name, d.pick(WILD), REFUSALS
+    if kind < 0.5 and outs:
+        out = outs[-1]
+        bad = [(np.broadcast_to(out, out.shape), ValueError), (out[None], ValueError), ([0], TypeError)]
+        if out.size > 1:
+            bad.append((np.ndarray(out.shape, out.dtype, np.zeros(out.itemsize, "u1"), 0, [0] * out.ndim), ValueError))
+        if "dtype" in arguments or "arrays" not in arguments:
+            bad.append((np.zeros(out.shape, "V200"), TypeError))
+        value, error = d.pick(bad)
+        return "out", [*outs[:-1], value] if isinstance(call.expected, list) else value, error
+    return d.pick([*call.faults(), (next(iter(arguments)), object(), TypeError)])
+
+
+@functools.cache
+def positional_names(op):
+    parameters = inspect.signature(getattr(sk, op)).parameters.values()
+    return [parameter.name for parameter in parameters if parameter.kind != parameter.KEYWORD_ONLY]
+
+
+def outcome(op, arguments, error, positional):
+    """The result, or `None` for a call that was rightly refused."""
+    keywords = dict(arguments)
+    leading = [keywords.pop(name) for name in positional_names(op)] if positional else []
+    try:
+        result = getattr(sk, op)(*leading, **keywords)
+    except REFUSALS as refusal:
+        if not (error is REFUSALS or type(refusal) is error):
+            raise
+        assert str(refusal).startswith(f"{op}: "), "the message must name the op"
+        return None
+    assert error in (None, REFUSALS), f"expected {error.__name__}"
+    return result
+
+
+def check_results(results, expected, outs, call):
+    assert len(results) == len(expected)
+    for place, (result, wanted) in enumerate(zip(results, expected, strict=True)):
+        oracles.assert_same(result, wanted, any_nan=call.converts)
+        if outs is not None:
+            assert result is outs[place]
+            continue
+        assert type(result) is np.ndarray and result.flags.writeable and result.flags.owndata and result.flags.aligned
+        if call.strides is None:
+            assert result.flags.c_contiguous
+        elif result.size:
+            assert all(n == 1 or a == b for n, a, b in zip(result.shape, result.strides, call.strides, strict=True))
+
+
+def described(value):
+    if isinstance(value, np.ndarray):
+        return f"<{value.dtype} {value.shape} strides {value.strides} at {value.ctypes.data:#x}>"
+    if isinstance(value, (list, tuple)):
+        return f"[{', '.join(map(described, value))}]"
+    return repr(value)
