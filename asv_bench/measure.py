@@ -1,12 +1,61 @@
-"""Checking and timing, for the sweep and the comparison with peers."""
+"""Check a job's result, then time it beside a plain copy and the peers."""
 
-import time
-import timeit
+import contextlib
+from dataclasses import dataclass
 
 import numpy as np
-from benchmarks.jobs import parts
+from benchmarks.jobs import describe, parts
+from benchmarks.timing import best_times
+from peers.with_numpy import NumPy
 
 import stridekit as sk
+
+REST = 0.02  # Seconds for the threads of one library to stop spinning, before the next is timed.
+
+
+@dataclass
+class Row:
+    name: str
+    times: dict
+    job: str = ""
+    nbytes: int = 0
+
+    @property
+    def cost(self):
+        """In plain copies."""
+        return self.times["stridekit"] / self.times["copy"]
+
+    @property
+    def rival(self):
+        return min((name for name in self.times if name not in ("stridekit", "copy")), key=self.times.get)
+
+    @property
+    def speedup(self):
+        return self.times[self.rival] / self.times["stridekit"]
+
+    def __str__(self):
+        cost = f" {self.cost:6.1f} copies" if "copy" in self.times else ""
+        return f"{self.times['stridekit'] * 1e6:11,.2f} µs {self.speedup:6.2f}× {self.rival:7}{cost}"
+
+
+def measure(name, job, make_out, peers, seconds):
+    """`make_out` gives an `out` like the array that it is passed. Without it, results are new."""
+    expected, out = job.bind(NumPy())(), None
+    if make_out:
+        out = [make_out(part) for part in expected] if isinstance(expected, list) else make_out(expected)
+        for part in parts(out):
+            part.fill(1)  # Or it might hold the right answer already.
+    text = f"{job}{'' if out is None else f' out={describe(out)}'}"
+    if not identical(job.bind(out=out)(), expected):
+        raise AssertionError(f"wrong result for {name}: {text}")
+    calls = {"stridekit": job.bind(out=out), "copy": _plain_copy(job, expected, out is not None)}
+    calls |= _contenders(peers, job, out, expected)
+    nbytes = sum(part.nbytes for part in parts(expected))
+    rest = REST if len(peers) > 1 and nbytes > 1e5 else 0
+    row = Row(name, best_times(calls, seconds, rest=rest), text, nbytes)
+    if row.speedup < 1:  # Look again, for longer, before calling it a loss.
+        row.times = best_times(calls, 2 * seconds, rounds=4, rest=rest)
+    return row
 
 
 def identical(result, expected):
@@ -17,46 +66,31 @@ def identical(result, expected):
     )
 
 
-def close(result, expected):
-    """Whether a peer did the same job. It may fuse a multiply and an add, or multiply by a reciprocal."""
-    return identical(result, expected) or all(
-        a.shape == b.shape and np.allclose(a.astype("f4"), b.astype("f4"), 1e-2, 1e-2 if a.dtype.kind == "f" else 1)
-        for a, b in zip(parts(result), parts(expected), strict=True)
-    )
-
-
-def plain_copy(job, result, with_out):
-    """A contiguous `sk.copy` with the job's traffic: for each element of the result, the mean of the two widths."""
-    source = parts(job.args[0])[0]
-    nbytes = sum(part.size * (part.itemsize + source.itemsize) // 2 for part in parts(result))
-    x = np.ones(nbytes, np.uint8)
-    out = sk.copy(x) if with_out else None
-    return lambda: sk.copy(x, out=out)
-
-
-def best_times(calls, seconds, rounds=2, rest=0.0):
-    """The best time of each call, by name. They take turns, so that a slow spell of the machine hits them all.
-
-    Each gets about `seconds` in all. `rest` lets the threads of one library stop spinning before the next runs.
-    """
-    best = dict.fromkeys(calls, float("inf"))
-    for _ in range(rounds):
-        for name, call in calls.items():
-            time.sleep(rest)
-            timer, number, deadline = timeit.Timer(call), 1, time.perf_counter() + seconds / rounds
-            while True:
-                taken = timer.timeit(number)
-                best[name] = min(best[name], taken / number)
-                number *= 2 if taken < 2e-4 else 1
-                if time.perf_counter() > deadline:
-                    break
-    return best
-
-
-def duration(seconds):
-    unit, scale = ("µs", 1e6) if seconds < 1e-3 else ("ms", 1e3)
-    return f"{seconds * scale:.2f} {unit}"
-
-
 def _bits(array):
     return np.ascontiguousarray(array).view(np.uint8)
+
+
+def _close(a, b):
+    """A peer may fuse a multiply and an add, or multiply by a reciprocal."""
+    return a.shape == b.shape and np.allclose(a.astype("f4"), b.astype("f4"), 1e-2, 1e-2 if a.dtype.kind == "f" else 1)
+
+
+def _contenders(peers, job, out, expected):
+    """The job as a call for each peer that can do it, run once and checked."""
+    calls = {}
+    for name, peer in peers.items():
+        with contextlib.suppress(NotImplementedError):
+            call = peer.prepare(job, out)
+            result = [peer.to_numpy(part) for part in parts(call())]
+            if not (identical(result, expected) or all(map(_close, result, parts(expected)))):
+                raise AssertionError(f"{name} gives another result for {job}")
+            calls[name] = call
+    return calls
+
+
+def _plain_copy(job, result, with_out):
+    """A contiguous `sk.copy` with the job's traffic: for each element of the result, the mean of the two widths."""
+    source = parts(job.args[0])[0]
+    x = np.ones(sum(part.size * (part.itemsize + source.itemsize) // 2 for part in parts(result)), np.uint8)
+    out = sk.copy(x) if with_out else None
+    return lambda: sk.copy(x, out=out)

@@ -4,64 +4,19 @@ import argparse
 import itertools
 import statistics
 import sys
-from dataclasses import dataclass
 
 import draws
 import numpy as np
 import peers
-from benchmarks.jobs import describe, parts
-from measure import best_times, duration, identical, plain_copy
+from measure import measure
 from peers.with_numpy import NumPy
 
 DRAWS_PER_SEED = 1_000_000
 NOISE = 1.05
 
 
-@dataclass
-class Row:
-    number: int
-    op: str
-    text: str
-    nbytes: int
-    times: dict
-
-    @property
-    def cost(self):
-        """In plain copies."""
-        return self.times["stridekit"] / self.times["copy"]
-
-    @property
-    def rival(self):
-        return min((name for name in self.times if name not in ("stridekit", "copy")), key=self.times.get)
-
-    @property
-    def speedup(self):
-        return self.times[self.rival] / self.times["stridekit"]
-
-    def __str__(self):
-        return (
-            f"{self.number:>8} {self.nbytes / 1e6:9.4f} MB {duration(self.times['stridekit']):>10} "
-            f"{self.cost:6.1f} copies {self.speedup:6.2f}× {self.rival}  {self.text}"
-        )
-
-
-def measure(number, job, make_out, rivals, seconds):
-    expected = job.bind(NumPy())()
-    out = None
-    if make_out:
-        out = [make_out(part) for part in expected] if isinstance(expected, list) else make_out(expected)
-        for part in parts(out):
-            part.fill(1)  # Or it might hold the right answer already.
-    text = f"{job}{'' if out is None else f' out={describe(out)}'}"
-    if not identical(job.bind(out=out)(), expected):
-        sys.exit(f"draw {number} gives a wrong result: {text}")
-    calls = {"stridekit": job.bind(out=out), "copy": plain_copy(job, expected, out is not None)}
-    calls |= peers.contenders(rivals, job, out, expected)
-    rest = 0.02 * (len(rivals) > 1)
-    row = Row(number, job.op, text, sum(part.nbytes for part in parts(expected)), best_times(calls, seconds, rest=rest))
-    if row.speedup < 1:  # Look again before calling it a loss.
-        row.times = best_times(calls, 4 * seconds, rounds=4, rest=rest)
-    return row
+def line(row):
+    return f"{row.name:>8} {row.nbytes / 1e6:9.4f} MB {row}  {row.job}"
 
 
 def random_jobs(numbers, options):
@@ -82,14 +37,16 @@ def large_permutations(numbers):
 
 def report(rows, top):
     print("\nGeometric means")
-    for op in [*sorted({row.op for row in rows}), "all"]:
-        group = [row for row in rows if op in (row.op, "all")]
+    by_op = {}
+    for row in rows:
+        by_op.setdefault(row.job.partition("(")[0], []).append(row)
+    for op, group in [*sorted(by_op.items()), ("all", rows)]:
         cost = statistics.geometric_mean(row.cost for row in group)
         speedup = statistics.geometric_mean(row.speedup for row in group)
-        print(f"{op:>22} {len(group):4} draws {cost:6.1f} copies {speedup:6.2f}× the best peer")
-    print("\nFurthest from a plain copy", *sorted(rows, key=lambda row: -row.cost)[:top], sep="\n")
+        print(f"{op:>22} {len(group):4} draws {speedup:6.2f}× the best peer {cost:6.1f} copies")
+    print("\nFurthest from a plain copy", *map(line, sorted(rows, key=lambda row: -row.cost)[:top]), sep="\n")
     lost = sorted((row for row in rows if row.speedup * NOISE < 1), key=lambda row: row.speedup)
-    print(f"\nA peer wins {len(lost)} of {len(rows)} by more than {NOISE - 1:.0%}", *lost, sep="\n")
+    print(f"\nA peer wins {len(lost)} of {len(rows)} by more than {NOISE - 1:.0%}", *map(line, lost), sep="\n")
 
 
 @np.errstate(over="ignore")
@@ -123,7 +80,7 @@ def main():
             error.add_note(f"in draw {number}: {job}")
             raise
         if options.verbose or options.only or options.hptt:
-            print(rows[-1], flush=True)
+            print(line(rows[-1]), flush=True)
     if not options.only:
         report(rows, options.top)
 

@@ -8,6 +8,7 @@ from peers.with_numpy import NumPy
 
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_enable_x64", True)
+LACKING = ("as_strided_copy", "to_dim_order_copy", "pack_int4", "unpack_int4")  # It shows no strides or bytes.
 MOST_ARRAYS = 100  # Compiling a call with thousands takes minutes.
 
 
@@ -19,12 +20,7 @@ class JAX(NumPy):
         arrays = {place: leaf for place, leaf in enumerate(leaves) if isinstance(leaf, np.ndarray)}
         # JAX has no `out`, and moving a strided array to the device would do the job before the clock starts.
         plain = all(array.flags.c_contiguous and array.dtype.isnative for array in arrays.values())
-        if (
-            out is not None
-            or not plain
-            or len(arrays) > MOST_ARRAYS
-            or job.op in ("as_strided_copy", "to_dim_order_copy")
-        ):
+        if out is not None or not plain or len(arrays) > MOST_ARRAYS or job.op in LACKING:
             raise NotImplementedError
 
         @jax.jit

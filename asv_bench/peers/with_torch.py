@@ -26,7 +26,7 @@ class PyTorch:
         return view.to(getattr(torch, dtype) if dtype else view.dtype, copy=True, memory_format=torch.contiguous_format)
 
     keep, finish_all = NumPy.keep, NumPy.finish_all
-    copy, to_copy, slice_copy = NumPy.copy, NumPy.to_copy, NumPy.slice_copy
+    copy, to_copy = NumPy.copy, NumPy.to_copy
     cat, stack, tril, triu = map(staticmethod, (torch.cat, torch.stack, torch.tril, torch.triu))
     index_select, gather = map(staticmethod, (torch.index_select, torch.gather))
     transpose_copy, diagonal_copy = NumPy.transpose_copy, NumPy.diagonal_copy
@@ -40,6 +40,11 @@ class PyTorch:
 
     def view_copy(self, x, size, out=None):
         return self.finish(x, None if out is None else out.view(x.shape)).view(size)
+
+    def slice_copy(self, x, dim, start, end, step, out=None):
+        if (start, end, step) == (None, None, -1):
+            return self.keep(x.flip(dim), out)
+        return NumPy.slice_copy(self, x, dim, start, end, step, out)
 
     def permute_copy(self, x, dims, out=None):
         return self.finish(x.permute(dims), out)
