@@ -1,0 +1,72 @@
+# Each target installs what it needs into .venv. `make help` lists them.
+SHELL := bash
+PYTHON ?= python3
+CALLS ?= 1000000
+SEED ?= 0
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+
+.PHONY: help demo test lint bench asv-quick docs fuzz sanitize sanitize-quick sanitize-threads \
+	check-wheel check-git-install platforms clean
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-18s %s\n", $$1, $$2 }'
+
+demo: .venv/with-ml-dtypes  ## Run each family of ops on realistic data, checked and timed against NumPy
+	python examples/demo.py
+
+test: .venv/with-test .venv/with-dask .venv/with-vulkan  ## Run the tests; ARGS go to pytest
+	pytest $(ARGS)
+
+lint: .venv/with-lint .venv/with-test .venv/with-dask .venv/with-vulkan  ## Check style and types
+	ruff check
+	ruff format --check
+	cython-lint stridekit
+	mypy
+
+bench: .venv/with-bench  ## Time stridekit beside the installed peers; ARGS go to asv_bench/compare.py
+	python asv_bench/compare.py --chart build/speedups.svg $(ARGS)
+
+asv-quick: .venv/with-bench .venv/with-dask .venv/with-vulkan  ## Run every asv benchmark once
+	cd asv_bench && asv machine --yes && asv run --python=same --quick --show-stderr $(ARGS)
+
+docs: .venv/with-docs  ## Build the manual into site/
+	sphinx-build --quiet --fail-on-warning --doctree-dir build/doctrees docs site
+
+fuzz: .venv/with-test  ## Compare CALLS random calls, drawn from SEED, with independent oracles
+	python tests/fuzz.py --calls $(CALLS) --seed $(SEED)
+
+sanitize: .venv/with-tools sanitize-threads  ## Run the tests under ASan and UBSan with bounds checks, and sanitize-threads
+	tools/sanitize memory $(ARGS)
+
+sanitize-quick: .venv/with-tools  ## Run a short fuzz under ASan and UBSan with bounds checks
+	tools/sanitize quick
+
+sanitize-threads: .venv/with-tools  ## Run the tests of the thread pool under ThreadSanitizer
+	tools/sanitize threads
+
+check-wheel: .venv/with-tools  ## Build the sdist and a wheel from it, and run the demo on that wheel
+	rm -rf dist
+	python -m build --no-isolation -Cbuild-dir=build/wheel
+	tools/try-install dist/*.whl
+
+check-git-install: .venv/with-tools  ## Install the last commit from its git URL, and run the demo on that
+	tools/try-install "git+file://$(CURDIR)@$$(git rev-parse HEAD)"
+
+platforms: .venv/with-tools  ## Run the tests on other Pythons, NumPys, compilers and CPUs; ONLY names some
+	tools/platforms $(ONLY)
+
+clean:  ## Remove the environment and all that was built
+	rm -rf .venv build dist site
+
+.venv/bin/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/with-tools: pyproject.toml | .venv/bin/pip
+	tools/build-requirements | pip install --quiet --disable-pip-version-check --requirement /dev/stdin build ninja
+	@touch $@
+
+# The install is editable: importing stridekit rebuilds what has changed.
+.venv/with-%: .venv/with-tools
+	@echo "Installing stridekit[$*]. The first build takes a few minutes."
+	pip install --quiet --disable-pip-version-check --no-build-isolation -Cbuild-dir=build/editable --editable '.[$*]'
+	@touch $@
