@@ -119,6 +119,10 @@ cdef class View:
     cpdef bint has_integers(self) noexcept:
         return cnp.PyTypeNum_ISINTEGER((<cnp.dtype>self.dtype).type_num)
 
+    cpdef bint has_numbers(self) noexcept:
+        cdef int number = (<cnp.dtype>self.dtype).type_num
+        return cnp.PyTypeNum_ISNUMBER(number) or cnp.PyTypeNum_ISUSERDEF(number)
+
     cpdef bint is_contiguous(self) noexcept:
         cdef Py_ssize_t dim, step = self.itemsize
         for dim in reversed(range(self.ndim)):

@@ -25,11 +25,11 @@ def allocate(size: Sequence[int], stride: Sequence[int], dtype: np.dtype, device
     strides = [step * dtype.itemsize for step in stride]
     span, dense = 1, True
     for step, extent in sorted(zip(stride, size, strict=True)):
-        dense = dense and (extent == 1 or step == span)
-        span += step * (extent - 1)
-    if dense or 0 in size:  # Only such an array can own its data.
+        dense = dense and (extent <= 1 or step == span)
+        span += step * max(extent - 1, 0)
+    if dense:  # Only such an array can own its data.
         return np.ndarray(size, dtype, strides=strides)
-    return view(np.empty(span, dtype)).restrided(size, strides).numpy()
+    return view(np.empty(0 if 0 in size else span, dtype)).restrided(size, strides).numpy()
 
 
 @backend.primitive("copy")
@@ -65,8 +65,9 @@ def gather(target: View, source: View, lookups: Sequence[Lookup]) -> None:
 def triangle(target: View, source: View, diagonal: int, upper: bool) -> None:
     rows, columns = source.shape[-2:]
     # Whether a cell is kept depends on column - row alone, so the mask is a view of one line.
-    line = np.arange(1 - rows, columns)
-    mask = view(line >= diagonal if upper else line <= diagonal).restrided((rows, columns), (-1, 1), rows - 1)
+    line = np.full(rows + columns, not upper)
+    line[max(rows + diagonal - upper, 0) :] = upper
+    mask = view(line).restrided((rows, columns), (-1, 1), rows - 1)
     into = _raw(target).numpy()
     into[...] = np.zeros((), into.dtype)
     np.copyto(into, _raw(source).numpy(), where=mask.numpy())

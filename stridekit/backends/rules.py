@@ -11,7 +11,7 @@ def needs_rule(rule: str, source: np.dtype, target: np.dtype) -> bool:
         return True
     if not (is_float(source) or integer_range(source) or source.kind in "bc"):
         return False
-    return rule == "round" or (source.kind not in "biu" and target.kind in "iu") or _is_extension_number(target)
+    return rule == "round" or (source.kind not in "biu" and target.kind in "iu") or _rounds_twice(source, target)
 
 
 @np.errstate(all="ignore")
@@ -25,16 +25,21 @@ def convert(
     if _is_extension_number(x.dtype):
         x = x.astype(np.float32 if is_float(x.dtype) else np.int8)
     if x.dtype.kind == "c" and dtype.kind not in "cb":
-        x = x.real
+        x = x.astype(x.real.dtype)  # With NumPy's warning.
     if scale is not None and shift is not None:
         x = _scaled(rule, x if x.dtype.kind == "c" else x.astype(scale.dtype), scale, shift)
     if limits := integer_range(dtype):
         return _to_integer(x, *limits, rounds=rule != "cast").astype(dtype)
-    return (_to_odd_float32(x) if _is_extension_number(dtype) else x).astype(dtype)
+    return (_to_odd_float32(x) if _rounds_twice(x.dtype, dtype) else x).astype(dtype)
 
 
 def _is_extension_number(dtype: np.dtype) -> bool:
     return dtype.type.__module__ == "ml_dtypes"
+
+
+def _rounds_twice(source: np.dtype, target: np.dtype) -> bool:
+    """Whether `astype` goes by way of float32."""
+    return _is_extension_number(target) or (source.char in "gG" and target.char == "e")
 
 
 def _scaled(rule: str, x: np.ndarray, scale: np.ndarray, shift: np.ndarray) -> np.ndarray:

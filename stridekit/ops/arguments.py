@@ -48,7 +48,7 @@ def integers(values: Any, name: str) -> tuple[int, ...]:
         else:
             return values
     try:
-        if isinstance(values, (set, dict, str, bytes)):
+        if isinstance(values, (set, frozenset, dict, str, bytes)):
             raise TypeError
         if hasattr(values, "__index__") and getattr(values, "ndim", 0) == 0:
             return (operator.index(values),)
@@ -119,7 +119,7 @@ def checked_dtype(dtype: Any, name: str = "dtype") -> np.dtype:
                 raise TypeError(f"{name} is {dtype!r}, which needs ml_dtypes: pip install ml_dtypes") from None
     try:
         checked = _dtype_type(dtype)
-    except TypeError:
+    except (TypeError, ValueError, SyntaxError, OverflowError):
         raise TypeError(f"{name} is {dtype!r}, which is not a NumPy dtype") from None
     if checked.subdtype is not None:
         raise TypeError(f"{name} is {dtype!r}, but no array has a dtype with a shape; use {checked.base}")

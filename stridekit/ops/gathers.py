@@ -5,12 +5,13 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from stridekit._dtypes import integer_range
 from stridekit._primitives import Lookup, lookup
 from stridekit._view import View
 from stridekit.backends.table import view_of
 from stridekit.ops._dispatch import op
 from stridekit.ops.arguments import Array, at_least_1d, checked_dim, result_dtype
-from stridekit.ops.results import apart, beside, deliver, destination, server
+from stridekit.ops.results import apart, beside, converted, deliver, destination, server
 
 
 @op
@@ -74,15 +75,18 @@ def gather(x: ArrayLike, dim: SupportsIndex, index: ArrayLike, *, out: Array = N
 
 
 def checked_indices(indices: Any, name: str) -> View:
-    index = view_of(indices, name)
+    index = view_of(np.asarray(indices) if type(indices) is int else indices, name)
     if index.has_integers():
         return index
-    if isinstance(indices, (list, tuple, range)):
+    if integer_range(index.dtype):  # Fewer than 8 bits.
+        return view_of(converted(index, np.dtype(np.int8), None, None))
+    if isinstance(indices, (int, list, tuple, range)):
         values = np.array(indices, object)
-        if not values.size:
-            return view_of(values.astype(np.intp))
-        if all([type(value) is int for value in values.flat]):
-            raise IndexError(f"{name} has the value {max(values.flat, key=abs)}, which is out of range for any array")
+        if all([type(value) is int or isinstance(value, np.integer) for value in values.flat]):
+            whole = [int(value) for value in values.flat]
+            if (largest := max(whole, key=abs, default=0)).bit_length() > 63:
+                raise IndexError(f"{name} has the value {largest}, which is out of range for any array")
+            return view_of(np.array(whole, np.int64).reshape(values.shape))
     raise TypeError(f"{name} has dtype {index.dtype}, but it must hold integers")
 
 

@@ -12,7 +12,7 @@ cdef object _ndarray
 @cython.locals(place=Py_ssize_t, plain=bint)
 cdef list operands(arrays)
 cdef View viewed(item)
-cdef join(list items, View like, Py_ssize_t dim, dtype, casting, out)
+cdef join(list items, list places, View like, Py_ssize_t dim, dtype, casting, out)
 
 @cython.locals(piece=View, target=View)
 cdef tuple cut(View source, Py_ssize_t dim, list pieces, out)

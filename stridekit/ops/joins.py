@@ -46,12 +46,13 @@ def cat(
         raise ValueError("arrays[0] is 0-d, but cat needs a dim to join along; use stack")
     along = checked_dim(dim, first.ndim)
     extent = joined_extent(items, along) if viewed(items[0]).ndim == first.ndim else -1
+    places = None
     if extent < 0:
         places = [place for place, item in enumerate(items) if first.ndim == 1 or item.shape != (0,)]
         refuse_shapes(items, places, along)
         items = [items[place] for place in places]
         extent = joined_extent(items, along)
-    return join(items, first.repeated(along, extent), along, dtype, casting, out)
+    return join(items, places, first.repeated(along, extent), along, dtype, casting, out)
 
 
 @op
@@ -76,7 +77,7 @@ def stack(
     along = checked_dim(dim, first.ndim + 1)
     if joined_extent(items, -1) < 0:
         refuse_shapes(items, range(len(items)), -1)
-    return join(items, first.inserted(along, len(items)), along, dtype, casting, out)
+    return join(items, None, first.inserted(along, len(items)), along, dtype, casting, out)
 
 
 @op
@@ -167,7 +168,8 @@ def refuse_shapes(items: list[Any], places: Sequence[int], dim: int) -> None:
             )
 
 
-def join(items: list[Any], like: View, dim: int, dtype: Any, casting: Any, out: Any) -> Any:
+def join(items: list[Any], places: list[int] | None, like: View, dim: int, dtype: Any, casting: Any, out: Any) -> Any:
+    """`places` says where the items stood in the caller's list, if some were skipped."""
     rule: Any = choice(casting, "casting", ("same_kind", "no", "equiv", "safe", "unsafe"))
     shared = shared_dtype(items)
     if (
@@ -177,7 +179,8 @@ def join(items: list[Any], like: View, dim: int, dtype: Any, casting: Any, out: 
     ):
         dtype = shared
     else:
-        dtype = joined_dtype([shared] if shared is not None else [item.dtype for item in items], dtype, rule, out)
+        dtypes = [shared] if shared is not None else [item.dtype for item in items]
+        dtype = joined_dtype(dtypes, places or range(len(items)), dtype, rule, out)
     target = destination(like, dtype, out, viewed(items[0]))
     if out is not None:
         for item in items:
@@ -189,10 +192,11 @@ def join(items: list[Any], like: View, dim: int, dtype: Any, casting: Any, out: 
     return deliver(target, out)
 
 
-def joined_dtype(dtypes: list[np.dtype], dtype: Any, casting: Any, out: Any) -> np.dtype:
+def joined_dtype(dtypes: list[np.dtype], places: Sequence[int], dtype: Any, casting: Any, out: Any) -> np.dtype:
     kinds = list(dict.fromkeys(dtypes))
     if dtype is not None or out is not None:
-        dtype = max([result_dtype(dtype, out, kind) for kind in kinds], key=lambda option: option.itemsize)
+        options = {result_dtype(dtype, out, kind) for kind in kinds}  # Several if a length or a unit is left open.
+        dtype = options.pop() if len(options) == 1 else np.result_type(*options)
     else:
         try:
             dtype = np.result_type(*kinds)
@@ -202,9 +206,8 @@ def joined_dtype(dtypes: list[np.dtype], dtype: Any, casting: Any, out: Any) -> 
             ) from None
     for kind in kinds:
         if not np.can_cast(kind, dtype, casting):
-            raise TypeError(
-                f"arrays[{dtypes.index(kind)}] has dtype {kind}, which casting={casting!r} does not take to {dtype}"
-            )
+            place = places[dtypes.index(kind)]
+            raise TypeError(f"arrays[{place}] has dtype {kind}, which casting={casting!r} does not take to {dtype}")
     return dtype
 
 

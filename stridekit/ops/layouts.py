@@ -36,7 +36,7 @@ class Layout:
 
     __slots__ = ("_digits", "_shape", "_sizes", "_tag")
 
-    def __init__(self, tag: str, /, **sizes: SupportsIndex) -> None:
+    def __init__(self, tag: str, **sizes: SupportsIndex) -> None:
         try:
             self._tag, self._digits = tag, parse(tag, "tag")
             self._sizes = named_sizes(sizes, self._digits, "sizes")

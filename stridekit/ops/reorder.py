@@ -124,7 +124,7 @@ class Reorder:
             source: Any = x if overridden else view_of(x)
             if tuple(source.shape) != self._src.shape:
                 raise ValueError(f"x has shape {source.shape}, but {self._src!r} has {self._src.shape}")
-            if source.dtype != self._src_dtype and source.dtype.newbyteorder() != self._src_dtype:
+            if source.dtype != self._src_dtype and not np.can_cast(source.dtype, self._src_dtype, "equiv"):
                 raise TypeError(f"x has dtype {source.dtype}, but the plan is for {self._src_dtype}")
             if not overridden:
                 return carried(self._run, source, self._dtype, out, None, None)

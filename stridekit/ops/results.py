@@ -42,8 +42,11 @@ def destination(like: View, dtype: np.dtype, out: Any, source: View, order: tupl
 
 
 def apart(target: View, source: View) -> View:
-    """`target`, or a stand-in for it if writing there could change `source`."""
-    return server(target).allocate(target.dense(target.dtype, None)) if overlaps(target, source) else target
+    """`target`, or a stand-in for it if writing there could change `source`, or could stop halfway."""
+    may_fail = not source.has_numbers() and source.dtype != target.dtype  # As from the string "x" to a float.
+    if may_fail or overlaps(target, source):
+        return server(target).allocate(target.dense(target.dtype, None))
+    return target
 
 
 def deliver(target: View, out: Any) -> Any:
