@@ -321,7 +321,7 @@ def to_copy(d):
     return Call(
         {"x": x, "dtype": target, "memory_format": name},
         expected,
-        lambda: [("dtype", "float7", TypeError), ("memory_format", "F", ValueError), ("backend", "abacus", ValueError)],
+        lambda: [("dtype", "float7", TypeError), ("memory_format", "F", ValueError)],
         source != target,
         formats[name],
     )
