@@ -173,3 +173,7 @@ def test_factories_give_the_strides_asked_for():
         made[...] = 1
         assert (made.shape, made.strides) == (size, stride)
     assert sk.empty_strided((2, 2), (3, 0), object).tolist() == [[None, None]] * 2
+
+
+def test_a_scale_may_be_an_integer_past_64_bits():
+    assert sk.dequantize([1], 2**70).item() == sk.reorder([1.0], "a", "a", scale=2**70).item() == 2.0**70

@@ -12,7 +12,7 @@ import stridekit as sk
 
 @pytest.mark.parametrize("op", CALLS)
 def test_random_calls(op, engine):
-    first = zlib.crc32(engine.encode()) << 16
+    first = zlib.crc32(f"{op} {engine}".encode()) << 16
     for seed in range(first, first + 300):
         check_call(op, seed)
 

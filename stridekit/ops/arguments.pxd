@@ -3,6 +3,7 @@ cimport cython
 from stridekit._view cimport View
 
 cdef object LARGEST, _dtype_type
+cdef dict _COMMON_DTYPES
 
 cpdef integer(value, str name)
 cpdef Py_ssize_t clamped(value, str name, Py_ssize_t low, Py_ssize_t high) except? -1

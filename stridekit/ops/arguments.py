@@ -15,6 +15,9 @@ Ints: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | np.ndarray
 
 LARGEST = 2**63 - 1
 _dtype_type = np.dtype
+_COMMON_DTYPES = {  # Parsing a name costs more than a tiny copy.
+    name: np.dtype(name) for name in ("uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
+}
 
 
 def integer(value: Any, name: str) -> int:
@@ -110,6 +113,8 @@ def choice(value: Any, name: str, options: tuple[str, ...]) -> str:
 
 
 def checked_dtype(dtype: Any, name: str = "dtype") -> np.dtype:
+    if type(dtype) is str and dtype in _COMMON_DTYPES:
+        return _COMMON_DTYPES[dtype]
     if isinstance(dtype, str) and dtype.lower().startswith(("bfloat", "float", "int", "uint", "bool", "complex")):
         dtype = dtype.lower()
         if dtype in ("bfloat16", "int2", "uint2", "int4", "uint4") or (dtype.startswith("float") and "_e" in dtype):

@@ -79,15 +79,16 @@ def quantized_dtype(dtype: Any) -> np.dtype:
 
 def checked_parameters(scale: Any, zero_point: Any, integers: np.dtype, working: np.dtype) -> tuple[View, View]:
     """The scale and the zero point, in the working dtype."""
-    low, high = integer_range(integers) or (0, 0)
-    fits = f"from {low} to {high}"
-    if type(zero_point) is int and not low <= zero_point <= high:
-        raise ValueError(f"zero_point is {zero_point}, but for {integers} it must be {fits}")
+    scales, (low, high) = finite_numbers(scale, "scale", working, signed=False), integer_range(integers) or (0, 0)
+    if type(zero_point) is int:
+        if not low <= zero_point <= high:
+            raise ValueError(f"zero_point is {zero_point}, but for {integers} it must be from {low} to {high}")
+        return scales, view_of(np.array(zero_point, working))
     zeros = view_of(zero_point, "zero_point")
     if zeros.count() and not integer_range(zeros.dtype):
         raise TypeError(f"zero_point has dtype {zeros.dtype}, but it must hold integers")
-    check_range(zeros, "zero_point", low, high, fits)
-    return finite_numbers(scale, "scale", working, signed=False), as_working(zeros, working)
+    check_range(zeros, "zero_point", low, high, f"from {low} to {high}")
+    return scales, as_working(zeros, working)
 
 
 def _affine(
@@ -97,10 +98,8 @@ def _affine(
     block = None if block_size is None else positive(block_size, "block_size")
     if block and along is None:
         raise ValueError(f"block_size is {block}, but it needs dim, to say along which dim the blocks lie")
-    scale, zeros = (
-        _spread(beside(factor, source, name), name, source, along, block)
-        for factor, name in zip(factors, ("scale", "zero_point"), strict=True)
-    )
+    scale = _spread(factors[0], "scale", source, along, block)
+    zeros = _spread(factors[1], "zero_point", source, along, block)
     target = destination(source, dtype, out, source)
     for factor in (scale, zeros):
         target = apart(target, factor) if out is not None and target.array is out else target
@@ -117,7 +116,8 @@ def _affine(
 
 
 def _spread(factor: View, name: str, source: View, dim: int | None, block: int | None) -> View:
-    """In the shape of `source`, or with one entry for each block."""
+    """On the backend of `source` and in its shape, or with one entry for each block."""
+    factor = beside(factor, source, name)
     if dim is not None and block is not None:
         source = source.repeated(dim, -(-source.extent(dim) // block))
     if factor.ndim == 0 or factor.shape == (1,):

@@ -1,5 +1,6 @@
 """Scales, shifts and zero points: their checks, and their views in the shape of the data."""
 
+import functools
 import reprlib
 from typing import Any
 
@@ -29,14 +30,25 @@ def check_range(numbers: View, name: str, low: float, high: float, fits: str) ->
         with np.errstate(invalid="ignore"):
             extremes = [values.item()] if values.size == 1 else [values.min().item(), values.max().item()]
         for value in extremes:
-            if not low <= value <= high:
-                raise ValueError(f"{name} has the value {reprlib.repr(value)}, but it must be {fits}")
+            _check_value(value, name, low, high, fits)
+
+
+def _check_value(value: float, name: str, low: float, high: float, fits: str) -> None:
+    if not low <= value <= high:
+        raise ValueError(f"{name} has the value {reprlib.repr(value)}, but it must be {fits}")
 
 
 def finite_numbers(value: Any, name: str, dtype: np.dtype, *, signed: bool) -> View:
     """In the working dtype."""
+    if type(value) is float or type(value) is int:
+        _check_value(value, name, *_finite_range(dtype, signed))
+        return view_of(np.array(value, dtype))
     numbers = real_numbers(value, name)
-    largest = float(np.finfo(dtype).max)
-    fits = f"finite in {8 * dtype.itemsize} bits" if signed else f"0 or more, and finite in {8 * dtype.itemsize} bits"
-    check_range(numbers, name, -largest if signed else 0, largest, fits)
+    check_range(numbers, name, *_finite_range(dtype, signed))
     return as_working(numbers, dtype)
+
+
+@functools.cache
+def _finite_range(dtype: np.dtype, signed: bool) -> tuple[float, float, str]:
+    largest, finite = float(np.finfo(dtype).max), f"finite in {8 * dtype.itemsize} bits"
+    return (-largest, largest, finite) if signed else (0, largest, f"0 or more, and {finite}")
