@@ -30,6 +30,12 @@ foreach source : layer
   modules += {'source': source, 'name': source.split('.')[0], 'c_args': ['-O2', '-Wno-unused-function']}
 endforeach
 
+# NumPy's names. Its few loops need the vectoriser.
+modules += {
+  'source': 'numpy/_functions.pyx', 'name': 'numpy/_functions',
+  'c_args': ['-O2', '-ftree-vectorize', '-Wno-unused-function'],
+}
+
 foreach module : modules
   path = 'stridekit' / module['name']
   generated = custom_target(
