@@ -1,0 +1,16 @@
+"""Every program in examples/ runs. Each checks its own results against NumPy's."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+FOLDER = Path(__file__).parent.parent / "examples"
+
+
+@pytest.mark.parametrize("name", sorted({path.name for path in FOLDER.glob("*.py")} - {"race.py"}))
+def test_example(name, tmp_path):
+    run = subprocess.run([sys.executable, FOLDER / name], cwd=tmp_path, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    assert " ms   stridekit " in run.stdout
