@@ -62,7 +62,7 @@ clean:  ## Remove the environment and all that was built
 	$(PYTHON) -m venv .venv
 
 .venv/with-tools: pyproject.toml | .venv/bin/pip
-	tools/build-requirements | pip install --quiet --disable-pip-version-check --requirement /dev/stdin build ninja
+	tools/build-requirements | pip install --quiet --disable-pip-version-check --requirement /dev/stdin build ninja patchelf
 	@touch $@
 
 # The install is editable: importing stridekit rebuilds what has changed.
