@@ -1,0 +1,63 @@
+"""The kernel for each rule of `Conversion`, and the check of scales that ops could not read."""
+
+import numpy as np
+
+from stridekit._dtypes import integer_range
+from stridekit._primitives import Conversion
+from stridekit._view import View
+from stridekit.backends.vulkan import arrays
+from stridekit.backends.vulkan.device import Device
+from stridekit.backends.vulkan.formats import format_of, has_format, words
+from stridekit.backends.vulkan.jobs import dispatches, job_of
+from stridekit.backends.vulkan.shaders import Kernel
+
+
+def conversion_kernel(device: Device, conversion: Conversion, source: np.dtype, target: np.dtype) -> Kernel:
+    rule = conversion.rule
+    if rule in ("pack", "unpack"):
+        return Kernel(("nibbles",), (("PACKS", str(rule == "pack").lower()),))
+    if not (has_format(source) and has_format(target)):
+        raise NotImplementedError(
+            f"backend 'vulkan' cannot convert {source} to {target}, only among bool, integers and floats of 8 to 64 "
+            "bits; move the data with to_copy(x, backend='cpu') first"
+        )
+    formats = ("SOURCE", format_of(source)), ("TARGET", format_of(target))
+    if conversion.scale is None:
+        return Kernel(("wide", "numbers", "convert"), (*formats, ("ROUNDS", str(rule == "round").lower())))
+    working = conversion.scale.dtype
+    if working.itemsize == 8 and not device.has_float64:
+        raise NotImplementedError(
+            f"scaling {source} to {target} is done in float64, which {device.name} lacks; cast to float32 first, or "
+            "move the data with to_copy(x, backend='cpu')"
+        )
+    constants = (*formats, ("WORKING", format_of(working)), ("RULE", rule.upper()))
+    return Kernel(("wide", "numbers", f"real{8 * working.itemsize}", "scale"), constants)
+
+
+def check_factors(device: Device, rule: str, scale: View, shift: View, source: np.dtype, target: np.dtype) -> None:
+    """Refuse a bad scale, shift or zero point.
+
+    All of their arrays is read, since an op may copy in several steps, and `out` must not change before it fails.
+    """
+    working = scale.dtype
+    largest, finite = float(np.finfo(working).max), f"finite in {8 * working.itemsize} bits"
+    checks = [("scale", scale, -largest, largest, finite), ("shift", shift, -largest, largest, finite)]
+    if rule != "round":
+        low, high = integer_range(target if rule == "quantize" else source) or (0, 0)
+        checks = [
+            ("scale", scale, 0, largest, f"0 or more, and {finite}"),
+            ("zero_point", shift, low, high, f"from {low} to {high}"),
+        ]
+    kernel = Kernel(("wide", "numbers", "check_range"), (("WORKING", format_of(working)),))
+    bits = np.dtype(f"u{working.itemsize}")
+    unused = arrays.view(arrays.allocate((), (), np.dtype(np.uint32), scale.device))
+    work = []
+    for code, (_, factor, *limits, _) in enumerate(checks):
+        values = arrays.view(factor.array).distinct()
+        lowest, highest = np.array(limits, working).view(bits).tolist()
+        job = job_of(unused.spread(values, 0), values)
+        work += dispatches(device, kernel, job, (*words(lowest), *words(highest), code))
+    if fault := device.run_checked(work):
+        name, *_, fits = checks[fault.code]
+        value = np.array(fault.bits, bits).view(working).item()
+        raise ValueError(f"{name} has the value {int(value) if name == 'zero_point' else value}, but it must be {fits}")

@@ -1,0 +1,11 @@
+// The rules "cast" and, with no scale, "round".
+
+fn element(at: vec4u) -> vec4u {
+    var bits = native(load1(at.y).xy, SOURCE);
+    if !ROUNDS && SOURCE.kind != FLOAT && (TARGET.kind == SIGNED || TARGET.kind == UNSIGNED) {
+        bits = extended(bits, SOURCE) & low_bits(TARGET.bits);
+    } else {
+        bits = encoded(decoded(bits, SOURCE), TARGET, ROUNDS);
+    }
+    return vec4u(native(bits, TARGET), 0, 0);
+}

@@ -1,0 +1,3 @@
+fn element(at: vec4u) -> vec4u {
+    return load1(at.y);
+}

@@ -1,0 +1,9 @@
+alias Real = f32;
+
+fn real(bits: Wide) -> Real {
+    return bitcast<f32>(bits.x);
+}
+
+fn bits_of(value: Real) -> Wide {
+    return Wide(bitcast<u32>(value), 0);
+}

@@ -1,0 +1,45 @@
+// The rules with a scale and a shift, which are operands 2 and 3, in the format WORKING.
+
+const ROUND = 0;
+const QUANTIZE = 1;
+const DEQUANTIZE = 2;
+
+fn is_working(format: Format) -> bool {
+    return format.kind == FLOAT && format.bits == WORKING.bits;
+}
+
+fn source_value(bits: Wide) -> Real {
+    if is_working(SOURCE) {
+        return real(bits);
+    }
+    if SOURCE.kind != FLOAT && SOURCE.bits < 32 {
+        return Real(bitcast<i32>(extended(bits, SOURCE).x));
+    }
+    return real(as_float(decoded(bits, SOURCE), WORKING));
+}
+
+// The compiler cannot see through this, so it cannot fuse the operations on either side.
+fn rounded(value: Real) -> Real {
+    return real(bits_of(value) ^ Wide(job.zero));
+}
+
+fn scaled(x: Real, scale: Real, shift: Real) -> Real {
+    if RULE == QUANTIZE {
+        let steps = x / scale;
+        let no_steps = is_nan(bits_of(x), WORKING) | (scale == 0);
+        return select(round(steps), Real(), no_steps) + shift;
+    }
+    if RULE == DEQUANTIZE {
+        return rounded(x - shift) * scale;
+    }
+    return rounded(x * scale) + shift;
+}
+
+fn element(at: vec4u) -> vec4u {
+    let x = source_value(native(load1(at.y).xy, SOURCE));
+    var bits = bits_of(scaled(x, real(load2(at.z).xy), real(load3(at.w).xy)));
+    if !is_working(TARGET) {
+        bits = encoded(decoded(bits, WORKING), TARGET, true);
+    }
+    return vec4u(native(bits, TARGET), 0, 0);
+}
