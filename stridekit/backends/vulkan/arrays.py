@@ -75,4 +75,6 @@ def to_numpy(array: VulkanArray) -> np.ndarray:
 
 def _check_storable(dtype: np.dtype) -> None:
     if dtype.hasobject:
-        raise NotImplementedError(f"dtype is {dtype}, which holds references, but backend 'vulkan' can store only plain data")
+        raise NotImplementedError(
+            f"dtype is {dtype}, which holds references, but backend 'vulkan' can store only plain data"
+        )

@@ -6,7 +6,7 @@ from stridekit._dtypes import integer_range
 from stridekit._primitives import Conversion
 from stridekit._view import View
 from stridekit.backends.vulkan import arrays
-from stridekit.backends.vulkan.device import Device
+from stridekit.backends.vulkan.device import Device, Dispatch
 from stridekit.backends.vulkan.formats import format_of, has_format, words
 from stridekit.backends.vulkan.jobs import dispatches, job_of
 from stridekit.backends.vulkan.shaders import Kernel
@@ -51,7 +51,7 @@ def check_factors(device: Device, rule: str, scale: View, shift: View, source: n
     kernel = Kernel(("wide", "numbers", "check_range"), (("WORKING", format_of(working)),))
     bits = np.dtype(f"u{working.itemsize}")
     unused = arrays.view(arrays.allocate((), (), np.dtype(np.uint32), scale.device))
-    work = []
+    work: list[Dispatch] = []
     for code, (_, factor, *limits, _) in enumerate(checks):
         values = arrays.view(factor.array).distinct()
         lowest, highest = np.array(limits, working).view(bits).tolist()

@@ -12,7 +12,7 @@ import numpy as np
 from stridekit.backends.vulkan.shaders import Shader
 
 try:
-    import wgpu
+    import wgpu  # type: ignore[import-untyped]
 except ModuleNotFoundError as error:
     raise ImportError("backend 'vulkan' needs the wgpu package: pip install 'stridekit[vulkan]'") from error
 
