@@ -11,6 +11,7 @@ except ModuleNotFoundError as error:
     ) from None
 
 from stridekit._primitives import Conversion, Lookup
+from stridekit._settings import get_num_threads, release_memory, set_memory_cache_limit, set_num_threads, show_config
 from stridekit.backends.backend import Backend
 from stridekit.backends.table import (
     backend_of,
@@ -71,6 +72,7 @@ __all__ = [
     "gather",
     "gather_slices",
     "get_backend",
+    "get_num_threads",
     "index_select",
     "list_backends",
     "pack_int4",
@@ -79,8 +81,12 @@ __all__ = [
     "pixel_unshuffle",
     "quantize",
     "register_backend",
+    "release_memory",
     "reorder",
     "select_copy",
+    "set_memory_cache_limit",
+    "set_num_threads",
+    "show_config",
     "slice_copy",
     "split_copy",
     "split_with_sizes_copy",

@@ -10,6 +10,7 @@ import numpy as np
 cnp.import_array()
 
 cdef extern from *:
+    bint PyDataType_REFCHK(cnp.dtype dtype)
     bint __builtin_mul_overflow(Py_ssize_t a, Py_ssize_t b, Py_ssize_t* product)
     object PyArray_NewFromDescr(
         type kind, cnp.dtype stolen, int ndim, Py_ssize_t* shape, Py_ssize_t* strides, void* data, int flags, void* like
@@ -122,6 +123,9 @@ cdef class View:
     cpdef bint has_numbers(self) noexcept:
         cdef int number = (<cnp.dtype>self.dtype).type_num
         return cnp.PyTypeNum_ISNUMBER(number) or cnp.PyTypeNum_ISUSERDEF(number)
+
+    cpdef bint has_references(self) noexcept:
+        return PyDataType_REFCHK(<cnp.dtype>self.dtype)
 
     cpdef bint is_contiguous(self) noexcept:
         cdef Py_ssize_t dim, step = self.itemsize

@@ -36,6 +36,27 @@ modules += {
   'c_args': ['-O2', '-ftree-vectorize', '-Wno-unused-function'],
 }
 
+engine_args = ['-X', 'cdivision=True,infer_types=True,wraparound=False,initializedcheck=False']
+engine_args += ['-X', 'boundscheck=' + get_option('boundscheck').to_string('True', 'False')]
+foreach source : ['_kernels.pyx', '_engine/memory.pyx', '_engine/pool.pyx']
+  modules += {'source': source, 'name': source.split('.')[0], 'cython_args': engine_args, 'c_args': ['-O2']}
+endforeach
+
+avx2 = ['-mavx2', '-mbmi2', '-mf16c']
+instruction_sets = {
+  'x86_64': {
+    'baseline': ['-msse4.2'],
+    'avx2': avx2,
+    'avx512': avx2 + ['-mavx512bw', '-mavx512dq', '-mavx512vl', '-mavx512vbmi', '-mprefer-vector-width=512'],
+  },
+  'aarch64': {'neon': []},
+}
+foreach name, flags : instruction_sets[host_machine.cpu_family()]
+  # Kernels are written once and specialised by constant arguments, which takes inlining for certain.
+  c_args = flags + ['-DCYTHON_INLINE=inline __attribute__((always_inline))', '-w']
+  modules += {'source': '_engine/isa.pyx', 'name': '_engine' / name, 'cython_args': engine_args, 'c_args': c_args}
+endforeach
+
 foreach module : modules
   path = 'stridekit' / module['name']
   generated = custom_target(

@@ -1,3 +1,26 @@
-from stridekit._primitives cimport Conversion, Lookup, Parts
+cimport cython
+
+from stridekit._kernels cimport allocate, check, convert, gather, join, move, triangle
+from stridekit._primitives cimport Conversion, Lookup, Parts, shared_dtype
 from stridekit._view cimport View, host_view
 from stridekit.backends.backend cimport Backend
+
+cdef dict _formats
+
+cdef class Cpu(Backend):
+    cpdef View view(self, array)
+    cpdef View allocate(self, View layout)
+    cpdef move(self, View target, View source, Conversion conversion)
+    cpdef copy(self, pairs, Conversion conversion)
+    cpdef gather(self, View target, View source, tuple lookups)
+    cpdef check(self, Lookup term)
+    cpdef triangle(self, View target, View source, Py_ssize_t diagonal, bint upper)
+
+cdef int format_of(dtype) except -2
+cdef copy_pair(View target, View source, Conversion conversion)
+cdef bint copy_parts(Parts parts, Conversion conversion) except -1
+
+@cython.locals(target=View, source=View)
+cpdef copy_pairs(pairs, Conversion conversion)
+cpdef gather_elements(View target, View source, lookups)
+cpdef keep_triangle(View target, View source, Py_ssize_t diagonal, bint upper)

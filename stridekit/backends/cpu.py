@@ -1,9 +1,140 @@
-"""The `cpu` backend: dtype dispatch onto the compiled kernels."""
+"""The `cpu` backend: dtype dispatch onto the compiled kernels, and onto NumPy for the dtypes that they lack."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NoReturn
 
 import numpy as np
 
+from stridekit._kernels import FORMATS, MAX_LOOKUPS, SWAPPED, allocate, check, convert, gather, join, move, triangle
+from stridekit._primitives import Conversion, Lookup, Parts, shared_dtype
+from stridekit._view import View, host_view
 from stridekit.backends import reference
 from stridekit.backends.backend import Backend
 
-backend = Backend("cpu", np.ndarray)
-backend.primitives.update(reference.backend.primitives)
+_formats: dict[np.dtype, int] = {}
+
+
+class Cpu(Backend):
+    """Until one of its primitives is replaced, it calls them without the cost of Python's calls."""
+
+    def __init__(self) -> None:
+        Backend.__init__(self, "cpu", np.ndarray)
+        self.primitives.update(reference.backend.primitives, allocate=allocate_strided, copy=copy_pairs)
+        self.primitives.update(gather=gather_elements, triangle=keep_triangle)
+        self.as_built = True
+
+    def view(self, array: Any) -> View:
+        return host_view(array, self) if self.as_built else Backend.view(self, array)
+
+    def allocate(self, layout: View) -> View:
+        return allocate(layout, False) if self.as_built else Backend.allocate(self, layout)
+
+    def move(self, target: View, source: View, conversion: Conversion | None) -> None:
+        if self.as_built:
+            copy_pair(target, source, conversion)
+        else:
+            Backend.move(self, target, source, conversion)
+
+    def copy(self, pairs: Iterable[tuple[View, View]], conversion: Conversion | None) -> None:
+        if self.as_built:
+            copy_pairs(pairs, conversion)
+        else:
+            Backend.copy(self, pairs, conversion)
+
+    def gather(self, target: View, source: View, lookups: tuple[Lookup, ...]) -> None:
+        plain = target.dtype is source.dtype
+        if self.as_built and (plain or min(format_of(target.dtype), format_of(source.dtype)) >= 0):
+            gather_elements(target, source, lookups)
+        else:
+            Backend.gather(self, target, source, lookups)
+
+    def check(self, term: Lookup) -> None:
+        if not check(term):
+            refuse([term])
+
+    def triangle(self, target: View, source: View, diagonal: int, upper: bool) -> None:
+        if self.as_built:
+            keep_triangle(target, source, diagonal, upper)
+        else:
+            Backend.triangle(self, target, source, diagonal, upper)
+
+
+def format_of(dtype: np.dtype) -> int:
+    """The kernels' code for a dtype that they convert, else -1."""
+    known = _formats.get(dtype)
+    if known is not None:
+        return known
+    if dtype.name not in FORMATS:
+        return -1
+    return _formats.setdefault(dtype, FORMATS[dtype.name] | (0 if dtype.isnative or dtype.itemsize == 1 else SWAPPED))
+
+
+def allocate_strided(size: Sequence[int], stride: Sequence[int], dtype: np.dtype, device: int) -> np.ndarray:
+    layout = View(None, dtype, size, [step * dtype.itemsize for step in stride])
+    order = tuple([dim for _, dim in sorted([(-step, dim) for dim, step in enumerate(stride)])])
+    if layout.permuted(order).is_contiguous() and layout.count() and (layout.ndim > 1 or tuple(stride) in ((), (1,))):
+        array = allocate(layout, True).array
+    else:
+        span = View(None, dtype, [layout.bounds[1] // (dtype.itemsize or 1)], [dtype.itemsize])
+        array = allocate(span, True).restrided(size, layout.strides).numpy()
+    return array
+
+
+def copy_pairs(pairs: Iterable[tuple[View, View]], conversion: Conversion | None) -> None:
+    if type(pairs) is not Parts or not copy_parts(pairs, conversion):
+        for target, source in pairs:
+            copy_pair(target, source, conversion)
+
+
+def copy_pair(target: View, source: View, conversion: Conversion | None) -> None:
+    if conversion is not None and conversion.rule == "cast" and target.dtype == source.dtype:
+        conversion = None
+    if conversion is None and not source.has_references():
+        move(target, source)
+    elif conversion is not None and min(format_of(source.dtype), format_of(target.dtype)) >= 0:
+        convert(target, source, conversion, format_of(source.dtype), format_of(target.dtype))
+    else:
+        reference.copy([(target, source)], conversion)
+
+
+def copy_parts(parts: Parts, conversion: Conversion | None) -> bool:
+    """All the parts in one job, if the kernels can."""
+    if conversion is None:
+        return not parts.whole.has_references() and join(parts, None, -1, -1)
+    dtype = shared_dtype(parts.items)
+    if dtype is None or conversion.scale is not None or not parts.joins:
+        return False
+    source_format, target_format = format_of(dtype), format_of(parts.whole.dtype)
+    return min(source_format, target_format) >= 0 and join(parts, conversion, source_format, target_format)
+
+
+def gather_elements(target: View, source: View, lookups: Sequence[Lookup]) -> None:
+    if source.has_references() or not source.itemsize or len(lookups) > MAX_LOOKUPS:
+        reference.gather(target, source, lookups)
+    elif target.dtype is source.dtype or target.dtype == source.dtype:
+        if not gather(target, source, tuple(lookups), -1, -1):
+            refuse(lookups)
+    elif not gather(target, source, tuple(lookups), format_of(source.dtype), format_of(target.dtype)):
+        refuse(lookups)
+
+
+def refuse(lookups: Sequence[Lookup]) -> NoReturn:
+    """Raise the error for the index that a kernel has found bad."""
+    for term in lookups:
+        values = term.index.distinct().numpy()
+        for value in (int(values.max()), int(values.min())):
+            if not term.extent or (
+                term.mode != "clip" and not -term.extent * (term.mode == "wrap") <= value < term.extent
+            ):
+                raise term.error(value)
+    raise IndexError(f"{lookups[0].name} had a value out of range, and another thread has changed it since")
+
+
+def keep_triangle(target: View, source: View, diagonal: int, upper: bool) -> None:
+    if source.has_references():
+        reference.triangle(target, source, diagonal, upper)
+    else:
+        triangle(target, source, diagonal, upper)
+
+
+backend = Cpu()

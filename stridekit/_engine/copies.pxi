@@ -1,0 +1,118 @@
+# A copy: bring its loops to normal form, choose a leaf by their strides, and share the leaf's units among threads.
+
+cdef enum:
+    FEW_ELEMENTS = 96  # Planning vectors for these takes longer than moving them one by one.
+
+cdef struct Copy:
+    Nest* nest  # The loops around the leaf's units.
+    bint tiled
+    Outlet outlet
+    Rows rows
+    Tiles tiles
+
+cdef struct InStep:
+    Copy* copies
+    Py_ssize_t count, turns
+
+
+cdef void copy(const Call* call, Nest* nest) noexcept nogil:
+    cdef Copy job
+    cdef Py_ssize_t traffic = count_of(nest) * (nest.width + target_width(call, nest))
+    if call.recipe == NULL and traffic <= 2 * FEW_ELEMENTS * nest.width and nest.ndim <= 2 and traffic < limits.thread_bytes:
+        copy_few(nest)
+        return
+    plan_copy(&job, call, nest)
+    share(run_copy, &job, count_of(nest), traffic, call.scratch)
+
+
+cdef inline Py_ssize_t target_width(const Call* call, const Nest* nest) noexcept nogil:
+    return nest.width if call.recipe == NULL else width_of(call.recipe.target)
+
+
+cdef inline void copy_few(Nest* nest) noexcept nogil:
+    cdef const Dim* row = &nest.dims[0]
+    cdef const Dim* down = &nest.dims[1]
+    fold_run(nest)
+    if nest.ndim == 0:
+        move_bytes(nest.start[TARGET], nest.start[SOURCE], nest.width)
+        return
+    for r in range(down.extent if nest.ndim == 2 else 1):
+        move_spaced(
+            nest.start[TARGET] + (r * down.step[TARGET] if r else 0), row.step[TARGET],
+            nest.start[SOURCE] + (r * down.step[SOURCE] if r else 0), row.step[SOURCE], row.extent, nest.width,
+        )
+
+
+cdef void plan_copy(Copy* job, const Call* call, Nest* nest) noexcept nogil:
+    sort_dims(nest)
+    plan_outlet(&job.outlet, call, nest)
+    merge_dims(nest)
+    fold_run(nest)
+    job.nest, job.tiled = nest, False
+    if nest.width >= LONG_RUN or nest.ndim == 0:
+        plan_runs(&job.rows, nest, &job.outlet)
+        return
+    cdef Cell* cell = &job.rows.cell
+    cdef int inner = plan_cell(cell, nest), finest = finest_dim(nest)
+    cdef const Dim* row = &nest.dims[inner]
+    cdef Py_ssize_t step = magnitude(row.step[SOURCE]), side = 16 // nest.width
+    cdef bint squares = (  # Whether a transpose would have full squares to zip.
+        finest > 0 and zippable(nest.width) and magnitude(nest.dims[finest].step[SOURCE]) == nest.width
+        and nest.dims[0].step[TARGET] == nest.width and nest.dims[finest].extent >= side
+        and nest.dims[finest].step[TARGET] >= 16
+    )
+    cdef bint scattered = step > max(<Py_ssize_t>LINE, cell.width) and has_finer_dim(nest, inner + 1, step)
+    if scattered:
+        job.tiled = True
+    elif count_of(nest) > FEW_ELEMENTS and plan_shuffles(cell, row, (knobs[5] if WINDOW > 16 else 2) if squares else 16):
+        guard_sources(&job.rows, nest, SOURCE, nest.width)
+    else:
+        job.tiled = squares or (inner and nest.ndim > inner + 1 and row.extent < 16 and count_of(nest) > 4 * FEW_ELEMENTS)
+    if job.tiled:
+        choose_sides(&job.tiles, nest)
+        plan_tiles(&job.tiles, nest, &job.outlet)
+    else:
+        plan_rows(&job.rows, nest, &job.outlet, inner)
+
+
+cdef inline bint has_finer_dim(const Nest* nest, int first, Py_ssize_t step) noexcept nogil:
+    """Whether an outer dim comes back to the neighbourhood of what a row with this step has read."""
+    for dim in range(first, nest.ndim):
+        if 0 < magnitude(nest.dims[dim].step[SOURCE]) < min(step, <Py_ssize_t>LONG_RUN):
+            return True
+    return False
+
+
+cdef void run_copy(const void* job, Py_ssize_t first, Py_ssize_t last, void* scratch) noexcept nogil:
+    cdef const Copy* plan = <const Copy*>job
+    cdef Sink sink
+    open_sink(&sink, &plan.outlet, scratch)
+    if plan.tiled:
+        run_tiles(&plan.tiles, plan.nest, &sink, first, last)
+    else:
+        run_rows(&plan.rows, plan.nest, &sink, first, last)
+    close_sink(&sink)
+
+
+cdef bint copy_in_step(const Call* call, Nest* nests, Py_ssize_t count) noexcept nogil:
+    """Copies whose memory interleaves, a fraction of each at a time, so that they share the cache lines."""
+    cdef InStep job = InStep(<Copy*>malloc(count * sizeof(Copy)), count, ceil_div(call.traffic, 2 * limits.task_bytes))
+    if job.copies == NULL:
+        return False
+    for number in range(count):
+        plan_copy(&job.copies[number], call, &nests[number])
+    share(run_in_step, &job, job.turns, call.traffic, call.scratch)
+    free(job.copies)
+    return True
+
+
+cdef void run_in_step(const void* job, Py_ssize_t first, Py_ssize_t last, void* scratch) noexcept nogil:
+    cdef const InStep* plan = <const InStep*>job
+    cdef Py_ssize_t units, begin, end
+    for turn in range(first, last):
+        for number in range(plan.count):
+            units = count_of(plan.copies[number].nest)
+            begin = <Py_ssize_t>(<double>turn / plan.turns * units)
+            end = <Py_ssize_t>(<double>(turn + 1) / plan.turns * units)
+            if begin < end:
+                run_copy(&plan.copies[number], begin, end, scratch)

@@ -1,0 +1,27 @@
+"""The engine. It is compiled once for each instruction set, and each build exports one table of functions."""
+
+from cpython.pycapsule cimport PyCapsule_New
+from libc.math cimport fabs, rint, rintf
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy, memset
+
+from stridekit._engine.jobs cimport *  # no-cython-lint
+from stridekit._engine.pool cimport knobs, limits, share
+from stridekit._engine.system cimport atomic_set
+
+include "vectors.pxi"
+include "moves.pxi"
+include "nests.pxi"
+include "numbers.pxi"
+include "recipes.pxi"
+include "sink.pxi"
+include "weave.pxi"
+include "rows.pxi"
+include "tiles.pxi"
+include "copies.pxi"
+include "joins.pxi"
+include "gathers.pxi"
+include "triangles.pxi"
+
+cdef Engine table = Engine(copy, copy_in_step, weave, join, gather, check, triangle)
+engine = PyCapsule_New(&table, NULL, NULL)

@@ -1,0 +1,71 @@
+"""How `_kernels` describes a job to the engine of an instruction set."""
+
+# An integer, since a conversion's target is first laid out from address 0.
+ctypedef Py_ssize_t address
+
+cdef enum:
+    MAX_DIMS = 66  # 63 extents above 1 fit in 64 bits, and planning adds dims that count blocks.
+    MAX_SOURCES = 16
+    MAX_OPERANDS = MAX_SOURCES + 2
+    SCRATCH_BYTES = 1 << 19
+
+cdef enum:  # Operands. A join has one source for each part, and a gather's indices follow its source.
+    TARGET = 0
+    SOURCE = 1
+    SCALE = 2
+    SHIFT = 3
+    INDICES = 2
+
+cdef enum:  # Number formats.
+    U8, I8, U16, I16, U32, I32, U64, I64, F32, F64, BOOL, U4, I4, F16, BF16, E4M3, E5M2
+    SWAPPED = 32
+
+cdef enum Rule:
+    CAST, ROUND, QUANTIZE, DEQUANTIZE, PACK, UNPACK
+
+cdef enum Mode:
+    RAISE, WRAP, CLIP
+
+cdef struct Dim:
+    Py_ssize_t extent
+    Py_ssize_t step[MAX_OPERANDS]
+
+cdef struct Nest:  # Loops over several operands, innermost first. No extent is 0.
+    int ndim, operands
+    Py_ssize_t width  # Of a source element.
+    address start[MAX_OPERANDS]
+    Dim dims[MAX_DIMS]
+
+cdef struct Recipe:
+    Rule rule
+    int source, target
+    int working  # The format of the scales, or -1 for none.
+
+cdef struct Term:
+    Py_ssize_t extent, stride
+    Mode mode
+    int format
+
+cdef struct Piece:  # One part's share of each row of a join.
+    address start
+    Py_ssize_t step, place, width
+
+cdef struct Joined:
+    address start
+    Py_ssize_t rows, step, width, count
+    const Piece* pieces
+    bint is_target
+
+cdef struct Call:
+    void* scratch
+    const Recipe* recipe  # NULL for a plain move.
+    Py_ssize_t traffic  # Bytes read and written by the whole call.
+
+cdef struct Engine:
+    void (*copy)(const Call* call, Nest* nest) noexcept nogil
+    bint (*copy_in_step)(const Call* call, Nest* nests, Py_ssize_t count) noexcept nogil
+    void (*weave)(const Call* call, Nest* nest, const Piece* pieces) noexcept nogil
+    void (*join)(const Call* call, const Joined* joined) noexcept nogil
+    bint (*gather)(const Call* call, Nest* nest, const Term* terms) noexcept nogil
+    bint (*check)(const Call* call, Nest* nest, const Term* term) noexcept nogil
+    void (*triangle)(const Call* call, Nest* nest, Dim rows, Dim columns, Py_ssize_t diagonal, bint upper) noexcept nogil

@@ -1,0 +1,190 @@
+"""The thread pool. It starts on first need, never makes the caller wait for a worker to wake, and survives fork."""
+
+from libc.stdlib cimport free
+from posix.signal cimport SIG_SETMASK, sigfillset, sigset_t
+from posix.stdlib cimport posix_memalign
+
+from stridekit._engine cimport system
+from stridekit._engine.jobs cimport SCRATCH_BYTES
+from stridekit._engine.system cimport atomic_add, atomic_get, atomic_set, atomic_swap, microseconds, relax
+
+cpdef enum:
+    MAX_THREADS = 256
+
+cdef enum:
+    SPIN_MICROSECONDS = 50
+    WAKE_FACTOR = 12  # Waking a worker pays only for jobs this many times `thread_bytes`, or in a tight loop.
+    TASKS_PER_THREAD = 32
+
+cdef struct Share:  # One thread's stretch of the job, so that it meets the same memory in each call. Others may steal.
+    Py_ssize_t next, end
+    char own_cache_line[112]
+
+cdef struct Worker:
+    Py_ssize_t asleep
+    system.pthread_cond_t alarm
+    void* scratch
+
+cdef struct Pool:
+    Py_ssize_t serial  # Odd while a job is open to workers.
+    Py_ssize_t inside
+    Work work
+    const void* job
+    Py_ssize_t grain, sharers
+    char own_cache_line[80]
+    Py_ssize_t taken, started, last_call
+    system.pthread_mutex_t lock
+
+cdef Limits limits = Limits(thread_bytes=256 << 10, stream_bytes=40 << 20, task_bytes=64 << 10)
+cdef Py_ssize_t thread_limit = 1
+cdef Pool pool
+cdef Share shares[MAX_THREADS]
+cdef Worker workers[MAX_THREADS]
+cdef system.pthread_key_t scratch_key
+
+
+def get_thread_limit():
+    return atomic_get(&thread_limit)
+
+
+def set_thread_limit(Py_ssize_t count):
+    atomic_set(&thread_limit, max(1, min(count, <Py_ssize_t>MAX_THREADS)))
+
+
+cdef void* new_scratch() noexcept nogil:
+    cdef void* scratch
+    return NULL if posix_memalign(&scratch, 64, SCRATCH_BYTES) else scratch
+
+
+cdef void* own_scratch() noexcept nogil:
+    """The calling thread's scratch memory, or NULL if there is none to be had."""
+    cdef void* scratch = system.pthread_getspecific(scratch_key)
+    if scratch == NULL:
+        scratch = new_scratch()
+        system.pthread_setspecific(scratch_key, scratch)
+    return scratch
+
+
+cdef void share(Work work, const void* job, Py_ssize_t units, Py_ssize_t traffic, void* scratch) noexcept nogil:
+    """Call `work` on ranges that cover `units`, on as many threads as pay."""
+    cdef Py_ssize_t sharers = 1
+    if traffic >= limits.thread_bytes:
+        sharers = min(atomic_get(&thread_limit), units, traffic // limits.task_bytes)
+    if sharers < 2 or atomic_swap(&pool.taken, 1):
+        work(job, 0, units, scratch)
+        return
+    cdef bint wakes = (
+        traffic >= WAKE_FACTOR * limits.thread_bytes or microseconds() - pool.last_call < SPIN_MICROSECONDS // 2
+    )
+    while wakes and pool.started < sharers - 1 and start_worker(pool.started + 1):
+        pool.started += 1
+    sharers = min(sharers, pool.started + 1)
+    if sharers > 1 and (wakes or not atomic_get(&workers[1].asleep)):
+        run_shared(work, job, units, traffic, sharers, wakes, scratch)
+    else:
+        work(job, 0, units, scratch)
+    pool.last_call = microseconds()
+    atomic_set(&pool.taken, 0)
+
+
+cdef void run_shared(
+    Work work, const void* job, Py_ssize_t units, Py_ssize_t traffic, Py_ssize_t sharers, bint wakes, void* scratch
+) noexcept nogil:
+    cdef Py_ssize_t place, spins = 0, tasks = min(traffic // limits.task_bytes, sharers * TASKS_PER_THREAD)
+    pool.work, pool.job, pool.grain = work, job, max(units // tasks, 1)
+    for place in range(sharers):
+        shares[place].next = units // sharers * place + min(place, units % sharers)
+        shares[place].end = shares[place].next + units // sharers + (place < units % sharers)
+    atomic_set(&pool.sharers, sharers)
+    atomic_add(&pool.serial, 1)
+    for place in range(1, sharers if wakes else 0):
+        if atomic_get(&workers[place].asleep):
+            system.pthread_mutex_lock(&pool.lock)
+            atomic_set(&workers[place].asleep, 0)
+            system.pthread_mutex_unlock(&pool.lock)
+            system.pthread_cond_signal(&workers[place].alarm)
+    take_tasks(0, scratch)
+    atomic_add(&pool.serial, 1)
+    while atomic_get(&pool.inside):
+        pause(&spins)
+
+
+cdef void take_tasks(Py_ssize_t place, void* scratch) noexcept nogil:
+    cdef Py_ssize_t turn, first
+    cdef Share* own
+    for turn in range(pool.sharers):
+        own = &shares[(place + turn) % pool.sharers]
+        while True:
+            first = atomic_add(&own.next, pool.grain)
+            if first >= own.end:
+                break
+            pool.work(pool.job, first, min(first + pool.grain, own.end), scratch)
+
+
+cdef inline bint pause(Py_ssize_t* spins) noexcept nogil:
+    """Wait a moment. Now and then, and then it returns True, give way to any thread that wants this core."""
+    spins[0] += 1
+    if spins[0] % 128:
+        relax()
+        return False
+    system.sched_yield()
+    return True
+
+
+cdef void* serve(void* argument) noexcept nogil:
+    cdef Py_ssize_t place = <Py_ssize_t>argument, served = 0, serial, spins = 0, idle_since = microseconds()
+    while True:
+        serial = atomic_get(&pool.serial)
+        if serial % 2 and serial != served and place < atomic_get(&pool.sharers):
+            atomic_add(&pool.inside, 1)
+            if atomic_get(&pool.serial) == serial:  # Still open, so the caller now waits for us.
+                take_tasks(place, workers[place].scratch)
+            atomic_add(&pool.inside, -1)
+            served, spins, idle_since = serial, 0, microseconds()
+        elif pause(&spins) and microseconds() - idle_since > SPIN_MICROSECONDS:
+            sleep(place, serial)
+            idle_since = microseconds()
+
+
+cdef void sleep(Py_ssize_t place, Py_ssize_t serial) noexcept nogil:
+    cdef Worker* worker = &workers[place]
+    system.pthread_mutex_lock(&pool.lock)
+    atomic_set(&worker.asleep, 1)
+    if atomic_get(&pool.serial) != serial:  # A job has come, whose caller may have seen us awake.
+        atomic_set(&worker.asleep, 0)
+    while atomic_get(&worker.asleep):
+        system.pthread_cond_wait(&worker.alarm, &pool.lock)
+    system.pthread_mutex_unlock(&pool.lock)
+
+
+cdef bint start_worker(Py_ssize_t place) noexcept nogil:
+    cdef Worker* worker = &workers[place]
+    cdef system.pthread_t thread
+    cdef sigset_t everything, before
+    if worker.scratch == NULL:
+        worker.scratch = new_scratch()
+    if worker.scratch == NULL:
+        return False
+    worker.asleep = 0
+    system.pthread_cond_init(&worker.alarm, NULL)
+    sigfillset(&everything)  # Signals are for the program's own threads.
+    system.pthread_sigmask(SIG_SETMASK, &everything, &before)
+    cdef bint failed = system.pthread_create(&thread, NULL, serve, <void*>place)
+    system.pthread_sigmask(SIG_SETMASK, &before, NULL)
+    if not failed:
+        system.pthread_detach(thread)
+    return not failed
+
+
+cdef void start_afresh() noexcept nogil:
+    pool.serial = pool.inside = pool.taken = pool.started = 0
+    system.pthread_mutex_init(&pool.lock, NULL)
+
+
+start_afresh()
+system.pthread_atfork(NULL, NULL, start_afresh)
+system.pthread_key_create(&scratch_key, free)
+def knob(int i, Py_ssize_t v):
+    knobs[i] = v
+for _i, _v in enumerate([1024, 512, 512, 32768, 0, 4, 32, 2048]):
+    knob(_i, _v)

@@ -1,0 +1,156 @@
+# The leaf for jobs that are best done in the target's order: rows of runs, of spaced elements or of woven cells.
+
+cdef enum:
+    LONG_RUN = 4 * LINE  # From this width on, an element is a row of bytes.
+    RUN_BLOCK = 16 << 10
+    SMALL_SOURCE = 2 * LINE
+
+cdef struct Rows:
+    # A unit of work is `row_block` cells of one row, or `down_block` whole rows.
+    Dim row, down
+    Py_ssize_t row_block, down_block
+    int block_dim  # The dim of the nest that counts blocks.
+    bint is_run
+    Cell cell
+    u8 copies[MAX_SOURCES][SMALL_SOURCE + 2 * LINE]
+
+
+cdef inline void start_cell(Cell* cell, Py_ssize_t width) noexcept nogil:
+    cell.width, cell.lanes, cell.passes, cell.lane[0] = width, 1, 0, Lane(SOURCE, 0, 0, width)
+
+
+cdef inline int plan_cell(Cell* cell, const Nest* nest) noexcept nogil:
+    """Gather the inner dims that fit a cache line into a cell, and return how many they are."""
+    cdef int inner = 0
+    cdef const Dim* dim = nest.dims
+    start_cell(cell, nest.width)
+    while inner + 1 < nest.ndim and dim.step[TARGET] == cell.width and dim.extent * cell.width <= LINE:
+        for lane in range(cell.lanes, cell.lanes * dim.extent):
+            cell.lane[lane] = cell.lane[lane - cell.lanes]
+            cell.lane[lane].offset += dim.step[SOURCE]
+            cell.lane[lane].place += cell.width
+        cell.lanes *= dim.extent
+        cell.width *= dim.extent
+        inner += 1
+        dim += 1
+    return inner
+
+
+cdef void guard_sources(Rows* rows, Nest* nest, int operand, Py_ssize_t width) noexcept nogil:
+    """Note what a source's windows may read. A tiny source is copied to where they always may."""
+    cdef Span span = span_of(nest, operand, width)
+    cdef address room = <address>rows.copies[operand - SOURCE]
+    if span.high - span.low <= SMALL_SOURCE:
+        move_bytes(room + LINE, span.low, span.high - span.low)
+        nest.start[operand] += room + LINE - span.low
+        span = Span(room, room + sizeof(rows.copies[0]))
+    rows.cell.readable[operand] = span
+
+
+cdef inline void plan_runs(Rows* rows, Nest* nest, Outlet* outlet) noexcept nogil:
+    start_cell(&rows.cell, 1)
+    rows.is_run, rows.row.extent, rows.row.step[TARGET], rows.row.step[SOURCE] = True, nest.width, 1, 1
+    plan_blocks(rows, nest, outlet, RUN_BLOCK)
+
+
+cdef inline void plan_rows(Rows* rows, Nest* nest, Outlet* outlet, int inner) noexcept nogil:
+    """For a planned cell, which covers the `inner` dims."""
+    for _ in range(inner):
+        drop_dim(nest, 0)
+    rows.is_run = False
+    take_dim(nest, 0, &rows.row)
+    plan_blocks(rows, nest, outlet, CHUNK)
+
+
+cdef void plan_blocks(Rows* rows, Nest* nest, Outlet* outlet, Py_ssize_t block) noexcept nogil:
+    cdef Py_ssize_t size = rows.row.extent * rows.cell.width, step = magnitude(rows.row.step[SOURCE])
+    cdef Dim* cut = &rows.row
+    cdef Dim moved
+    # Dims that step between the row's elements in the source go inside the blocks, to find those lines in the cache.
+    rows.block_dim = 0
+    for dim in range(nest.ndim if nest.operands == SOURCE + 1 else 0):
+        if magnitude(nest.dims[dim].step[SOURCE]) < step and nest.dims[dim].step[SOURCE] and (dim or size > LINE * 8):
+            take_dim(nest, dim, &moved)
+            add_dim(nest, rows.block_dim, 0)[0] = moved
+            rows.block_dim += 1
+    take_dim(nest, nest.ndim if size > block // 2 else rows.block_dim, &rows.down)
+    rows.row_block, rows.down_block = rows.row.extent, rows.down.extent
+    if size > block:
+        count = rows.row_block = block // rows.cell.width
+        if rows.cell.passes:
+            count = rows.row_block = count - count % rows.cell.group
+    elif size * rows.down.extent > block:
+        count = rows.down_block = block // size
+        cut = &rows.down
+    else:
+        count = cut.extent
+    blocks = add_dim(nest, rows.block_dim, 1 if count == cut.extent else ceil_div(cut.extent, count))
+    for operand in range(nest.operands):
+        blocks.step[operand] = cut.step[operand] * count
+    if rows.row.step[TARGET] != rows.cell.width and rows.row.extent > 1:
+        expect_runs(outlet, 0)
+    else:
+        expect_runs(outlet, size * (rows.down.extent if rows.down.step[TARGET] == size else 1))
+
+
+cdef void run_rows(const Rows* rows, const Nest* nest, Sink* sink, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    cdef Walker walker
+    cdef Py_ssize_t count = rows.row.extent, height = rows.down.extent, block
+    start_walk(&walker, nest, first)
+    for _ in range(first, last):
+        block = walker.index[rows.block_dim]
+        if rows.row_block < rows.row.extent:
+            count = min(rows.row_block, rows.row.extent - block * rows.row_block)
+        else:
+            height = min(rows.down_block, rows.down.extent - block * rows.down_block)
+        if rows.is_run:
+            put_runs(rows, sink, walker.at[TARGET], walker.at[SOURCE], count, height)
+        else:
+            put_cells(rows, sink, walker.at, nest.operands, count, height)
+        walk(&walker, nest)
+
+
+cdef inline void put_runs(
+    const Rows* rows, Sink* sink, address target, address source, Py_ssize_t size, Py_ssize_t height
+) noexcept nogil:
+    cdef Py_ssize_t step = rows.down.step[SOURCE]
+    cdef Py_ssize_t ahead = (1 + 2048 // size) * step if sink.outlet.far and magnitude(step) > size else 0
+    for r in range(height):
+        if ahead:
+            prefetch_span(source + r * step + ahead, min(size, 1024))
+        put(sink, target + r * rows.down.step[TARGET], source + r * step, size)
+
+
+cdef inline void put_cells(
+    const Rows* rows, Sink* sink, const address* at, int operands, Py_ssize_t count, Py_ssize_t height
+) noexcept nogil:
+    cdef Py_ssize_t size = count * rows.cell.width, pitch = rows.down.step[TARGET]
+    cdef address sources[MAX_OPERANDS]
+    if sink.direct or pitch == size or height == 1:
+        fill_cells(rows, reserve(sink, at[TARGET], size * height), at, count, height)
+        return
+    for r in range(height):
+        for operand in range(SOURCE, operands):
+            sources[operand] = at[operand] + r * rows.down.step[operand]
+        fill_cells(rows, reserve(sink, at[TARGET] + r * pitch, size), sources, count, 1)
+
+
+cdef void fill_cells(
+    const Rows* rows, address target, const address* sources, Py_ssize_t count, Py_ssize_t height
+) noexcept nogil:
+    cdef const Lane* lane
+    cdef const Dim* along = &rows.row
+    cdef const Dim* across = &rows.down
+    if rows.cell.passes:
+        weave_rows(&rows.cell, target, rows.down.step[TARGET], sources, &rows.row, count, &rows.down, height)
+        return
+    if count < 8 and height > count:
+        along, across, count, height = across, along, height, count
+    for r in range(height):
+        for number in range(rows.cell.lanes):
+            lane = &rows.cell.lane[number]
+            move_spaced(
+                target + r * across.step[TARGET] + lane.place, along.step[TARGET],
+                sources[lane.operand] + r * across.step[lane.operand] + lane.offset, along.step[lane.operand],
+                count, lane.width,
+            )

@@ -1,0 +1,123 @@
+/* The vector operations that Cython cannot spell, for the instruction set that this file is compiled for. */
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+/* Numbers and words at any address. */
+#define LOOSE __attribute__((aligned(1), may_alias))
+typedef uint8_t LOOSE u8;
+typedef uint16_t LOOSE u16;
+typedef uint32_t LOOSE u32;
+typedef uint64_t LOOSE u64;
+typedef int8_t LOOSE i8;
+typedef int16_t LOOSE i16;
+typedef int32_t LOOSE i32;
+typedef int64_t LOOSE i64;
+typedef float LOOSE f32;
+typedef double LOOSE f64;
+typedef struct LOOSE { uint8_t bytes[16]; } u128;
+typedef struct LOOSE { uint8_t bytes[32]; } u256;
+
+/* A vector is made of lanes of 16 bytes, within which it zips. A window is what one shuffle can pick bytes from;
+   a pick of 0x80 keeps the byte that is there. */
+#if defined(__x86_64__)
+#include <immintrin.h>
+#define lane_at(p) _mm_loadu_si128((const void *)(p))
+#if defined(__AVX512VBMI__)
+typedef __m512i vector, window;
+#define OP(name) _mm512_##name
+#define BITS(name) _mm512_##name##_si512
+#define load_lanes(p, at, n) \
+    OP(inserti32x4)(OP(inserti32x4)(OP(inserti32x4)(load_lane((p) + (at)[0]), lane_at((p) + (at)[n]), 1), \
+                                    lane_at((p) + (at)[2 * (n)]), 2), lane_at((p) + (at)[3 * (n)]), 3)
+#define load_lane(p) OP(castsi128_si512)(lane_at(p))
+#define store_lane(p, v) _mm_storeu_si128((void *)(p), OP(castsi512_si128)(v))
+#define load_window load
+#define store_window store
+#define shuffle(kept, bytes, picks) OP(mask_permutexvar_epi8)(kept, ~OP(movepi8_mask)(picks), picks, bytes)
+#define first_bytes(n) _bzhi_u64(-1, n)
+#define load_part(p, from, to) OP(maskz_loadu_epi8)(first_bytes(to) & ~first_bytes(from), (const void *)(p))
+#define store_part(p, v, n) OP(mask_storeu_epi8)((void *)(p), first_bytes(n), v)
+#define halves_to_floats(to, p) OP(storeu_ps)(to, OP(cvtph_ps)(_mm256_loadu_si256((const void *)(p))))
+#define floats_to_halves(to, p) _mm256_storeu_si256((void *)(to), OP(cvtps_ph)(OP(loadu_ps)(p), 0))
+#else
+typedef __m128i window;
+#define load_window lane_at
+#define store_window(p, v) _mm_storeu_si128((void *)(p), v)
+#define shuffle(kept, bytes, picks) ((kept) | _mm_shuffle_epi8(bytes, picks))
+#if defined(__AVX2__)
+typedef __m256i vector;
+#define OP(name) _mm256_##name
+#define BITS(name) _mm256_##name##_si256
+#define load_lanes(p, at, n) OP(inserti128_si256)(load_lane((p) + (at)[0]), lane_at((p) + (at)[n]), 1)
+#define load_lane(p) OP(castsi128_si256)(lane_at(p))
+#define store_lane(p, v) store_window(p, OP(castsi256_si128)(v))
+#define halves_to_floats(to, p) OP(storeu_ps)((float *)(to), OP(cvtph_ps)(lane_at(p)))
+#define floats_to_halves(to, p) store_window(to, OP(cvtps_ph)(OP(loadu_ps)((const float *)(p)), 0))
+#else
+typedef __m128i vector;
+#define OP(name) _mm_##name
+#define BITS(name) _mm_##name##_si128
+#define ONE_LANE
+#endif
+#endif
+#define load(p) BITS(loadu)((const void *)(p))
+#define store(p, v) BITS(storeu)((void *)(p), v)
+#define stream(p, v) BITS(stream)((void *)(p), v)
+#define end_streaming _mm_sfence
+#define zip_low(bits, a, b) OP(unpacklo_epi##bits)(a, b)
+#define zip_high(bits, a, b) OP(unpackhi_epi##bits)(a, b)
+
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+typedef uint8x16_t vector, window;
+#define ONE_LANE
+#define load(p) vld1q_u8((const uint8_t *)(p))
+#define store(p, v) vst1q_u8((uint8_t *)(p), v)
+#define stream store /* Arm's cores notice for themselves that whole lines are written. */
+#define end_streaming()
+#define load_window load
+#define store_window store
+#define shuffle vqtbx1q_u8
+typedef uint8x16_t of8;
+typedef uint16x8_t of16;
+typedef uint32x4_t of32;
+typedef uint64x2_t of64;
+#define zip_low(bits, a, b) (vector) vzip1q_u##bits((of##bits)(a), (of##bits)(b))
+#define zip_high(bits, a, b) (vector) vzip2q_u##bits((of##bits)(a), (of##bits)(b))
+#define halves_to_floats(to, p) store(to, (vector)vcvt_f32_f16((float16x4_t)vld1_u8((const uint8_t *)(p))))
+#define floats_to_halves(to, p) vst1_u8((uint8_t *)(to), (uint8x8_t)vcvt_f16_f32((float32x4_t)load(p)))
+#endif
+
+#ifdef ONE_LANE
+#define load_lanes(p, at, n) load((p) + (at)[0])
+#define load_lane load
+#define store_lane store
+#endif
+
+#ifdef halves_to_floats
+#define HALVES (VECTOR / 4)
+#else
+#define HALVES 0
+#define halves_to_floats(to, p)
+#define floats_to_halves(to, p)
+#endif
+
+#ifdef load_part
+#define HAS_PARTS 1
+#else
+#define HAS_PARTS 0
+#define load_part(p, from, to) no_bytes()
+#define store_part(p, v, n)
+#endif
+
+#define VECTOR ((ptrdiff_t)sizeof(vector))
+#define WINDOW ((ptrdiff_t)sizeof(window))
+#define no_bytes() ((window){0})
+#define by_width(op, w, a, b) ((w) == 1 ? op(8, a, b) : (w) == 2 ? op(16, a, b) : (w) == 4 ? op(32, a, b) : op(64, a, b))
+#define zip_first(width, a, b) by_width(zip_low, width, a, b)
+#define zip_second(width, a, b) by_width(zip_high, width, a, b)
+#define prefetch(p) __builtin_prefetch((const void *)(p), 0, 3)
+#define prefetch_far(p) __builtin_prefetch((const void *)(p), 0, 2)
+#define bits_of(x) ((union { float value; uint32_t bits; }){.value = (x)}.bits)
+#define float_of(x) ((union { float value; uint32_t bits; }){.bits = (x)}.value)

@@ -1,0 +1,163 @@
+# Where leaves put what they have laid out: straight in the target, past the caches, or through a conversion.
+#
+# For a conversion, a leaf sees a dense target of the source's dtype at address 0. The sink finds the real places, and
+# the scales, from the position in it. So layout kernels and conversion kernels add up instead of multiplying.
+
+cdef struct Outlet:
+    bint streams, converts
+    bint far  # Whether the call's data is too large for the caches.
+    Steps steps
+    Axes target
+    Axes factors[2]
+
+cdef struct Sink:
+    const Outlet* outlet
+    Scratch* scratch
+    bint direct
+    address begin, end  # What `scratch.pending` holds.
+    address line_begin, line_end  # What `line` holds: a part of a cache line whose rest may follow.
+    u8 line[LINE]
+    address repeated[2]  # The scale and shift that fill their buffers.
+
+
+cdef inline void plan_outlet(Outlet* outlet, const Call* call, Nest* nest) noexcept nogil:
+    """Takes a sorted nest; for a conversion, leaves it with the dense target and without the scales."""
+    cdef Py_ssize_t step = nest.width
+    outlet.streams = outlet.far = call.traffic >= limits.stream_bytes
+    outlet.converts = call.recipe != NULL
+    if not outlet.converts:
+        return
+    plan_steps(&outlet.steps, call.recipe)
+    take_axes(&outlet.target, nest, TARGET, outlet.steps.target_width)
+    if outlet.steps.scale_width:
+        take_axes(&outlet.factors[0], nest, SCALE, 0)
+        take_axes(&outlet.factors[1], nest, SHIFT, 0)
+        nest.operands = SOURCE + 1
+    nest.start[TARGET] = 0
+    for dim in range(nest.ndim):
+        nest.dims[dim].step[TARGET] = step
+        step *= nest.dims[dim].extent
+
+
+cdef inline void expect_runs(Outlet* outlet, Py_ssize_t size) noexcept nogil:
+    """Tell how many bytes a leaf puts in a row. Streaming needs whole cache lines, so short runs gain nothing."""
+    if outlet.converts:
+        size = size // outlet.steps.source_width * outlet.steps.target_width
+    outlet.streams &= size >= 4 * LINE
+
+
+cdef inline void open_sink(Sink* sink, const Outlet* outlet, void* scratch) noexcept nogil:
+    sink.outlet, sink.scratch, sink.direct = outlet, <Scratch*>scratch, not (outlet.streams or outlet.converts)
+    sink.begin = sink.end = sink.line_begin = sink.line_end = sink.repeated[0] = sink.repeated[1] = 0
+
+
+cdef inline void close_sink(Sink* sink) noexcept nogil:
+    if not sink.direct:
+        flush(sink)
+        spill_line(sink)
+        end_streaming()
+
+
+cdef inline address reserve(Sink* sink, address target, Py_ssize_t size) noexcept nogil:
+    """Where to write the bytes for `target`. Unless the sink is direct, they are CHUNK at most."""
+    if sink.direct:
+        return target
+    if target != sink.end or target + size - sink.begin > CHUNK:
+        flush(sink)
+        sink.begin = target
+    sink.end = target + size
+    return <address>sink.scratch.pending + target - sink.begin
+
+
+cdef inline void put(Sink* sink, address target, address source, Py_ssize_t size) noexcept nogil:
+    if sink.direct or size < 4 * LINE:
+        move_bytes(reserve(sink, target, size), source, size)
+    else:
+        flush(sink)
+        drain(sink, target, source, size)
+
+
+cdef inline void flush(Sink* sink) noexcept nogil:
+    if sink.end != sink.begin:
+        drain(sink, sink.begin, <address>sink.scratch.pending, sink.end - sink.begin)
+        sink.begin = sink.end
+
+
+cdef void drain(Sink* sink, address target, address source, Py_ssize_t size) noexcept nogil:
+    if sink.outlet.converts:
+        convert_run(sink, target // sink.outlet.steps.source_width, source, size // sink.outlet.steps.source_width)
+    else:
+        stream_run(sink, target, source, size)
+
+
+cdef void convert_run(Sink* sink, Py_ssize_t position, address source, Py_ssize_t count) noexcept nogil:
+    cdef const Outlet* outlet = sink.outlet
+    cdef const Steps* steps = &outlet.steps
+    cdef Py_ssize_t batch, end = position + count
+    cdef address scale = 0, shift = 0, converted
+    cdef Patch patch
+    cdef bint in_one_run
+    while position < end:
+        batch = min(end - position, <Py_ssize_t>BATCH)
+        patch = patch_at(&outlet.target, position, batch)
+        in_one_run = patch.step == steps.target_width and patch.count >= min(batch, <Py_ssize_t>LINE)
+        if in_one_run:
+            batch = patch.count
+        if steps.scale_width:
+            scale, shift = factors_at(sink, 0, position, batch), factors_at(sink, 1, position, batch)
+        if in_one_run and not outlet.streams:
+            convert(steps, patch.at, source, batch, scale, shift, sink.scratch)
+        else:
+            converted = convert(steps, 0, source, batch, scale, shift, sink.scratch)
+            if in_one_run:
+                stream_run(sink, patch.at, converted, batch * steps.target_width)
+            else:
+                scatter(&outlet.target, position, converted, batch, steps.target_width)
+        position += batch
+        source += batch * steps.source_width
+
+
+cdef inline address factors_at(Sink* sink, int which, Py_ssize_t position, Py_ssize_t count) noexcept nogil:
+    """The scales or shifts of a batch, side by side."""
+    cdef const Axes* axes = &sink.outlet.factors[which]
+    cdef address buffer = <address>sink.scratch.numbers[2 + which]
+    cdef Py_ssize_t width = sink.outlet.steps.scale_width
+    cdef Patch patch = patch_at(axes, position, count)
+    if patch.step or patch.count < count:
+        sink.repeated[which] = 0
+        return packed(buffer, axes, position, count, width)
+    if sink.repeated[which] != patch.at:
+        sink.repeated[which] = patch.at
+        repeat(buffer, patch.at, 0, 1, min(axes.extent[0], <Py_ssize_t>BATCH), width)
+    return buffer
+
+
+cdef inline void stream_lines(u8[::1] target, const u8[::1] source) noexcept nogil:
+    for i in range(target.shape[0] // VECTOR):
+        stream(&target[i * VECTOR], load(&source[i * VECTOR]))
+
+
+cdef void stream_run(Sink* sink, address target, address source, Py_ssize_t size) noexcept nogil:
+    """Write past the caches. Runs that follow each other fill their shared cache line before it is written."""
+    cdef Py_ssize_t head = min(-target & LINE - 1, size), body = size - head & -LINE
+    if target != sink.line_end:
+        spill_line(sink)
+        sink.line_begin = target
+    if head:
+        move_bytes(<address>sink.line + target % LINE, source, head)
+    stream_lines(line(<u8*>(target + head), body), line(<u8*>(source + head), body))
+    sink.line_end = target + head
+    if sink.line_end % LINE == 0:
+        spill_line(sink)
+        sink.line_begin, sink.line_end = target + head + body, target + size
+        if size > head + body:
+            move_bytes(<address>sink.line, source + head + body, size - head - body)
+
+
+cdef inline void spill_line(Sink* sink) noexcept nogil:
+    cdef Py_ssize_t size = sink.line_end - sink.line_begin
+    if size == LINE:
+        stream_lines(line(<u8*>sink.line_begin, LINE), line(<u8*>sink.line, LINE))
+    elif size:
+        move_bytes(sink.line_begin, <address>sink.line + sink.line_begin % LINE, size)
+    sink.line_begin = sink.line_end

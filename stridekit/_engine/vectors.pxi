@@ -1,0 +1,128 @@
+# What the kernels are made of: words, vectors, typed memoryviews of raw memory, and each thread's scratch.
+
+cdef extern from "simd.h" nogil:
+    ctypedef unsigned char u8
+    ctypedef unsigned short u16
+    ctypedef unsigned int u32
+    ctypedef unsigned long long u64
+    ctypedef signed char i8
+    ctypedef short i16
+    ctypedef int i32
+    ctypedef long long i64
+    ctypedef float f32
+    ctypedef double f64
+    ctypedef struct u128:
+        unsigned char bytes[16]
+    ctypedef struct u256:
+        unsigned char bytes[32]
+    ctypedef struct vector:
+        pass
+    ctypedef struct window:
+        pass
+
+    const Py_ssize_t VECTOR, WINDOW, HALVES
+    const bint HAS_PARTS
+
+    vector load(const void* place)
+    vector load_lane(address place)
+    vector load_lanes(address base, const Py_ssize_t* offsets, Py_ssize_t apart)
+    void store(void* place, vector value)
+    void store_lane(void* place, vector value)
+    void stream(void* place, vector value)
+    void end_streaming()
+    vector zip_first(Py_ssize_t width, vector a, vector b)
+    vector zip_second(Py_ssize_t width, vector a, vector b)
+
+    window no_bytes()
+    window load_window(const void* place)
+    window load_part(address place, Py_ssize_t first, Py_ssize_t last)
+    void store_window(void* place, window value)
+    void store_part(void* place, window value, Py_ssize_t count)
+    window shuffle(window kept, window bytes, window picks)
+
+    void halves_to_floats(void* target, const void* source)
+    void floats_to_halves(void* target, const void* source)
+    u32 bits_of(float value)
+    float float_of(u32 bits)
+    int __builtin_ctz(unsigned value)
+    void prefetch(address place)
+    void prefetch_far(address place)
+
+ctypedef fused word:
+    u8
+    u16
+    u32
+    u64
+    u128
+    u256
+
+ctypedef fused number:
+    u8
+    i8
+    u16
+    i16
+    u32
+    i32
+    u64
+    i64
+    f32
+    f64
+
+# A memoryview with no owner needs no buffer request and no GIL. This leans on the layout of Cython's slices.
+cdef extern from * nogil:
+    """
+    #define point_view(view, start, m, n, m_step, n_step) \
+        ((view) = (__Pyx_memviewslice){(void*)Py_None, (char*)(start), {m, n}, {m_step, n_step}, {-1, -1}})
+    """
+    void point_view(...)
+
+
+cdef inline number[::1] line(number* start, Py_ssize_t count) noexcept nogil:
+    cdef number[::1] view = None
+    point_view(view, start, count, 0, sizeof(number), 0)
+    return view
+
+
+cdef inline word[:, :] grid(word* start, Py_ssize_t m, Py_ssize_t n, Py_ssize_t m_step, Py_ssize_t n_step) noexcept nogil:
+    cdef word[:, :] view = None
+    point_view(view, start, m, n, m_step, n_step)
+    return view
+
+
+cdef inline const Py_ssize_t[::1] offsets_view(const Py_ssize_t* start, Py_ssize_t count) noexcept nogil:
+    cdef const Py_ssize_t[::1] view = None
+    point_view(view, start, count, 0, sizeof(Py_ssize_t), 0)
+    return view
+
+
+cdef enum:
+    LINE = 64  # A cache line.
+    CHUNK = 4096  # What a leaf may reserve in a sink at a time.
+    BATCH = 512  # Numbers that a conversion takes through its steps at a time.
+    TABLE = 1024 + 2 * LINE
+    STAGE_BYTES = 384 << 10
+    STRIP_BYTES = 40 << 10
+
+cdef struct Scratch:
+    u8 pending[2 * CHUNK]
+    u8 numbers[4][BATCH * 8 + 5 * LINE]
+    Py_ssize_t tables[6][TABLE]
+    u8 strip[STRIP_BYTES + LINE]
+    u8 stage[STAGE_BYTES + LINE]
+
+assert sizeof(Scratch) <= SCRATCH_BYTES
+
+
+cdef inline Py_ssize_t ceil_div(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+    return (a + b - 1) // b
+
+
+cdef inline Py_ssize_t magnitude(Py_ssize_t a) noexcept nogil:
+    return -a if a < 0 else a
+
+
+cdef inline void prefetch_span(address start, Py_ssize_t size) noexcept nogil:
+    cdef address place = start & -LINE
+    while place < start + size:
+        prefetch_far(place)
+        place += LINE

@@ -1,0 +1,166 @@
+# Rows of narrow cells, built by byte shuffles. This one kernel interleaves, takes every nth element, reverses, swaps
+# channels, repeats and pads, for any element width.
+
+cdef enum:
+    MAX_LANES = 64
+    MAX_WINDOWS = 32
+
+cdef struct Lane:  # Bytes of a cell that lie side by side in one source.
+    int operand
+    Py_ssize_t offset, place, width
+
+cdef struct Window:  # One load, and where its bytes go in the stored vector.
+    int operand
+    Py_ssize_t offset
+    u8 picks[LINE]
+
+cdef struct Cell:
+    Py_ssize_t width, lanes
+    Lane lane[MAX_LANES]
+    # The shuffle program. Each pass stores one vector for every `group` cells; a cell wider than that takes several.
+    Py_ssize_t passes, group
+    Py_ssize_t first_window[5]
+    Window windows[MAX_WINDOWS]
+    Span readable[MAX_OPERANDS]
+
+
+cdef bint plan_shuffles(Cell* cell, const Dim* row, Py_ssize_t loads) noexcept nogil:
+    """Find a program with at most `loads` for each stored vector, and fewer than the moves that it replaces."""
+    cdef Py_ssize_t passes = ceil_div(cell.width, WINDOW), count = 0
+    cell.passes = 0
+    if cell.width > LINE or row.step[TARGET] != cell.width:
+        return False
+    cell.group = min(max(WINDOW // cell.width, 1), row.extent)
+    loads = min(loads * passes, cell.lanes * cell.group * 2 // 3, <Py_ssize_t>MAX_WINDOWS)
+    cell.first_window[0] = 0
+    for number in range(passes):
+        for lane in range(cell.lanes):
+            count = route_lane(cell, &cell.lane[lane], row, number, count, loads)
+            if count < 0:
+                return False
+        cell.first_window[number + 1] = count
+    cell.passes = passes
+    return True
+
+
+cdef inline Py_ssize_t pass_place(const Cell* cell, Py_ssize_t number) noexcept nogil:
+    return min(number * WINDOW, max(cell.width - WINDOW, 0))
+
+
+cdef inline Py_ssize_t route_lane(
+    Cell* cell, const Lane* lane, const Dim* row, Py_ssize_t number, Py_ssize_t count, Py_ssize_t limit
+) noexcept nogil:
+    """Give each byte of a lane a window. Returns how many windows there now are, or -1 for too many."""
+    cdef Py_ssize_t step = row.step[lane.operand], anchor = lane.offset, place = lane.place - pass_place(cell, number)
+    cdef Py_ssize_t at, start, found
+    cdef Window* current = NULL
+    for other in range(cell.lanes):  # Lanes that lie close together share their windows.
+        if cell.lane[other].operand == lane.operand and lane.offset - cell.lane[other].offset < WINDOW:
+            anchor = min(anchor, cell.lane[other].offset)
+    anchor += min((cell.group - 1) * step, 0)
+    for member in range(cell.group):
+        for byte in range(max(-place, 0), min(lane.width, WINDOW - place)):
+            at = lane.offset + member * step + byte
+            if current == NULL or not 0 <= at - current.offset < WINDOW:
+                start, found = anchor + (at - anchor & -WINDOW), cell.first_window[number]
+                while found < count and not covers(&cell.windows[found], lane.operand, at):
+                    found += 1
+                if found == limit:
+                    return -1
+                current = &cell.windows[found]
+                if found == count:
+                    current.operand, current.offset = lane.operand, start
+                    memset(current.picks, 0x80, WINDOW)
+                    count += 1
+            current.picks[place + member * cell.width + byte] = at - current.offset
+    return count
+
+
+cdef inline bint covers(const Window* candidate, int operand, Py_ssize_t offset) noexcept nogil:
+    return candidate.operand == operand and 0 <= offset - candidate.offset < WINDOW
+
+
+cdef void weave_rows(
+    const Cell* cell, address target, Py_ssize_t pitch, const address* sources, const Dim* row, Py_ssize_t count,
+    const Dim* down, Py_ssize_t rows,
+) noexcept nogil:
+    """`rows` rows of `count` cells."""
+    cdef Py_ssize_t size = count * cell.width if cell.passes == 1 else (count - 1) * cell.width + WINDOW, loads
+    cdef const Window* windows
+    cdef Span span
+    cdef bint guarded
+    cdef u8[:, :] into
+    for number in range(cell.passes):
+        windows, loads = &cell.windows[cell.first_window[number]], cell.first_window[number + 1] - cell.first_window[number]
+        guarded = False
+        for k in range(loads):
+            span.low = sources[windows[k].operand] + windows[k].offset
+            span.high = span.low + WINDOW
+            widen(&span, (count - 1) * row.step[windows[k].operand])
+            widen(&span, (rows - 1) * down.step[windows[k].operand])
+            guarded |= span.low < cell.readable[windows[k].operand].low
+            guarded |= span.high > cell.readable[windows[k].operand].high
+        into = grid(<u8*>(target + pass_place(cell, number)), rows, size, pitch, 1)
+        if guarded:
+            shuffle_rows(into, cell, windows, loads, sources, row, down, True)
+        elif loads == 1:
+            shuffle_rows(into, cell, windows, 1, sources, row, down, False)
+        elif loads == 2:
+            shuffle_rows(into, cell, windows, 2, sources, row, down, False)
+        elif loads == 3:
+            shuffle_rows(into, cell, windows, 3, sources, row, down, False)
+        elif loads == 4:
+            shuffle_rows(into, cell, windows, 4, sources, row, down, False)
+        else:
+            shuffle_rows(into, cell, windows, loads, sources, row, down, False)
+
+
+cdef inline void shuffle_rows(
+    u8[:, :] target, const Cell* cell, const Window* windows, Py_ssize_t loads, const address* sources, const Dim* row,
+    const Dim* down, bint guarded,
+) noexcept nogil:
+    cdef window picks[MAX_WINDOWS]
+    cdef address starts[MAX_WINDOWS]
+    cdef Py_ssize_t steps[MAX_WINDOWS]
+    cdef Py_ssize_t done, turn, size = target.shape[1], advance = cell.group * cell.width
+    cdef window woven
+    for k in range(loads):
+        picks[k], steps[k] = load_window(windows[k].picks), cell.group * row.step[windows[k].operand]
+    for r in range(target.shape[0]):
+        for k in range(loads):
+            starts[k] = sources[windows[k].operand] + windows[k].offset + r * down.step[windows[k].operand]
+        done = turn = 0
+        while done < size:
+            woven = no_bytes()
+            for k in range(loads):
+                if guarded:
+                    woven = shuffle(woven, load_within(starts[k] + turn * steps[k], cell.readable[windows[k].operand]), picks[k])
+                else:
+                    woven = shuffle(woven, load_window(<void*>(starts[k] + turn * steps[k])), picks[k])
+            if done + WINDOW <= size:
+                store_window(&target[r, done], woven)
+            else:
+                store_first(&target[r, done], woven, size - done)
+            done += advance
+            turn += 1
+
+
+cdef inline window load_within(address start, Span readable) noexcept nogil:
+    cdef u8 spare[LINE]
+    if readable.low <= start <= readable.high - WINDOW:
+        return load_window(<void*>start)
+    cdef Py_ssize_t first = min(max(readable.low - start, 0), WINDOW), last = max(min(readable.high - start, WINDOW), first)
+    if HAS_PARTS:
+        return load_part(start, first, last)
+    store_window(spare, no_bytes())
+    move_bytes(<address>spare + first, start + first, last - first)
+    return load_window(spare)
+
+
+cdef inline void store_first(u8* target, window value, Py_ssize_t count) noexcept nogil:
+    cdef u8 spare[LINE]
+    if HAS_PARTS:
+        store_part(target, value, count)
+    else:
+        store_window(spare, value)
+        move_bytes(<address>target, <address>spare, count)

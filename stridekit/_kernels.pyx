@@ -1,0 +1,235 @@
+"""The CPU's primitives. They turn views into loop nests and run those on the chosen instruction set's engine.
+
+The engine's typed-memoryview kernels are in `_engine`, since they are compiled once for each instruction set.
+"""
+
+cimport numpy as cnp
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from cpython.pystate cimport PyThreadState
+from cpython.ref cimport Py_INCREF
+
+from stridekit._engine cimport jobs, memory, system
+from stridekit._engine.jobs cimport Call, Dim, Engine, Joined, Nest, Piece, Recipe, Term, address
+from stridekit._engine.pool cimport limits, own_scratch
+from stridekit._primitives cimport Borrowed, borrow
+
+import importlib
+
+cnp.import_array()
+
+cdef extern from *:
+    """
+    /* How threadpoolctl knows this library. */
+    __attribute__((visibility("default"))) void stridekit_thread_pool(void) {}
+    """
+    PyThreadState* PyEval_SaveThread()
+    void PyEval_RestoreThread(PyThreadState* state)
+    object PyDataMem_SetHandler(object handler)
+    object PyArray_NewFromDescr(
+        type kind, cnp.dtype stolen, int ndim, Py_ssize_t* shape, Py_ssize_t* strides, void* data, int flags, void* like
+    )
+
+cdef enum:
+    RECYCLED_FROM = 1 << 18  # Below this, changing NumPy's allocator costs more than it gains.
+    UNLOCKED_FROM = 1 << 15  # Below this much traffic, so does releasing the GIL.
+    NARROW_PART = 128  # Bytes in a row.
+
+FORMATS = {
+    "uint8": jobs.U8, "int8": jobs.I8, "uint16": jobs.U16, "int16": jobs.I16, "uint32": jobs.U32, "int32": jobs.I32,
+    "uint64": jobs.U64, "int64": jobs.I64, "float32": jobs.F32, "float64": jobs.F64, "bool": jobs.BOOL,
+    "uint4": jobs.U4, "int4": jobs.I4, "float16": jobs.F16, "bfloat16": jobs.BF16, "float8_e4m3fn": jobs.E4M3,
+    "float8_e5m2": jobs.E5M2,
+}
+SWAPPED = jobs.SWAPPED
+MAX_LOOKUPS = jobs.MAX_SOURCES
+cdef dict RULES = {
+    "cast": jobs.CAST, "round": jobs.ROUND, "quantize": jobs.QUANTIZE, "dequantize": jobs.DEQUANTIZE,
+    "pack": jobs.PACK, "unpack": jobs.UNPACK,
+}
+
+cdef const Engine* engine
+cdef str isa
+
+
+def available_isas():
+    """The instruction sets that this CPU runs, the best last."""
+    if system.IS_ARM:
+        return ["neon"]
+    return ["baseline"] + ["avx2"] * system.has_avx2() + ["avx512"] * system.has_avx512()
+
+
+def current_isa():
+    return isa
+
+
+def use_isa(str name):
+    global engine, isa
+    if name not in available_isas():
+        raise ValueError(f"the instruction set {name!r} is not one that this CPU runs: {', '.join(available_isas())}")
+    engine = <Engine*>PyCapsule_GetPointer(importlib.import_module(f"stridekit._engine.{name}").engine, NULL)
+    isa = name
+
+
+def tune(**changes):
+    """Change the sizes at which threads and streaming begin, so that tests reach them; returns those before."""
+    cdef dict before = limits
+    (&limits)[0] = before | changes
+    return before
+
+
+cpdef View allocate(View layout, bint aligned):
+    """Give a dense layout an array. Large ones, and those that must be `aligned`, get recycled memory."""
+    if not aligned and layout.count() * layout.itemsize < RECYCLED_FROM:
+        layout.attach(new_array(layout))
+        return layout
+    usual = PyDataMem_SetHandler(memory.handler)
+    try:
+        layout.attach(new_array(layout))
+    finally:
+        PyDataMem_SetHandler(usual)
+    return layout
+
+
+cdef inline cnp.ndarray new_array(View layout):
+    cdef Py_ssize_t* strides = NULL if layout.ndim < 2 else layout.steps
+    Py_INCREF(layout.dtype)
+    return <cnp.ndarray>PyArray_NewFromDescr(
+        cnp.ndarray, <cnp.dtype>layout.dtype, layout.ndim, layout.extents, strides, NULL, 0, NULL
+    )
+
+
+cpdef move(View target, View source):
+    cdef Nest nest
+    if source.itemsize and start_nest(&nest, target, source):
+        run_copy(&nest, NULL, 2 * source.count() * source.itemsize)
+
+
+cpdef convert(View target, View source, Conversion conversion, int source_format, int target_format):
+    cdef Recipe recipe = Recipe(RULES[conversion.rule], source_format, target_format, -1)
+    cdef Nest nest
+    if not start_nest(&nest, target, source):
+        return
+    if conversion.scale is not None:
+        recipe.working = jobs.F32 if conversion.scale.itemsize == 4 else jobs.F64
+        add_operand(&nest, conversion.scale)
+        add_operand(&nest, conversion.shift)
+    run_copy(&nest, &recipe, source.count() * (source.itemsize + target.itemsize))
+
+
+cpdef bint gather(View target, View source, tuple lookups, int source_format, int target_format) except -1:
+    """Returns False on a bad index. The formats are -1 for a plain move."""
+    cdef Recipe recipe = Recipe(jobs.CAST, source_format, target_format, -1)
+    cdef Term terms[jobs.MAX_SOURCES]
+    cdef Nest nest
+    if not start_nest(&nest, target, source):
+        return True
+    for number in range(len(lookups)):
+        terms[number] = term_of(<Lookup?>lookups[number])
+        add_operand(&nest, (<Lookup>lookups[number]).index)
+    cdef Call call = new_call(&recipe if source_format >= 0 else NULL, source.count() * (source.itemsize + target.itemsize))
+    cdef PyThreadState* state = unlock(&call)
+    cdef bint good = engine.gather(&call, &nest, terms)
+    relock(state)
+    return good
+
+
+cpdef bint check(Lookup term) except -1:
+    """Whether all of a lookup's indices are good."""
+    cdef View index = term.index
+    cdef Term checked = term_of(term)
+    cdef Nest nest
+    cdef Py_ssize_t count = 1
+    nest.ndim, nest.operands, nest.start[0] = 0, 1, <address>index.data + index.offset
+    for dim in reversed(range(index.ndim)):
+        if index.extents[dim] == 0:
+            return True
+        if index.extents[dim] > 1 and index.steps[dim]:
+            nest.dims[nest.ndim].extent, nest.dims[nest.ndim].step[0] = index.extents[dim], index.steps[dim]
+            nest.ndim += 1
+            count *= index.extents[dim]
+    cdef Call call = new_call(NULL, count * index.itemsize)
+    cdef PyThreadState* state = unlock(&call)
+    cdef bint good = engine.check(&call, &nest, &checked)
+    relock(state)
+    return good
+
+
+cpdef triangle(View target, View source, Py_ssize_t diagonal, bint upper):
+    cdef Dim sides[2]
+    cdef Nest nest
+    if not (source.itemsize and start_nest(&nest, target, source, 2) and source.count()):
+        return
+    for side in range(2):
+        dim = source.ndim - 2 + side
+        sides[side].extent, sides[side].step[jobs.TARGET] = source.extents[dim], target.steps[dim]
+        sides[side].step[jobs.SOURCE] = source.steps[dim]
+    cdef Call call = new_call(NULL, 2 * source.count() * source.itemsize)
+    cdef PyThreadState* state = unlock(&call)
+    engine.triangle(&call, &nest, sides[0], sides[1], diagonal, upper)
+    relock(state)
+
+
+cdef inline bint start_nest(Nest* nest, View target, View source, Py_ssize_t left_out=0) noexcept:
+    """Loops over all but the last `left_out` dims. Returns False if there is nothing to do."""
+    cdef Py_ssize_t dim
+    cdef Dim* loop = nest.dims
+    nest.operands, nest.width = 2, source.itemsize
+    nest.start[jobs.TARGET] = <address>target.data + target.offset
+    nest.start[jobs.SOURCE] = <address>source.data + source.offset
+    if target.count() == 0:
+        return False
+    for dim in reversed(range(target.ndim - left_out)):
+        if target.extents[dim] > 1:
+            loop.extent, loop.step[jobs.TARGET], loop.step[jobs.SOURCE] = (
+                target.extents[dim], target.steps[dim], source.steps[dim]
+            )
+            loop += 1
+    nest.ndim = loop - nest.dims
+    return True
+
+
+cdef inline void add_operand(Nest* nest, View view) noexcept:
+    cdef Py_ssize_t dim
+    cdef Dim* loop = nest.dims
+    nest.start[nest.operands] = <address>view.data + view.offset
+    for dim in reversed(range(view.ndim)):
+        if view.extents[dim] > 1:
+            loop.step[nest.operands] = view.steps[dim]
+            loop += 1
+    nest.operands += 1
+
+
+cdef inline Term term_of(Lookup term) noexcept:
+    cdef cnp.dtype dtype = <cnp.dtype>term.index.dtype
+    cdef Py_ssize_t width = term.index.itemsize
+    cdef int format = (jobs.U64 if width == 8 else width // 2 * 2) + cnp.PyTypeNum_ISSIGNED(dtype.type_num)
+    cdef jobs.Mode mode = jobs.WRAP if term.mode == "wrap" else jobs.RAISE if term.mode == "raise" else jobs.CLIP
+    return Term(term.extent, term.stride, mode, format if cnp.PyArray_ISNBO(dtype.byteorder) else format | jobs.SWAPPED)
+
+
+cdef inline Call new_call(const Recipe* recipe, Py_ssize_t traffic) except *:
+    cdef Call call = Call(own_scratch(), recipe, traffic)
+    if call.scratch == NULL:
+        raise MemoryError("there is no memory for this thread's scratch")
+    return call
+
+
+cdef inline PyThreadState* unlock(const Call* call) noexcept:
+    return PyEval_SaveThread() if call.traffic >= UNLOCKED_FROM else NULL
+
+
+cdef inline void relock(PyThreadState* state) noexcept:
+    if state != NULL:
+        PyEval_RestoreThread(state)
+
+
+cdef inline int run_copy(Nest* nest, const Recipe* recipe, Py_ssize_t traffic) except -1:
+    cdef Call call = new_call(recipe, traffic)
+    cdef PyThreadState* state = unlock(&call)
+    engine.copy(&call, nest)
+    relock(state)
+    return 0
+
+
+include "_parts.pxi"

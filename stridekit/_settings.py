@@ -1,0 +1,94 @@
+"""Threads, the memory cache and the instruction set: their settings, and where those come from at import."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import SupportsIndex
+
+import numpy as np
+
+from stridekit import _kernels, _threadpoolctl
+from stridekit._engine import memory, pool
+from stridekit.ops.arguments import integer
+
+DEFAULT_THREADS_AT_MOST = 16
+DEFAULT_CACHE_LIMIT = 256 << 20
+
+
+def get_num_threads() -> int:
+    """How many threads a large call may use, the caller's included."""
+    return pool.get_thread_limit()
+
+
+def set_num_threads(n: SupportsIndex) -> None:
+    """Set how many threads a large call may use, for the whole process. More than 256 count as 256.
+
+    Examples
+    --------
+    >>> before = sk.get_num_threads()
+    >>> sk.set_num_threads(1)
+    >>> sk.get_num_threads()
+    1
+    >>> sk.set_num_threads(before)
+    """
+    count = integer(n, "set_num_threads: n")
+    if count < 1:
+        raise ValueError(f"set_num_threads: n is {count}, but it must be 1 or more")
+    pool.set_thread_limit(min(count, sys.maxsize))
+
+
+def set_memory_cache_limit(nbytes: SupportsIndex) -> None:
+    """Set how much memory of dead results is kept for new ones. 0 turns the cache off."""
+    limit = integer(nbytes, "set_memory_cache_limit: nbytes")
+    if limit < 0:
+        raise ValueError(f"set_memory_cache_limit: nbytes is {limit}, but it must be 0 or more")
+    memory.set_cache_limit(min(limit, sys.maxsize))
+
+
+def release_memory() -> None:
+    """Give the memory of dead results back to the system."""
+    memory.empty_cache()
+
+
+def show_config() -> None:
+    """Print the versions, the instruction set, the threads and the state of the memory cache."""
+    from stridekit import __version__
+
+    cached, limit = memory.cache_state()
+    print(f"stridekit {__version__}, NumPy {np.__version__}, Python {sys.version.split()[0]}")
+    print(f"instruction set: {_kernels.current_isa()} (this CPU runs {', '.join(_kernels.available_isas())})")
+    print(f"threads: {get_num_threads()}")
+    print(f"memory cache: {cached} of {limit} bytes")
+
+
+def _from_environment(name: str, apply: Callable[[str], None], fits: str) -> bool:
+    value = os.environ.get(name, "").strip()
+    if value:
+        try:
+            apply(value)
+        except ValueError:
+            raise ValueError(f"{name} is {value!r}, but it must be {fits}") from None
+    return bool(value)
+
+
+def _default_threads() -> int:
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if outermost.isdecimal() and int(outermost):  # It is not ours, so a value that we cannot use is no error.
+        return int(outermost)
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return min(cores, DEFAULT_THREADS_AT_MOST)
+
+
+def _configure() -> None:
+    isas = _kernels.available_isas()
+    known = f"an instruction set that this CPU runs: {', '.join(isas)}"
+    if not _from_environment("STRIDEKIT_ISA", lambda name: _kernels.use_isa(name.lower()), known):
+        _kernels.use_isa(isas[-1])
+    set_num_threads(_default_threads())
+    set_memory_cache_limit(DEFAULT_CACHE_LIMIT)
+    _from_environment("STRIDEKIT_NUM_THREADS", lambda n: set_num_threads(int(n)), "a number of threads, 1 or more")
+    _from_environment("STRIDEKIT_MEMORY_CACHE_LIMIT", lambda n: set_memory_cache_limit(int(n)), "a number of bytes")
+    _threadpoolctl.register_when_imported()
+
+
+_configure()

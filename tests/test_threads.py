@@ -1,0 +1,281 @@
+"""The thread pool among its neighbours: other threads, other processes, signals and the end of the program."""
+
+import os
+import subprocess
+import sys
+import textwrap
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from engines import running_on
+
+import stridekit as sk
+from stridekit import _kernels
+
+PRELUDE = """
+import os, sys, threading, time
+import numpy as np
+import stridekit as sk
+sk.set_num_threads(2)
+x = np.arange(1 << 21, dtype="int32").reshape(1024, 2048)
+def works():
+    return np.array_equal(sk.copy(x.T), x.T)
+def threads():
+    return set(os.listdir("/proc/self/task"))
+"""
+forks = pytest.mark.skipif("tsan" in os.environ.get("LD_PRELOAD", ""), reason="ThreadSanitizer cannot follow fork")
+
+
+def run(script, *, prelude=PRELUDE, **environment):
+    clean = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
+    done = subprocess.run(
+        [sys.executable, "-P", "-W", "ignore", "-c", prelude + textwrap.dedent(script)],
+        env=clean | environment,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+@pytest.fixture
+def shared():
+    """Even small calls use the pool."""
+    with running_on(_kernels.current_isa() + "+threads"):
+        yield
+
+
+def test_threads_start_with_the_first_large_call_and_no_sooner():
+    script = """
+        before = threads()
+        small = np.ones((4, 96, 96), "float32")
+        for _ in range(200):
+            sk.copy(small)
+            time.sleep(0.001)
+        print(len(threads() - before), works(), len(threads() - before) > 0)
+    """
+    assert run(script) == "0 True True"
+
+
+def test_one_thread_starts_none():
+    assert run("sk.set_num_threads(1); before = threads(); print(works(), threads() == before)") == "True True"
+
+
+def test_idle_workers_sleep():
+    script = """
+        before = threads()
+        works()
+        def states():
+            return {open(f"/proc/self/task/{t}/stat").read().rpartition(")")[2].split()[0] for t in threads() - before}
+        while states() != {"S"}:
+            time.sleep(0.01)
+        print(works())
+    """
+    assert run(script) == "True"
+
+
+def test_many_python_threads_at_once(shared):
+    def work(seed):
+        rng = np.random.default_rng(seed)
+        x = rng.integers(0, 255, (rng.integers(50, 300), 200, 3), dtype="uint8")
+        index = rng.integers(0, len(x), 100)
+        for _ in range(20):
+            assert np.array_equal(sk.permute_copy(x, (2, 1, 0)), x.transpose(2, 1, 0))
+            assert np.array_equal(sk.to_copy(x, "float32"), x)
+            assert np.array_equal(sk.index_select(x, 0, index), x[index])
+            sk.set_num_threads(seed % 4 + 1)
+        return seed
+
+    with ThreadPoolExecutor(8) as executor:
+        assert list(executor.map(work, range(16))) == list(range(16))
+
+
+@pytest.mark.skipif("tsan" in os.environ.get("LD_PRELOAD", ""), reason="the race is the test")
+@pytest.mark.parametrize("with_out", [False, True])
+def test_indices_that_change_during_a_gather_cause_no_stray_read(shared, with_out):
+    table = np.full(3000, -1)[1000:2000]
+    table[:] = 7
+    index, stop = np.zeros(200_000, "int64"), threading.Event()
+
+    def meddle():
+        while not stop.is_set():
+            for value in (1500, 0, 2**40, 999, -1500, 5):
+                index[::997] = value
+
+    meddler = threading.Thread(target=meddle)
+    meddler.start()
+    try:
+        for _ in range(60):
+            try:
+                assert (sk.index_select(table, 0, index, out=np.empty_like(index) if with_out else None) == 7).all()
+            except IndexError as error:
+                assert str(error).startswith("index_select: index")
+    finally:
+        stop.set()
+        meddler.join()
+
+
+@forks
+def test_fork_while_other_threads_are_inside_a_call():
+    script = """
+        def hammer():
+            while True:
+                sk.copy(x.T)
+        for _ in range(2):
+            threading.Thread(target=hammer, daemon=True).start()
+        statuses = set()
+        for _ in range(12):
+            time.sleep(0.002)
+            if (child := os.fork()) == 0:
+                os._exit(0 if works() and works() and len(threads()) > 1 else 1)
+            statuses.add(os.waitpid(child, 0)[1])
+        print(statuses, works())
+    """
+    assert run(script) == "{0} True"
+
+
+@forks
+def test_spawn():
+    script = """
+        import multiprocessing
+        works()
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            print(np.array_equal(pool.apply(sk.permute_copy, (x, (1, 0))), x.T))
+    """
+    assert run(script) == "True"
+
+
+@forks
+def test_a_data_loader_with_workers():
+    pytest.importorskip("torch")
+    script = """
+        import torch
+        works()
+        def collate(arrays):
+            return torch.from_numpy(sk.stack(arrays, -1))
+        loader = torch.utils.data.DataLoader(
+            [x + i for i in range(4)], 2, num_workers=2, collate_fn=collate, multiprocessing_context="fork"
+        )
+        print([np.array_equal(batch, np.stack([x + 2 * i, x + 2 * i + 1], -1)) for i, batch in enumerate(loader)])
+    """
+    assert run(script) == "[True, True]"
+
+
+def test_a_thread_that_cannot_start_leaves_the_work_to_the_caller():
+    script = """
+        import ctypes
+        libc, attributes = ctypes.CDLL(None), ctypes.create_string_buffer(128)
+        libc.pthread_attr_init(attributes)
+        libc.pthread_attr_setstacksize(attributes, ctypes.c_size_t(1 << 60))
+        assert libc.pthread_setattr_default_np(attributes) == 0
+        before = threads()
+        print(works(), threads() == before)
+        libc.pthread_attr_setstacksize(attributes, ctypes.c_size_t(1 << 23))
+        libc.pthread_setattr_default_np(attributes)
+        print(works(), threads() > before)
+    """
+    assert run(script).split() == ["True"] * 4
+
+
+def test_ctrl_c_ends_a_loop_of_calls_and_the_pool_goes_on():
+    script = """
+        import signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+            while True:
+                sk.copy(x.T)
+        except KeyboardInterrupt:
+            print(works())
+    """
+    assert run(script) == "True"
+
+
+def test_exit_with_results_alive_and_a_call_under_way():
+    script = """
+        import builtins
+        builtins.kept = [sk.copy(x.T) for _ in range(3)]
+        kept.append(kept)
+        def hammer():
+            while True:
+                sk.copy(x.T)
+        threading.Thread(target=hammer, daemon=True).start()
+        print(works())
+    """
+    assert run(script) == "True"
+
+
+def test_a_thread_with_a_small_stack():
+    script = """
+        threading.stack_size(256 << 10)
+        def calls():
+            print(works(), sk.tril(x.T).any(), sk.stack([x, x], -1).any(), sk.gather(x, 1, x % 5).any())
+        threading.Thread(target=calls).start()
+    """
+    assert run(script) == "True True True True"
+
+
+@pytest.mark.parametrize("first", ["import threadpoolctl", "import stridekit"])
+def test_threadpoolctl_sees_and_limits_the_pool(first):
+    script = """
+        import stridekit as sk, threadpoolctl
+        sk.set_num_threads(5)
+        print([pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "stridekit"])
+        with threadpoolctl.threadpool_limits(1):
+            print(sk.get_num_threads())
+        print(sk.get_num_threads())
+    """
+    assert run(script, prelude=first).split() == ["[5]", "1", "5"]
+
+
+def test_import_starts_no_thread_and_loads_no_optional_library():
+    script = """
+        import os, sys, numpy
+        before = os.listdir("/proc/self/task")
+        import stridekit
+        optional = {"ml_dtypes", "threadpoolctl", "dask", "wgpu", "torch", "jax", "importlib.metadata", "numpy.ma"}
+        print(os.listdir("/proc/self/task") == before, optional & sys.modules.keys() - loaded)
+    """
+    assert run(script, prelude="import sys, numpy; loaded = set(sys.modules)") == "True set()"
+
+
+@pytest.mark.parametrize(
+    ("environment", "expected"),
+    [
+        ({"STRIDEKIT_NUM_THREADS": "3", "OMP_NUM_THREADS": "5"}, 3),
+        ({"OMP_NUM_THREADS": "5,2"}, 5),
+        ({"OMP_NUM_THREADS": "many"}, min(len(os.sched_getaffinity(0)), 16)),
+    ],
+)
+def test_the_thread_count_comes_from_the_environment(environment, expected):
+    assert run("import stridekit; print(stridekit.get_num_threads())", prelude="", **environment) == str(expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("STRIDEKIT_NUM_THREADS", "0"), ("STRIDEKIT_ISA", "sse9"), ("STRIDEKIT_MEMORY_CACHE_LIMIT", "lots")],
+)
+def test_a_bad_setting_in_the_environment_is_named(name, value):
+    script = """
+        try:
+            import stridekit
+        except ValueError as error:
+            print(error)
+    """
+    assert run(script, prelude="", **{name: value}).startswith(f"{name} is {value!r}, but it must be")
+
+
+def test_the_environment_chooses_the_instruction_set_and_the_cache():
+    isa = _kernels.available_isas()[0]
+    shown = run("sk.show_config()", STRIDEKIT_ISA=isa.upper(), STRIDEKIT_MEMORY_CACHE_LIMIT="12345")
+    assert f"instruction set: {isa} " in shown
+    assert "of 12345 bytes" in shown
+
+
+@pytest.mark.parametrize(("n", "error"), [(0, ValueError), (-1, ValueError), (2.0, TypeError)])
+def test_a_bad_thread_count(n, error):
+    with pytest.raises(error, match="set_num_threads: n is"):
+        sk.set_num_threads(n)
