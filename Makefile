@@ -61,7 +61,7 @@ clean:  ## Remove the environment and all that was built
 .venv/bin/pip:
 	$(PYTHON) -m venv .venv
 
-.venv/with-tools: pyproject.toml | .venv/bin/pip
+.venv/with-tools: pyproject.toml Makefile | .venv/bin/pip
 	tools/build-requirements | pip install --quiet --disable-pip-version-check --requirement /dev/stdin build ninja patchelf
 	@touch $@
 

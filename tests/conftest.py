@@ -1,5 +1,6 @@
 import pytest
 from engines import ENGINES, running_on
+from optional import PACKAGES, BackendTests
 
 
 @pytest.fixture(params=ENGINES)
@@ -7,3 +8,8 @@ def engine(request):
     """Runs the test once on each engine."""
     with running_on(request.param):
         yield request.param
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    if module_path.stem.removeprefix("test_") in PACKAGES:
+        return BackendTests.from_parent(parent, path=module_path)

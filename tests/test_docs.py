@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from optional import PACKAGES, skip_without
 
 import stridekit as sk
 
@@ -14,7 +15,7 @@ ROOT = Path(__file__).parent.parent
 FENCED = re.compile(r"^```(?:python|pycon)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # From the source, since doctest's finder passes over compiled functions.
 DOCSTRING = re.compile(r'"""(.*?)"""', re.DOTALL)
-OPTIONAL_IMPORT = re.compile(r"(?:import|from) (dask|wgpu|torch|jax)\b")
+OPTIONAL_IMPORT = re.compile(r"(?:import|from) (torch|jax)\b")
 
 
 def read(name):
@@ -46,8 +47,11 @@ def namespace(tmp_path, monkeypatch):
 )
 def test_examples(name, namespace):
     for line, text in examples(name):
-        for package in OPTIONAL_IMPORT.findall(text) + ["wgpu"] * ('"vulkan' in text):
+        for package in OPTIONAL_IMPORT.findall(text):
             pytest.importorskip(package)
+        for backend in PACKAGES:
+            if f'"{backend}' in text or f"import {backend}" in text:
+                skip_without(backend)
         if ">>>" in text:
             test, report = doctest.DocTestParser().get_doctest(text, {}, name, name, line), []
             test.globs = namespace
