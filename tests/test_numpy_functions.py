@@ -205,7 +205,7 @@ def repeat(draw):
     extent = draw.either(int(np.prod(shape)) if dim is None else shape[dim], [2])
     counts = draw.rng.integers(draw.either(0, [-1]), 12, extent)
     counts[:1] = 3
-    counts = np.minimum(counts, 8) if not draw.odd else counts
+    counts = np.minimum(counts, 4) if not draw.odd else counts
     vector = draw.array([extent], draw.either(draw.pick(["i8", "u1", ">i4"]), ["u8", "f4", "?"]), counts)
     repeats = draw.pick([draw.integer(1, 4), [2], vector, counts.tolist()])
     return (draw.array(shape), repeats), {"axis": draw.either(dim, [*ODD_INTEGERS, -1, 4])}
@@ -307,7 +307,8 @@ def test_ordinary_calls_give_numpys_result_without_its_help(name, seed):
 @pytest.mark.parametrize("name", CALLS)
 @seeded
 @given(seed=seeds)
-def test_odd_and_wrong_calls_end_as_numpys_do(name, seed):
+def test_odd_and_wrong_calls_end_as_numpys_do(name, seed, monkeypatch):
+    monkeypatch.setattr(getattr(snp, name), "least_size", 0)
     assert_as_numpy(name, lambda: CALLS[name](Draws(seed, odd=True)))
 
 
@@ -361,7 +362,7 @@ LARGE_CALLS = [
 
 
 @pytest.mark.parametrize(("name", "make"), LARGE_CALLS)
-def test_large_calls_give_numpys_result_without_its_help(name, make):
+def test_large_calls_give_numpys_result_without_its_help(name, make, engine):
     assert_as_numpy(name, lambda: (make(), {}), getattr(snp, name).attempt)
 
 
@@ -391,7 +392,7 @@ def test_one_overflow_is_enough_for_the_warning(dtype, place):
     values = np.ones(5001)
     values[place] = -1e300
     with pytest.warns(RuntimeWarning, match="overflow"):
-        assert snp.astype(values, dtype)[place] == -np.inf
+        assert snp.ascontiguousarray(values, dtype)[place] == -np.inf
 
 
 @pytest.mark.parametrize(
@@ -400,19 +401,19 @@ def test_one_overflow_is_enough_for_the_warning(dtype, place):
         ("copyto", lambda x: ((x[1:], x[:-1]), {})),
         ("copyto", lambda x: ((x, x[::-1]), {})),
         ("concatenate", lambda x: (([x[2:], x[:2]],), {"out": x})),
-        ("take", lambda x: ((x, [3, 2, 1, 0]), {"out": x})),
-        ("take", lambda x: ((x, [3, 2, 1, 9]), {"out": x * 2})),
+        ("take", lambda x: ((x, x[::-1]), {"out": x})),
+        ("take", lambda x: ((x, x + 1), {"out": x * 2})),
         ("copyto", lambda x: ((np.broadcast_arrays(x, x[None])[0], x + 1), {})),
     ],
 )
 def test_writes_to_shared_memory_end_as_numpys_do(name, make):
-    assert_as_numpy(name, lambda: make(np.arange(4)))
+    assert_as_numpy(name, lambda: make(np.arange(2000)))
 
 
 def test_copyto_some_fields_leaves_the_others():
-    records, other = np.ones(3, "i4,i4,i4"), np.zeros(3, "i4,i4,i4")
+    records, other = np.ones(2000, "i4,i4,i4"), np.zeros(2000, "i4,i4,i4")
     snp.copyto(records[["f0", "f2"]], other[["f0", "f2"]])
-    assert records.tolist() == [(0, 1, 0)] * 3
+    assert records.tolist() == [(0, 1, 0)] * 2000
 
 
 @pytest.mark.parametrize("name", sorted(set(CALLS) - {"ascontiguousarray", "asfortranarray"}))

@@ -1,6 +1,7 @@
 # Functions that keep the shape.
 
 
+@unless_tiny
 @before_numpy
 def ascontiguousarray(a, dtype=None):
     if not is_ordinary(a):
@@ -10,6 +11,7 @@ def ascontiguousarray(a, dtype=None):
     return recast(view_of(a), dtype, None)
 
 
+@unless_tiny
 @before_numpy
 def asfortranarray(a, dtype=None):
     if not is_ordinary(a):
@@ -19,6 +21,7 @@ def asfortranarray(a, dtype=None):
     return recast(view_of(a), dtype, fortran_order(cnp.PyArray_NDIM(a)))
 
 
+@unless_tiny
 @before_numpy
 def copy(a, order="K", subok=False):
     if not is_ordinary(a) or type(subok) is not bool:
@@ -27,14 +30,19 @@ def copy(a, order="K", subok=False):
     return recast(source, None, named_order(source, order))
 
 
+@unless_tiny
 @before_numpy
 def astype(x, dtype, /, *, copy=True):
     if not is_ordinary(x) or dtype is None or copy is not True and (copy is not False or x.dtype == dtype):
+        return NotImplemented
+    # NumPy streams through these in less time than our search for overflows takes, until page faults slow it down.
+    if cnp.PyArray_ISONESEGMENT(x) and cnp.PyArray_SIZE(x) < 1 << 23 and (x.dtype, as_dtype(dtype)) == ("f8", "f4"):
         return NotImplemented
     source = view_of(x)
     return recast(source, dtype, kept_order(source))
 
 
+@unless_tiny
 @before_numpy
 def copyto(dst, src, casting="same_kind", where=True):
     if where is not True or not is_plain(src) or not is_writable(dst):

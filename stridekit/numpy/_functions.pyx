@@ -8,6 +8,7 @@ The families are included, not imported, since each extension module adds to the
 
 cimport cython
 cimport numpy as cnp
+from cpython.object cimport PyObject_Call
 from libc.stdint cimport int16_t, int32_t
 
 from stridekit._primitives cimport Borrowed, Conversion, borrow, joined_extent, lookup, parts
@@ -39,17 +40,20 @@ cdef class Function:
     cdef object __weakref__
     cdef readonly object attempt
     cdef object original
+    cdef public Py_ssize_t least_size  # Of the first argument, for an attempt to be worth its fixed cost.
 
     def __init__(self, attempt):
         self.attempt, self.original = attempt, getattr(np, attempt.__name__)
         functools.update_wrapper(self, self.original)
 
     def __call__(self, *arguments, **keywords):
+        if arguments and type(arguments[0]) is cnp.ndarray and cnp.PyArray_SIZE(arguments[0]) < self.least_size:
+            return PyObject_Call(self.original, arguments, keywords)
         try:
-            result = self.attempt(*arguments, **keywords)
+            result = PyObject_Call(self.attempt, arguments, keywords)
         except (TypeError, ValueError, IndexError, OverflowError):
             result = NotImplemented
-        return self.original(*arguments, **keywords) if result is NotImplemented else result
+        return PyObject_Call(self.original, arguments, keywords) if result is NotImplemented else result
 
     def __get__(self, instance, owner):  # Makes `inspect` and `help` take it for a function.
         return self
@@ -63,6 +67,12 @@ cdef class Function:
 
 def before_numpy(attempt):
     return FUNCTIONS.setdefault(attempt.__name__, Function(attempt))
+
+
+def unless_tiny(Function function):
+    """For a function that NumPy starts in less time than we do."""
+    function.least_size = 1024
+    return function
 
 
 include "_operands.pxi"

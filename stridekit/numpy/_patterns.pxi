@@ -6,7 +6,8 @@ cdef extern from *:
 cdef enum:
     MOST_CUT_DIMS = 6  # Each one triples the number of pieces.
     INDEX_BLOCK = 1 << 16  # Indices made at a time: enough to share among threads, and few enough to stay in cache.
-    SHORT_RUN = 8
+    SPARE_INDICES = 8
+    LONG_RUN = 5
     NARROW_BYTES = 64
 
 
@@ -109,19 +110,19 @@ cdef repeated_unevenly(View source, Py_ssize_t dim, View repeats):
         if counts[item] < 0 or __builtin_add_overflow(total, counts[item], &total):
             return NotImplemented
     # Long runs of narrow items take NumPy less time to write than their indices would take us.
-    if total == 0 or total // extent > SHORT_RUN and source.count() // extent * source.itemsize < NARROW_BYTES:
+    if total == 0 or total // extent >= LONG_RUN and source.count() // extent * source.itemsize < NARROW_BYTES:
         return NotImplemented
     target = new_like(source.repeated(dim, total), source.dtype, None)
-    block = view_of(np.empty(min(total, INDEX_BLOCK) + SHORT_RUN, INTP))
+    block = view_of(np.empty(min(total, INDEX_BLOCK) + SPARE_INDICES, INTP))
     cdef Py_ssize_t* indices = <Py_ssize_t*>block.data
     item = 0
     while done < total:
         size, filled = min(total - done, INDEX_BLOCK), 0
         while True:
             run = min(max(counts[item] - used, 0), size - filled)
-            for place in range(SHORT_RUN):  # Too many, which is quicker than a branch on each count.
+            for place in range(SPARE_INDICES):  # Too many, which is quicker than a branch on each count.
                 indices[filled + place] = item
-            for place in range(SHORT_RUN, run):
+            for place in range(SPARE_INDICES, run):
                 indices[filled + place] = item
             filled += run
             if filled == size:
