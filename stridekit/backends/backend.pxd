@@ -8,7 +8,7 @@ cdef class Backend:
     cdef readonly dict primitives, overrides
     cdef readonly bint on_host
     cdef public bint holds_data
-    cdef bint as_built
+    cdef bint as_built, wraps
 
     cpdef View view(self, array)
     cpdef View allocate(self, View layout)

@@ -75,7 +75,7 @@ def to_numpy(array: MetaArray) -> NoReturn:
 @backend.impl("add")
 def add(a: Any, b: Any, *, alpha: complex = 1, out: Any = None) -> Any:
     """No primitive adds, so NumPy gives the dtype and the shape."""
-    samples = [np.empty(0, x.dtype) if isinstance(x, MetaArray) else x for x in (a, b)]
+    samples = [np.zeros((), x.dtype) if isinstance(x, MetaArray) else x for x in (a, b)]
     dtype = sk.add(samples[0], samples[1], alpha=alpha).dtype
     device = next(x.device for x in (a, b, out) if isinstance(x, MetaArray))
     return sk.expand_copy(MetaArray((), dtype, (), device), np.broadcast_shapes(np.shape(a), np.shape(b)), out=out)

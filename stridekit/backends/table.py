@@ -23,6 +23,7 @@ _by_type: dict[type, Backend | None] = {}
 _chosen: ContextVar[tuple[Backend, int]] = ContextVar("stridekit backend", default=(CPU, 0))
 _ever_chosen = False  # Spares most programs the look at `_chosen`.
 _lock = threading.Lock()
+_loading = threading.RLock()  # Two threads may meet a backend for the first time together.
 
 
 def register_backend(name: str, array_type: type) -> Backend:
@@ -43,6 +44,8 @@ def register_backend(name: str, array_type: type) -> Backend:
         raise TypeError(f"register_backend: takes a name and a type, not {name!r} and {array_type!r}")
     if not name or ":" in name:
         raise ValueError(f"register_backend: name is {name!r}, but it must not be empty or hold a colon")
+    if name.lower() in BUNDLED and BUNDLED[name.lower()] not in sys.modules:
+        raise ValueError(f"register_backend: name {name!r} is taken by a backend that is part of stridekit")
     with _lock:
         for key, other in _by_name.items():
             if key == name.lower():
@@ -56,17 +59,18 @@ def register_backend(name: str, array_type: type) -> Backend:
 
 def unregister_backend(name: str) -> None:
     """Remove a backend that `register_backend` added."""
-    backend = get_backend(name)
-    if backend.name in ("cpu", "numpy", *BUNDLED):
+    key = str(getattr(name, "name", name)).lower()
+    if key in ("cpu", "numpy", *BUNDLED):
         raise ValueError(f"unregister_backend: {name!r} is part of stridekit and cannot be removed")
     with _lock:
-        del _by_name[backend.name.lower()]
+        if _by_name.pop(key, None) is None:
+            raise ValueError(f"unregister_backend: name is {name!r}, but no backend is registered under it")
         _by_type.clear()
 
 
 def get_backend(name: str) -> Backend:
     """The backend of that name, loaded if this is its first use."""
-    return locate(name)[0]
+    return _located(name, "get_backend")[0]
 
 
 def list_backends() -> list[str]:
@@ -103,7 +107,7 @@ def use_backend(name: str) -> Iterator[Backend]:
     'numpy'
     """
     global _ever_chosen
-    place = locate(name)
+    place = _located(name, "use_backend")
     _ever_chosen = True
     token = _chosen.set(place)
     try:
@@ -172,6 +176,15 @@ def as_array(x: Any, name: str) -> np.ndarray:
     return array
 
 
+def _located(name: str, caller: str) -> tuple[Backend, int]:
+    try:
+        return locate(name)
+    except (TypeError, ValueError) as error:
+        if type(error) in (TypeError, ValueError):
+            error.args = (f"{caller}: {error}",)
+        raise
+
+
 def _registered_for(kind: type) -> Backend | None:
     backends = {backend.array_type: backend for backend in list(_by_name.values()) if not backend.on_host}
     for base in kind.__mro__:
@@ -193,6 +206,8 @@ def _load(key: str) -> None:
     for entry in _entry_points():
         if entry.name.lower() == key:
             _load_entry(entry)
+            if key not in _by_name:
+                raise ValueError(f"backend {key!r} is not registered, although its entry point {entry.value} has run")
 
 
 def _load_for_package(package: str) -> None:
@@ -201,12 +216,13 @@ def _load_for_package(package: str) -> None:
         _load(package)
     elif package not in ("builtins", "numpy"):
         for entry in _entry_points():
-            if package in (entry.name, entry.module.partition(".")[0]) and entry.name.lower() not in _by_name:
+            if package.lower() == entry.name.lower() or package in entry.module:
                 _load_entry(entry)
 
 
 def _load_entry(entry: Any) -> None:
     """An entry point names a module that registers its backend on import, or a function that does when called."""
     loaded = entry.load()
-    if callable(loaded) and entry.name.lower() not in _by_name:
-        loaded()
+    with _loading:
+        if callable(loaded) and entry.name.lower() not in _by_name:
+            loaded()

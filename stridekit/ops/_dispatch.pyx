@@ -34,10 +34,11 @@ cdef class Op:
     cdef dict __dict__
     cdef object function
     cdef str name
-    cdef bint is_factory
+    cdef bint is_factory, moves_data
 
     def __init__(self, function, bint is_factory):
         self.function, self.name, self.is_factory = function, function.__name__, is_factory
+        self.moves_data = self.name in ("to_copy", "reorder", "empty_like")
         self.vectorcall = <void*>call
         functools.update_wrapper(self, function)
         self.__module__ = "stridekit"
@@ -83,15 +84,54 @@ cdef object call(Op self, PyObject** values, size_t flags, PyObject* names):
     cdef tuple keys = () if names == NULL else <tuple>names
     try:
         backend = addressee(self, values, count, keys)
-        if not backend.overrides or self.name not in backend.overrides:
+        if backend.on_host and (not backend.overrides or self.name not in backend.overrides):
             return PyObject_Vectorcall(self.function, values, flags, names)
+        arguments = [<object>values[place] for place in range(count)]
         keywords = {key: <object>values[count + place] for place, key in enumerate(keys)}
-        if self.is_factory and keywords.get("backend") is None:
-            keywords["backend"] = backend.place_name(locate(None)[1])
-        result = backend.overrides[self.name](*[<object>values[place] for place in range(count)], **keywords)
+        result = overridden(self, backend, arguments, keywords)
         return PyObject_Vectorcall(self.function, values, flags, names) if result is NotImplemented else result
     except ERRORS as error:
         raise renamed(error, self.name) from error.__cause__
+
+
+cdef object overridden(Op self, Backend backend, list arguments, dict keywords):
+    """What an override makes of the call, or `NotImplemented`."""
+    backends = [backend]
+    if self.is_factory:
+        if keywords.get("backend") is None:
+            keywords["backend"] = backend.place_name(locate(None)[1])
+    elif not self.moves_data:
+        refuse_mixed_data(self, arguments, keywords)
+    elif keywords.get("backend") is not None and locate(keywords["backend"])[0] is not backend:
+        # Either end of a transfer may do it, but a new array is the business of its own backend alone.
+        backends = [*([] if self.name == "empty_like" else backends), locate(keywords["backend"])[0]]
+    for backend in backends:
+        if self.name in backend.overrides:
+            result = backend.overrides[self.name](*arguments, **keywords)
+            if result is not NotImplemented:
+                return result
+    return NotImplemented
+
+
+cdef refuse_mixed_data(Op self, list arguments, dict keywords):
+    """Only indices and scales may be NumPy's beside another backend's data."""
+    parameters = self.function.__code__.co_varnames
+    first_name, first = None, None
+    for name, value in [*zip(parameters, arguments), *keywords.items()]:
+        is_data = name in (parameters[0], "b", "out")
+        for place, item in enumerate(value) if isinstance(value, (list, tuple)) else [(None, value)]:
+            backend = foreign_backend(type(item))
+            if backend is None and is_data and (isinstance(item, cnp.ndarray) or name == "arrays"):
+                backend = host_backend()
+            if backend is None or backend is first or (first is host_backend() and not is_data):
+                continue
+            label = name if place is None else f"{name}[{place}]"
+            if first is not None:
+                raise TypeError(
+                    f"{label} is on {backend.name!r}, but {first_name} is on {first.name!r}; "
+                    "move one with to_copy(backend=...)"
+                )
+            first_name, first = label, backend
 
 
 cdef inline Backend addressee(Op self, PyObject** values, Py_ssize_t count, tuple keys):
@@ -116,7 +156,9 @@ cdef inline bint is_plain(value) noexcept:
 cdef Backend owner(value):
     cdef Backend backend
     if type(value) is not tuple and type(value) is not list:
-        return foreign_backend(type(value))
+        backend = foreign_backend(type(value))
+        if backend is not None or not isinstance(value, (tuple, list)):
+            return backend
     for item in value:
         if not is_plain(item) and type(item) is not float:
             backend = foreign_backend(type(item))

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from stridekit._view import View
 from stridekit.backends.backend import Backend
-from stridekit.backends.table import as_array, foreign_backend, host_backend, locate, view_of
+from stridekit.backends.table import as_array, foreign_backend, locate, view_of
 from stridekit.ops._dispatch import factory, op
 from stridekit.ops.arguments import Array, Ints, checked_dtype, checked_size, choice
 from stridekit.ops.casts import format_order
@@ -50,9 +50,8 @@ def empty_like(
     >>> sk.empty_like(np.zeros((2, 3), "uint8").T).strides
     (1, 3)
     """
-    owner = foreign_backend(type(x))
-    model = view_of(x) if owner is None or "view" in owner.primitives else _described(x)
-    server, device = (owner or host_backend(), model.device) if backend is None else locate(backend)
+    model = view_of(x)
+    server, device = (model.backend, model.device) if backend is None else locate(backend)
     order = format_order(model, memory_format)
     like = _shaped(model.shape, model.dtype if dtype is None else dtype)
     channels_last = 3 <= model.ndim <= 5 and order == format_order(model, "channels_last")
@@ -133,12 +132,6 @@ def add(a: ArrayLike, b: ArrayLike, *, alpha: complex = 1, out: Array = None) ->
 def _shaped(shape: tuple[int, ...], dtype: Any) -> View:
     kind = np.empty(0, checked_dtype(dtype)).dtype  # NumPy gives an open length the value 1.
     return View(None, kind, shape, [0] * len(shape)).dense(kind, None)
-
-
-def _described(x: Any) -> View:
-    """What `.shape`, `.dtype` and `.device` tell of an array whose backend cannot view it."""
-    device = getattr(x, "device", 0)
-    return _shaped(tuple(x.shape), x.dtype).placed(None, device if isinstance(device, int) else 0)
 
 
 def _dense(like: View, order: tuple[int, ...] | None, server: Backend, device: int) -> Any:

@@ -69,7 +69,7 @@ def _repack(packed: View, values: View, *, packs: bool) -> None:
             tight = packed.sliced(0, start, loose.count())
             backend.move(*((tight, loose, _PACK) if packs else (loose, tight, _UNPACK)))
 
-    if values.is_contiguous():
+    if values.is_contiguous() or not backend.holds_data:
         convert(0, values, values.count())
         return
     # A slab that begins in the middle of a byte is staged from index 1, after the last value of the slab before it.

@@ -70,9 +70,16 @@ def converted(source: View, dtype: np.dtype, out: Any, order: tuple[int, ...] | 
 def beside(operand: View, data: View, name: str) -> View:
     """Indices or scales on the backend of the data. Those in NumPy arrays are sent there."""
     if operand.backend is not data.backend and server(operand).on_host:
+        if not server(data).holds_data:
+            return stand_in(operand, data)
         return server(data).view(server(data).call("from_numpy", materialize(operand, None), data.device))
     same_place(operand, data, name)
     return operand
+
+
+def stand_in(source: View, place: View) -> View:
+    """An array like `source` on the backend of `place`, which holds no data."""
+    return server(place).allocate(source.placed(place.backend, place.device).dense(source.dtype, None))
 
 
 def same_place(operand: View, data: View, name: str) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from stridekit._view import View
 from stridekit.backends.table import foreign_backend, host_backend, locate, view_of
-from stridekit.ops.results import converted, server
+from stridekit.ops.results import converted, server, stand_in
 
 
 def carried(
@@ -31,8 +31,7 @@ def carried(
     if place.backend is source.backend and place.device == source.device:
         return work(source, dtype, out, order)
     if not server(place).holds_data:
-        stand_in = server(place).allocate(source.placed(place.backend, place.device).dense(source.dtype, None))
-        return work(stand_in, dtype, out, order)
+        return work(stand_in(source, place), dtype, out, order)
     if not server(source).on_host:
         source = view_of(server(source).call("to_numpy", source.array))
     if server(place).on_host:

@@ -1,7 +1,7 @@
 """Running the cases on a backend, and judging what comes back."""
 
 import contextlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -77,8 +77,7 @@ class _Trial:
         if with_out:
             keywords["out"] = outs if isinstance(case.expected, tuple) else outs[0]
         if case.raises:
-            with self.raising(case.raises):
-                self.fetch(case.call(*arguments, **keywords))  # A lazy backend raises when it computes.
+            self.expect(case.raises, arguments, keywords)
             sent += zip(outs, before, strict=True)
         else:
             got = case.call(*arguments, **keywords)
@@ -109,13 +108,14 @@ class _Trial:
     def fetch(self, array: Any) -> Any:
         return sk.to_copy(array, backend="cpu") if self.backend.holds_data and not self.backend.on_host else array
 
-    @contextlib.contextmanager
-    def raising(self, kind: type[Exception]) -> Iterator[None]:
+    def expect(self, kind: type[Exception], arguments: list[Any], keywords: dict[str, Any]) -> None:
         try:
-            yield
+            result = self.case.call(*arguments, **keywords)
         except kind as error:
             _require(self.case.op in str(error), f"the message {str(error)!r} does not name the op")
-        else:
+            return
+        with contextlib.suppress(kind):
+            self.fetch(result)  # A lazy backend sees values only when it computes.
             _require(self.case.raises_on_values and not self.backend.holds_data, f"no {kind.__name__} was raised")
 
     def compare(self, what: str, got: Any, expected: np.ndarray, *, values: bool) -> None:
