@@ -1,0 +1,100 @@
+"""Choosing chunks, and running a kernel on each."""
+
+import functools
+import itertools
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.array.core import normalize_chunks
+
+Lengths = tuple[int, ...]  # Of the chunks along one dim.
+Operand = tuple[Any, Iterable[Hashable] | None]  # An array and a label for each of its dims; `None` for a constant.
+
+
+def on_chunks(
+    kernel: Callable[..., np.ndarray], dtype: np.dtype, chunks: Mapping[Any, Lengths], *operands: Operand
+) -> da.Array:
+    """``kernel(*chunks of the operands)`` for each chunk of a result, whose dims are the labels in `chunks`.
+
+    Dims with one label have as many chunks each, and a dim whose label the result lacks has one.
+    """
+    chunks = {str(label): lengths for label, lengths in chunks.items()}  # Dask sorts labels.
+    labelled = [(array, None if labels is None else tuple(map(str, labels))) for array, labels in operands]
+    known = {label for _, labels in labelled for label in labels or ()}
+    return da.blockwise(
+        functools.partial(_run, kernel),
+        tuple(chunks),
+        *itertools.chain.from_iterable(labelled),
+        token=getattr(kernel, "func", kernel).__name__.strip("_"),
+        meta=np.empty((0,) * len(chunks), dtype),
+        adjust_chunks={label: lengths for label, lengths in chunks.items() if label in known},
+        new_axes={label: lengths for label, lengths in chunks.items() if label not in known},
+        align_arrays=False,
+    )
+
+
+def _run(kernel: Callable[..., np.ndarray], *chunks: Any) -> np.ndarray:
+    return kernel(*map(_unnested, chunks))
+
+
+def _unnested(chunk: Any) -> Any:
+    """Dask puts a chunk in one list for each label that the result lacks. Its `concatenate=True` would copy."""
+    return _unnested(chunk[0]) if isinstance(chunk, list) else chunk
+
+
+def whole(x: da.Array) -> Operand:
+    """With each dim labelled by its number."""
+    return x, range(x.ndim)
+
+
+def chunks_of(x: da.Array) -> dict[Any, Lengths]:
+    return dict(enumerate(x.chunks))
+
+
+def one_each(values: Iterable[int], label: Hashable) -> Operand:
+    """An operand that tells each chunk along a dim a number of its own, as an array of one element."""
+    return da.from_array(np.array(list(values), np.int64), 1), (label,)
+
+
+def cut_at(ends: Iterable[int]) -> Lengths:
+    return tuple(end - start for start, end in itertools.pairwise(sorted({0, *ends})))
+
+
+def divided(lengths: Lengths, block: int) -> Lengths:
+    return tuple(-(-length // block) for length in lengths)
+
+
+def aligned(x: da.Array, blocks: Mapping[int, int]) -> da.Array:
+    """With each chunk edge that cuts a block moved back to that block's start. The others stay."""
+    return x.rechunk(
+        {
+            dim: cut_at([x.shape[dim], *(end - end % block for end in itertools.accumulate(x.chunks[dim][:-1]))])
+            for dim, block in blocks.items()
+        }
+    )
+
+
+def uncut(x: da.Array, dims: Collection[int]) -> da.Array:
+    """In one chunk along `dims`, and thinner along the others where that keeps chunks to Dask's usual size."""
+    if all(x.numblocks[dim] == 1 for dim in dims):
+        return x
+    return x.rechunk(auto_chunks(x, {dim: -1 for dim in dims}))
+
+
+def auto_chunks(like: Any, fixed: Mapping[int, Any] | None = None) -> tuple[Lengths, ...]:
+    """Dask's choice, for any dtype and for empty arrays too."""
+    asked = tuple((fixed or {}).get(dim, "auto" if like.size else -1) for dim in range(like.ndim))
+    return normalize_chunks(asked, like.shape, dtype=np.dtype(f"V{like.dtype.itemsize or 1}"))
+
+
+def reshaped(x: da.Array, shape: Sequence[int]) -> da.Array:
+    try:
+        return x.reshape(tuple(shape))
+    except NotImplementedError:  # Dask merges dims or splits them, but does not regroup them in one step.
+        return x.reshape(-1).reshape(tuple(shape))
+
+
+def along(x: da.Array, dim: int, key: Any) -> da.Array:
+    return x[(*[slice(None)] * dim, key)]

@@ -1,0 +1,113 @@
+"""What all of Dask's overrides share: the backend, its refusals, and the `meta` run that checks a call."""
+
+import functools
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+import stridekit as sk
+from stridekit.backends.dask.chunks import auto_chunks, cut_at
+from stridekit.backends.table import as_array
+
+backend = sk.register_backend("dask", da.Array)
+
+
+@backend.primitive("from_numpy")
+def from_numpy(array: np.ndarray, device: int) -> da.Array:
+    return da.from_array(array, auto_chunks(array), name=False)
+
+
+@backend.primitive("to_numpy")
+def to_numpy(array: da.Array) -> np.ndarray:
+    computed = array.compute()
+    # Dask hands back some 0-d results as scalars, and joins byte-swapped chunks in native order.
+    return np.asarray(computed, array.dtype)
+
+
+def lazy(build: Callable[..., Any]) -> Callable[..., Any]:
+    """Make ``build(like, **arguments)`` the override of the op with its name.
+
+    It gets checked arguments, by name and with their defaults, and in `like` the op's result on `meta`, never empty.
+    """
+    op = getattr(sk, build.__name__)
+    signature = inspect.signature(op)
+
+    @backend.impl(build.__name__)
+    def override(*positional: Any, **keywords: Any) -> Any:
+        call = signature.bind(*positional, **keywords)
+        call.apply_defaults()
+        arguments, data = call.arguments, next(iter(signature.parameters))
+        place = arguments.pop("backend", None)
+        if place is not None and sk.get_backend(place) is not backend:
+            return NotImplemented  # A transfer, which `to_numpy` does.
+        refuse_memory(arguments.pop("out", None), arguments.get("memory_format"))
+        if place is not None and not isinstance(arguments[data], da.Array) and not op.__name__.startswith("empty"):
+            return NotImplemented  # One that `from_numpy` does.
+        if data in ("x", "weight", "q", "packed"):
+            arguments[data] = as_dask(arguments[data], data)
+        on_meta = {"backend": "meta"} if "backend" in signature.parameters else {}
+        like = op(**{name: stand_in(value, name) for name, value in arguments.items()}, **on_meta)
+        if not isinstance(like, tuple) and not like.size:
+            return nothing(like, op, arguments)
+        return build(like, **{name: without_empty_chunks(value) for name, value in arguments.items()})
+
+    return build
+
+
+def refuse_memory(out: Any, memory_format: Any) -> None:
+    if out is not None:
+        raise NotImplementedError(
+            "backend 'dask' takes no out=, since its results are lazy; use the result, or write it with da.store"
+        )
+    if isinstance(memory_format, str) and memory_format.lower() == "channels_last":
+        raise no_strides(f"memory_format={memory_format!r}")
+
+
+def no_strides(asked: str) -> NotImplementedError:
+    return NotImplementedError(
+        f"backend 'dask' takes no {asked}, since its arrays have no memory format; use permute_copy or reorder"
+    )
+
+
+def as_dask(x: Any, name: str) -> da.Array:
+    """Host data becomes one chunk, which is neither copied nor hashed."""
+    if isinstance(x, da.Array):
+        return x
+    if sk.get_backend(sk.backend_of(x)).on_host:
+        array = as_array(stand_in(x, name), name)
+        return da.from_delayed(dask.delayed(array), array.shape, array.dtype)
+    return x  # Only `empty_like` gets here, and it reads no values.
+
+
+def stand_in(value: Any, name: str) -> Any:
+    if isinstance(value, (list, tuple)) and any(isinstance(item, da.Array) for item in value):
+        if name != "arrays":
+            raise TypeError(f"{name} is a {type(value).__name__} that holds Dask arrays; join them with stack first")
+        return [stand_in(item, f"{name}[{place}]") for place, item in enumerate(value)]
+    if not isinstance(value, da.Array):
+        return value
+    if math.isnan(value.size):
+        raise ValueError(f"{name} has shape {value.shape}, but it must be known; call {name}.compute_chunk_sizes()")
+    if isinstance(value._meta, np.ma.MaskedArray):
+        as_array(value._meta, name)
+    return sk.empty(value.shape, value.dtype, backend="meta")
+
+
+def without_empty_chunks(value: Any) -> Any:
+    if isinstance(value, da.Array) and value.size:
+        return value.rechunk(tuple(cut_at(np.cumsum(lengths).tolist()) for lengths in value.chunks))
+    return value
+
+
+def nothing(like: Any, op: Callable[..., Any], arguments: dict[str, Any]) -> da.Array:
+    """An empty result. Lazy indices are still checked when it is computed."""
+    (data, x), *rest = arguments.items()
+    if not any(isinstance(value, da.Array) and name.endswith(("index", "indices")) for name, value in rest):
+        return da.empty(like.shape, dtype=like.dtype, chunks=-1)
+    hollow = dask.delayed(functools.partial(np.broadcast_to, np.zeros((), x.dtype)))(x.shape)
+    return da.from_delayed(dask.delayed(op)(**{**arguments, data: hollow}), like.shape, like.dtype)
