@@ -18,4 +18,10 @@ add_project_arguments(
   language: 'c',
 )
 
+# Tiny calls feel both: GCC's `rep stos` for each new View, and the extra jump on each call into Python.
+add_project_arguments(
+  meson.get_compiler('c').get_supported_arguments('-fno-plt', '-mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign'),
+  language: 'c',
+)
+
 subdir('stridekit')

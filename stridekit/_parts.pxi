@@ -17,7 +17,7 @@ cpdef bint join(Parts parts, Conversion conversion, int source_format, int targe
     if conversion is not None:
         recipe.rule = RULES[conversion.rule]
     seam.whole, seam.dim, seam.whole_width = borrow(parts.whole), parts.dim, parts.whole.itemsize
-    seam.part_width = (<cnp.dtype>borrow(parts.items[0]).dtype).itemsize
+    seam.part_width = borrow(parts.items[0]).itemsize
     cdef Call call = new_call(NULL if conversion is None else &recipe, parts.whole.count() * (seam.whole_width + seam.part_width))
     if call.traffic == 0:
         return True

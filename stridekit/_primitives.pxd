@@ -1,5 +1,4 @@
 cimport cython
-cimport numpy as cnp
 
 from stridekit._view cimport View
 
@@ -25,28 +24,6 @@ cdef class Parts:
     cdef readonly bint joins
     cdef View view(self, Py_ssize_t number)
     cdef View slot(self, View part, Py_ssize_t start)
-
-
-cdef struct Borrowed:
-    char* data
-    Py_ssize_t ndim
-    Py_ssize_t* extents
-    Py_ssize_t* steps
-    void* dtype
-
-
-cdef inline Borrowed borrow(item) noexcept:
-    """The fields of a View or a NumPy array, so that a long list of arrays needs no View for each."""
-    if type(item) is View:
-        return Borrowed(
-            (<View>item).data + (<View>item).offset, (<View>item).ndim, (<View>item).extents, (<View>item).steps,
-            <void*>(<View>item).dtype,
-        )
-    return Borrowed(
-        cnp.PyArray_BYTES(<cnp.ndarray>item), cnp.PyArray_NDIM(<cnp.ndarray>item),
-        <Py_ssize_t*>cnp.PyArray_DIMS(<cnp.ndarray>item), <Py_ssize_t*>cnp.PyArray_STRIDES(<cnp.ndarray>item),
-        <void*>cnp.PyArray_DESCR(<cnp.ndarray>item),
-    )
 
 
 cpdef Lookup lookup(View index, Py_ssize_t extent, Py_ssize_t stride, str mode, str name)

@@ -1,8 +1,9 @@
 """What the primitives are given besides views: conversions, lookups and the parts of a join."""
 
 cimport cython
+cimport numpy as cnp
 
-from stridekit._view cimport View, host_view
+from stridekit._view cimport Borrowed, View, borrow, host_view
 
 cnp.import_array()
 

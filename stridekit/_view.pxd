@@ -19,7 +19,6 @@ cdef class View:
     cdef View blank(self, Py_ssize_t ndim)
     cdef View clone(self)
     cdef void attach(self, cnp.ndarray array) noexcept
-    cdef (Py_ssize_t, Py_ssize_t) reach(self) noexcept
 
     cpdef Py_ssize_t extent(self, Py_ssize_t dim) noexcept
     cpdef Py_ssize_t stride(self, Py_ssize_t dim) noexcept
@@ -29,8 +28,8 @@ cdef class View:
     cpdef bint has_numbers(self) noexcept
     cpdef bint has_references(self) noexcept
     cpdef bint is_contiguous(self) noexcept
+    cpdef bint is_nested(self) noexcept
     cpdef bint is_read_only(self) noexcept
-    cpdef bint bounds_meet(self, View other) noexcept
 
     cpdef View permuted(self, tuple dims)
     cpdef View swapped(self, Py_ssize_t first, Py_ssize_t second)
@@ -51,3 +50,26 @@ cdef class View:
 
 
 cpdef View host_view(array, backend)
+cpdef bint bounds_meet(first, second) noexcept
+
+
+cdef struct Borrowed:
+    char* data
+    Py_ssize_t ndim, itemsize
+    Py_ssize_t* extents
+    Py_ssize_t* steps
+    void* dtype
+
+
+cdef inline Borrowed borrow(item) noexcept:
+    """The fields of a View or a NumPy array, so that a long list of arrays needs no View for each."""
+    if type(item) is View:
+        return Borrowed(
+            (<View>item).data + (<View>item).offset, (<View>item).ndim, (<View>item).itemsize, (<View>item).extents,
+            (<View>item).steps, <void*>(<View>item).dtype,
+        )
+    return Borrowed(
+        cnp.PyArray_BYTES(<cnp.ndarray>item), cnp.PyArray_NDIM(<cnp.ndarray>item),
+        cnp.PyArray_ITEMSIZE(<cnp.ndarray>item), <Py_ssize_t*>cnp.PyArray_DIMS(<cnp.ndarray>item),
+        <Py_ssize_t*>cnp.PyArray_STRIDES(<cnp.ndarray>item), <void*>cnp.PyArray_DESCR(<cnp.ndarray>item),
+    )

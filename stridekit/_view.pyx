@@ -59,7 +59,8 @@ cdef class View:
     @property
     def bounds(self):
         """The offset of the lowest byte, and of the one after the highest."""
-        return self.reach()
+        low, high = reach(borrow(self))
+        return self.offset + low, self.offset + high
 
     cdef int reserve(self, Py_ssize_t ndim) except -1:
         self.extents = self.room
@@ -86,15 +87,6 @@ cdef class View:
     cdef void attach(self, cnp.ndarray array) noexcept:
         self.array, self.dtype = array, <object>cnp.PyArray_DESCR(array)
         self.data, self.itemsize = cnp.PyArray_BYTES(array), cnp.PyArray_ITEMSIZE(array)
-
-    cdef (Py_ssize_t, Py_ssize_t) reach(self) noexcept:
-        cdef Py_ssize_t low = self.offset, high = self.offset + self.itemsize
-        for dim in range(self.ndim):
-            if self.extents[dim] == 0:
-                return self.offset, self.offset
-            low += (self.extents[dim] - 1) * min(self.steps[dim], 0)
-            high += (self.extents[dim] - 1) * max(self.steps[dim], 0)
-        return low, high
 
     cpdef Py_ssize_t extent(self, Py_ssize_t dim) noexcept:
         return self.extents[dim]
@@ -138,12 +130,16 @@ cdef class View:
     cpdef bint is_read_only(self) noexcept:
         return cnp.PyArray_Check(self.array) and not cnp.PyArray_ISWRITEABLE(<cnp.ndarray>self.array)
 
-    cpdef bint bounds_meet(self, View other) noexcept:
-        """Whether the address ranges of two views of NumPy arrays have a byte in common."""
-        cdef Py_ssize_t low, high, other_low, other_high, apart = other.data - self.data
-        low, high = self.reach()
-        other_low, other_high = other.reach()
-        return max(low, other_low + apart) < min(high, other_high + apart)
+    cpdef bint is_nested(self) noexcept:
+        """Whether each dim steps past all that the finer ones cover, so that no two elements overlap."""
+        for dim in range(self.ndim):
+            covered = self.itemsize
+            for finer in range(self.ndim):
+                if finer != dim and abs(self.steps[finer]) <= abs(self.steps[dim]):
+                    covered += (self.extents[finer] - 1) * abs(self.steps[finer])
+            if self.extents[dim] > 1 and abs(self.steps[dim]) < covered:
+                return self.count() == 0
+        return True
 
     cpdef View permuted(self, tuple dims):
         """The given dims in the given order; any other is held at index 0."""
@@ -278,6 +274,24 @@ cdef class View:
         )
         cnp.set_array_base(array, self.array)
         return array
+
+
+cdef inline (Py_ssize_t, Py_ssize_t) reach(Borrowed seen) noexcept:
+    cdef Py_ssize_t low = 0, high = seen.itemsize
+    for dim in range(seen.ndim):
+        if seen.extents[dim] == 0:
+            return 0, 0
+        low += (seen.extents[dim] - 1) * min(seen.steps[dim], 0)
+        high += (seen.extents[dim] - 1) * max(seen.steps[dim], 0)
+    return low, high
+
+
+cpdef bint bounds_meet(first, second) noexcept:
+    """Whether the address ranges of two NumPy arrays, or of views of them, have a byte in common."""
+    cdef Borrowed one = borrow(first), other = borrow(second)
+    low, high = reach(one)
+    other_low, other_high = reach(other)
+    return max(low, other_low + (other.data - one.data)) < min(high, other_high + (other.data - one.data))
 
 
 cpdef View host_view(array, backend):

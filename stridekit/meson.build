@@ -1,6 +1,6 @@
 cythonize = [
   cython, '-3', '--fast-fail', '--depfile', '-I', meson.project_source_root(),
-  '-X', 'annotation_typing=False,autotestdict=False,auto_pickle=False,freethreading_compatible=True',
+  '-X', 'annotation_typing=False,autotestdict=False,auto_pickle=False,infer_types=True,freethreading_compatible=True',
 ]
 
 # The Python layer. Its .py files are compiled as they stand, with the C types of the .pxd beside them.
@@ -36,7 +36,7 @@ modules += {
   'c_args': ['-O2', '-ftree-vectorize', '-Wno-unused-function'],
 }
 
-engine_args = ['-X', 'cdivision=True,infer_types=True,wraparound=False,initializedcheck=False']
+engine_args = ['-X', 'cdivision=True,wraparound=False,initializedcheck=False']
 engine_args += ['-X', 'boundscheck=' + get_option('boundscheck').to_string('True', 'False')]
 foreach source : ['_kernels.pyx', '_engine/memory.pyx', '_engine/pool.pyx']
   modules += {'source': source, 'name': source.split('.')[0], 'cython_args': engine_args, 'c_args': ['-O2']}

@@ -6,6 +6,7 @@ from stridekit._view cimport View, host_view
 from stridekit.backends.backend cimport Backend
 
 cdef dict _formats
+cdef Py_ssize_t _max_lookups
 
 cdef class Cpu(Backend):
     cpdef View view(self, array)

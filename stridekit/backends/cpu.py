@@ -12,6 +12,7 @@ from stridekit.backends import reference
 from stridekit.backends.backend import Backend
 
 _formats: dict[np.dtype, int] = {}
+_max_lookups = MAX_LOOKUPS
 
 
 class Cpu(Backend):
@@ -109,7 +110,7 @@ def copy_parts(parts: Parts, conversion: Conversion | None) -> bool:
 
 
 def gather_elements(target: View, source: View, lookups: Sequence[Lookup]) -> None:
-    if source.has_references() or not source.itemsize or len(lookups) > MAX_LOOKUPS:
+    if source.has_references() or not source.itemsize or len(lookups) > _max_lookups:
         reference.gather(target, source, lookups)
     elif target.dtype is source.dtype or target.dtype == source.dtype:
         if not gather(target, source, tuple(lookups), -1, -1):

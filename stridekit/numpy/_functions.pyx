@@ -11,8 +11,8 @@ cimport numpy as cnp
 from cpython.object cimport PyObject_Call
 from libc.stdint cimport int16_t, int32_t
 
-from stridekit._primitives cimport Borrowed, Conversion, borrow, joined_extent, lookup, parts
-from stridekit._view cimport View
+from stridekit._primitives cimport Conversion, joined_extent, lookup, parts
+from stridekit._view cimport Borrowed, View, borrow
 from stridekit.backends.table cimport view_of
 from stridekit.ops.arguments cimport checked_dim
 from stridekit.ops.casts cimport kept_order

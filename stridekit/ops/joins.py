@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from stridekit._primitives import joined_extent, parts, shared_dtype
-from stridekit._view import View
+from stridekit._view import View, bounds_meet
 from stridekit.backends.backend import CAST
 from stridekit.backends.table import view_of
 from stridekit.ops._dispatch import op
@@ -184,7 +184,7 @@ def join(items: list[Any], places: list[int] | None, like: View, dim: int, dtype
     target = destination(like, dtype, out, viewed(items[0]))
     if out is not None:
         for item in items:
-            if target.array is out:
+            if target.array is out and (shared is not dtype or type(item) is View or bounds_meet(target, item)):
                 target = apart(target, viewed(item))
     if target.count():
         plain = shared is dtype or (shared is not None and shared == dtype)

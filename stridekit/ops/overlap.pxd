@@ -1,6 +1,6 @@
 cimport cython
 
-from stridekit._view cimport View, host_view
+from stridekit._view cimport View, bounds_meet, host_view
 from stridekit.backends.backend cimport Backend
 
 @cython.locals(backend=Backend)

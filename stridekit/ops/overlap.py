@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from stridekit._view import View, host_view
+from stridekit._view import View, bounds_meet, host_view
 
 _WORK: Any = 10**5  # What NumPy's exact test may spend: some milliseconds at most.
 _ORIGIN = np.zeros(1, np.uint8)
@@ -14,19 +14,12 @@ _ORIGIN = np.zeros(1, np.uint8)
 def overlaps(first: View, second: View) -> bool:
     backend = first.backend
     if backend.on_host:
-        return first.bounds_meet(second) and _share_memory(first, second)
+        return bounds_meet(first, second) and _share_memory(first, second)
     return first.memory is None or second.memory is None or first.memory is second.memory
 
 
 def overlaps_itself(view: View) -> bool:
-    if view.is_contiguous():
-        return False
-    reach = view.itemsize
-    for step, extent in sorted(zip(map(abs, view.strides), view.shape, strict=True)):
-        if extent > 1 and step < reach:
-            break
-        reach += step * (extent - 1)
-    else:
+    if view.is_nested():
         return False
     # Two elements that meet differ first in some dim; slide them to index 0 of it and of those before it.
     rest = host_view(_ORIGIN, None).retyped(np.dtype(f"V{view.itemsize}")).restrided(view.shape, view.strides)

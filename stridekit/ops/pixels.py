@@ -57,7 +57,7 @@ def widened(deep: View, r: int) -> View:
     """A view with the shape of the wide image."""
     h = deep.ndim - 2
     channels, height, width = deep.extent(h - 1), deep.extent(h), deep.extent(h + 1)
-    if r >= 2**31 or max(height, width) > _LARGEST // r:
+    if r > 0x7FFF_FFFF or max(height, width) > _LARGEST // r:
         raise ValueError(f"upscale_factor is {r}, which overflows 64 bits for x of shape {deep.shape}")
     if channels % (r * r):
         raise ValueError(f"upscale_factor is {r}, but its square must divide the {channels} channels of x")
@@ -70,7 +70,7 @@ def deepened(wide: View, r: int) -> View:
     channels, height, width = wide.extent(h - 1), wide.extent(h), wide.extent(h + 1)
     if height % r or width % r:
         raise ValueError(f"downscale_factor is {r}, but it must divide the height {height} and width {width} of x")
-    if r >= 2**31 or channels > _LARGEST // (r * r):
+    if r > 0x7FFF_FFFF or channels > _LARGEST // (r * r):
         raise ValueError(f"downscale_factor is {r}, which overflows 64 bits for x of shape {wide.shape}")
     return wide.repeated(h - 1, channels * r * r).repeated(h, height // r).repeated(h + 1, width // r)
 
