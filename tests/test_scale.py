@@ -11,7 +11,6 @@ import oracles
 import pytest
 from calls import CALLS
 from draws import Draw
-from engines import ENGINES
 from samples import assert_all_same, each
 
 import stridekit as sk
@@ -112,8 +111,6 @@ ONE_PASS = {
 
 @pytest.mark.parametrize("op", ONE_PASS)
 def test_no_full_size_temporaries(op):
-    if op in ("embedding", "gather") and "cpu" in ENGINES:
-        pytest.xfail("the numpy primitives stage a converting gather and a check of the indices")
     x = np.zeros(SQUARE, "f4", order="F")
     result, peak = peak_of(lambda: ONE_PASS[op](x, None))
     assert peak < sum(array.nbytes for array in each(result)) + 4 * MIB
@@ -147,11 +144,12 @@ def test_calls_and_refusals_leak_nothing(op):
 
     tracemalloc.start()
     try:
-        (counts, held), (later_counts, later_held) = after(3), after(20)
+        counts, held = zip(*[after(rounds) for rounds in (3, 10, 10)], strict=True)
     finally:
         tracemalloc.stop()
-    assert abs(later_counts - counts).max(initial=0) < 20
-    assert later_held - held < 20 * len(calls) * 4
+    assert abs(counts[-1] - counts[0]).max(initial=0) < 20
+    # A leak grows in every stretch, whereas one of Python's own tables may grow in one.
+    assert min(np.diff(held)) < 4096  # Free lists fill up slowly; a float lost in each good call would be more.
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on the address space")
