@@ -10,7 +10,7 @@ from cpython.pystate cimport PyThreadState
 from cpython.ref cimport Py_INCREF
 
 from stridekit._engine cimport jobs, memory, system
-from stridekit._engine.jobs cimport Call, Dim, Engine, Joined, Nest, Piece, Recipe, Term, address
+from stridekit._engine.jobs cimport Call, Dim, Engine, Joined, Lane, Nest, Piece, Recipe, Term, address
 from stridekit._engine.pool cimport limits, own_scratch
 from stridekit._view cimport Borrowed, borrow
 

@@ -3,7 +3,7 @@
 cdef struct Seam:  # How the whole falls into rows, in which each part has one run of bytes.
     Borrowed whole
     Py_ssize_t dim, rows, outer
-    Py_ssize_t slab  # The bytes of one index of `dim`, in the whole.
+    Py_ssize_t slab, part_slab  # The bytes of one index of `dim`, in the whole and in a part.
     Py_ssize_t finest  # The innermost of the `outer` dims that count rows, or -1.
     Py_ssize_t whole_width, part_width
 
@@ -24,7 +24,13 @@ cpdef bint join(Parts parts, Conversion conversion, int source_format, int targe
     if len(parts.items) > jobs.MAX_SOURCES:
         pieces = <Piece*>allocated(len(parts.items) * sizeof(Piece))
     try:
-        return find_seam(&seam) and join_runs(&call, parts, &seam, pieces) or join_in_step(&call, parts)
+        if find_seam(&seam) and not has_shuffles(&call, parts, &seam) and (
+            join_lanes(&call, parts, &seam, 64)
+            or join_runs(&call, parts, &seam, pieces)
+            or join_lanes(&call, parts, &seam, 1024)
+        ):
+            return True
+        return join_in_step(&call, parts)
     finally:
         if pieces != few:
             PyMem_Free(pieces)
@@ -55,6 +61,7 @@ cdef inline bint find_seam(Seam* seam) noexcept:
                 return False
             dense *= seam.whole.extents[dim]
             reach += (seam.whole.extents[dim] - 1) * seam.whole.steps[dim]
+    seam.part_slab = dense if seam.part_width == seam.whole_width else dense // seam.whole_width * seam.part_width
     return dense == reach == seam.slab
 
 
@@ -77,62 +84,100 @@ cdef inline bint has_even_rows(const Borrowed* part, const Seam* seam) noexcept:
     return True
 
 
+cdef inline Py_ssize_t extent_in(const Borrowed* part, const Seam* seam) noexcept:
+    return 1 if part.ndim < seam.whole.ndim else part.extents[seam.dim]
+
+
+cdef inline bint is_inner(const Seam* seam, Py_ssize_t dim) noexcept:
+    return dim != seam.dim and seam.whole.extents[dim] > 1 and not is_outer(seam, dim)
+
+
+cdef inline bint has_runs(const Borrowed* part, const Seam* seam) noexcept:
+    """Whether a part's share of each row lies as it does in the whole."""
+    if extent_in(part, seam) > 1 and not is_like_whole(seam, part.steps[seam.dim], seam.slab):
+        return False
+    for dim in range(seam.whole.ndim if seam.slab > seam.whole_width else 0):
+        if is_inner(seam, dim) and not is_like_whole(seam, step_in(part, seam, dim), seam.whole.steps[dim]):
+            return False
+    return True
+
+
 cdef bint join_runs(const Call* call, Parts parts, const Seam* seam, Piece* pieces) except -1:
+    """Any number of parts with evenly spaced runs."""
     cdef Joined joined = Joined(<address>seam.whole.data, seam.rows, 0, 0, 0, pieces, parts.joins)
-    cdef Py_ssize_t extent, slab = seam.slab if call.recipe == NULL else seam.slab // seam.whole_width * seam.part_width
-    cdef bint even = has_even_rows(&seam.whole, seam)
-    cdef Borrowed few[jobs.MAX_SOURCES]
     cdef Borrowed part
+    if not has_even_rows(&seam.whole, seam):
+        return False
+    joined.step = seam.whole.steps[seam.finest] if seam.outer else 0
     for item in parts.items:
         part = borrow(item)
-        extent = 1 if part.ndim < seam.whole.ndim else part.extents[seam.dim]
-        if extent == 0:
-            continue
-        if extent > 1 and part.steps[seam.dim] != slab:
-            return False
-        for dim in range(seam.whole.ndim if seam.slab > seam.whole_width else 0):
-            if dim != seam.dim and seam.whole.extents[dim] > 1 and not is_outer(seam, dim):
-                if not is_like_whole(seam, step_in(&part, seam, dim), seam.whole.steps[dim]):
-                    return False
-        even = even and has_even_rows(&part, seam)
-        pieces[joined.count] = Piece(
-            <address>part.data, step_in(&part, seam, seam.finest) if seam.outer else 0, joined.width, extent * slab
-        )
-        if joined.count < jobs.MAX_SOURCES:
-            few[joined.count] = part
-        joined.width += extent * slab
-        joined.count += 1
-    joined.step = seam.whole.steps[seam.finest] if seam.outer else 0
-
-    cdef bint is_narrow = joined.count <= jobs.MAX_SOURCES and joined.width <= 64 and seam.rows >= 32
-    cdef bint weaves = parts.joins and (is_narrow or not even and joined.count <= jobs.MAX_SOURCES and joined.width <= 1024)
-    cdef Nest nest
-    if weaves:
-        nest_rows(&nest, seam, few, joined.count)
-    elif not even or is_narrow and call.traffic >= UNLOCKED_FROM and joined.width < 16 * joined.count:
-        return False
+        if width := extent_in(&part, seam) * seam.part_slab:
+            if not (has_runs(&part, seam) and has_even_rows(&part, seam)):
+                return False
+            step = step_in(&part, seam, seam.finest) if seam.outer else 0
+            pieces[joined.count] = Piece(<address>part.data, step, joined.width, width)
+            joined.width += width
+            joined.count += 1
     cdef PyThreadState* state = unlock(call)
-    if weaves:
-        engine.weave(call, &nest, pieces)
-    else:
-        engine.join(call, &joined)
+    engine.join(call, &joined)
     relock(state)
     return True
 
 
-cdef void nest_rows(Nest* nest, const Seam* seam, const Borrowed* parts, Py_ssize_t count) noexcept:
-    cdef Py_ssize_t dim
-    cdef Dim* loop = nest.dims
-    nest.ndim, nest.operands, nest.width = seam.outer, jobs.SOURCE + count, seam.part_width
+cdef bint join_lanes(const Call* call, Parts parts, const Seam* seam, Py_ssize_t widest) except -1:
+    """A few parts of any layout, in rows of at most `widest` bytes."""
+    cdef Lane lanes[jobs.MAX_LANES]
+    cdef Py_ssize_t count = 0, dim
+    cdef Borrowed part
+    cdef Dim* loop
+    cdef Nest nest
+    if not parts.joins or len(parts.items) > jobs.MAX_SOURCES or seam.rows < 32:
+        return False
+    if seam.whole.extents[seam.dim] * seam.part_slab > widest:
+        return False
+    nest.ndim, nest.operands, nest.width = seam.outer, jobs.SOURCE, seam.part_width
     nest.start[jobs.TARGET] = <address>seam.whole.data
-    for number in range(count):
-        nest.start[jobs.SOURCE + number] = <address>parts[number].data
-    for dim in reversed(range(seam.whole.ndim)):
-        if is_outer(seam, dim):
-            loop.extent, loop.step[jobs.TARGET] = seam.whole.extents[dim], seam.whole.steps[dim]
-            for number in range(count):
-                loop.step[jobs.SOURCE + number] = step_in(&parts[number], seam, dim)
-            loop += 1
+    for item in parts.items:
+        part, loop = borrow(item), nest.dims
+        if extent_in(&part, seam) == 0:
+            continue
+        count = add_lanes(lanes, count, &part, seam, nest.operands)
+        if count < 0:
+            return False
+        for dim in reversed(range(seam.whole.ndim)):
+            if is_outer(seam, dim):
+                loop.extent, loop.step[jobs.TARGET] = seam.whole.extents[dim], seam.whole.steps[dim]
+                loop.step[nest.operands] = step_in(&part, seam, dim)
+                loop += 1
+        nest.start[nest.operands] = <address>part.data
+        nest.operands += 1
+    cdef PyThreadState* state = unlock(call)
+    engine.weave(call, &nest, lanes, count)
+    relock(state)
+    return True
+
+
+cdef Py_ssize_t add_lanes(Lane* lanes, Py_ssize_t count, const Borrowed* part, const Seam* seam, int operand) noexcept:
+    """One lane for a run, else one for each element. Returns how many there now are, or -1 for too many."""
+    cdef Py_ssize_t size = extent_in(part, seam) * seam.part_slab, offset, at
+    cdef Py_ssize_t width = size if has_runs(part, seam) else seam.part_width
+    if count + size // width > jobs.MAX_LANES:
+        return -1
+    for element in range(size // width):
+        at = element * seam.whole_width
+        offset = at // seam.slab * part.steps[seam.dim] if at >= seam.slab else 0
+        for dim in range(seam.whole.ndim if at else 0):
+            if is_inner(seam, dim):
+                offset += at // seam.whole.steps[dim] % seam.whole.extents[dim] * step_in(part, seam, dim)
+        lanes[count] = Lane(operand, offset, lanes[count - 1].place + lanes[count - 1].width if count else 0, width)
+        count += 1
+    return count
+
+
+cdef bint has_shuffles(const Call* call, Parts parts, const Seam* seam) noexcept:
+    """Whether a cut is so narrow that each part is best shuffled out by itself."""
+    cdef Py_ssize_t width = seam.whole.extents[seam.dim] * seam.slab
+    return not parts.joins and width <= 64 and width < 16 * len(parts.items) <= 16 * jobs.MAX_SOURCES and call.traffic >= 4096
 
 
 cdef bint join_in_step(const Call* call, Parts parts) except -1:

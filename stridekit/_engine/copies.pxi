@@ -65,7 +65,7 @@ cdef void plan_copy(Copy* job, const Call* call, Nest* nest) noexcept nogil:
     if scattered:
         job.tiled = True
     elif count_of(nest) > FEW_ELEMENTS and plan_shuffles(cell, row, (knobs[5] if WINDOW > 16 else 2) if squares else 16):
-        guard_sources(&job.rows, nest, SOURCE, nest.width)
+        guard_source(&job.rows, nest, SOURCE, Span(0, nest.width))
     else:
         job.tiled = squares or (inner and nest.ndim > inner + 1 and row.extent < 16 and count_of(nest) > 4 * FEW_ELEMENTS)
     if job.tiled:

@@ -10,6 +10,7 @@ cdef struct Gather:
     Py_ssize_t batch  # Elements in a unit of work.
     Py_ssize_t slices  # Units to an element, where one is very wide.
     Py_ssize_t reach  # How far apart the indices can lead.
+    Py_ssize_t sweeps  # Where most of each of many small tables is picked: its bytes for each pick.
     Py_ssize_t failed
     Outlet outlet
     Axes target, source
@@ -29,11 +30,14 @@ cdef bint gather(const Call* call, Nest* nest, const Term* terms) noexcept nogil
     for number in range(job.lookups):
         plan_indices(&job.indices[number], nest, INDICES + number, &terms[number])
         job.reach += terms[number].extent * magnitude(terms[number].stride)
-    job.batch, job.slices = BATCH, 1
-    if job.width > RUN_BLOCK:
-        job.batch, job.slices = 1, ceil_div(job.width, RUN_BLOCK)
+    job.batch, job.slices, job.sweeps = BATCH, 1, 0
+    if job.source.ndim > 1 and job.source.step[0] == 0 and job.lookups == 1 and terms[0].stride > 0:
+        if 8 * LINE <= job.reach <= min(2 * LINE * job.source.extent[0], <Py_ssize_t>FAR_REACH) and job.source.extent[0] >= 32:
+            job.sweeps = ceil_div(job.reach, job.source.extent[0])
+    if job.width > BLOCK:
+        job.batch, job.slices = 1, ceil_div(job.width, BLOCK)
     elif job.width > LINE and job.count > 1:
-        job.batch = 2 * RUN_BLOCK // job.width
+        job.batch = 2 * BLOCK // job.width
     expect_runs(&job.outlet, job.width * (job.target.extent[0] if job.target.step[0] == job.width else 1))
     job.outlet.streams &= job.target.step[0] == job.width or job.width >= LONG_RUN
     share(
@@ -54,83 +58,103 @@ cdef inline void plan_indices(Indices* indices, const Nest* nest, int operand, c
     take_axes(&indices.axes, nest, operand, indices.steps.source_width)
 
 
-cdef inline address read_indices(
-    const Indices* indices, address target, Py_ssize_t position, Py_ssize_t count, Scratch* scratch
+cdef inline const i64[::1] read_indices(
+    const Indices* indices, Py_ssize_t position, Py_ssize_t count, Scratch* scratch
 ) noexcept nogil:
     cdef address raw = packed(<address>scratch.tables[2], &indices.axes, position, count, indices.steps.source_width)
-    return convert(&indices.steps, target, raw, count, 0, 0, scratch)
+    if knobs[13] and raw != <address>scratch.tables[2] and count == BATCH:
+        prefetch_span(raw + knobs[13], count * indices.steps.source_width)
+    return line(<i64*>(convert(&indices.steps, 0, raw, count, 0, 0, scratch) if indices.steps.count else raw), count)
 
 
-cdef inline bint all_good(const i64[::1] values, Term term) noexcept nogil:
-    cdef i64 low = -term.extent if term.mode == WRAP else 0, outside = 0
+cdef inline bint resolve(i64[::1] offsets, const i64[::1] values, Term term, bint adds) noexcept nogil:
+    """Returns whether all are good. What it checks is what it uses, whatever other threads do to the values."""
+    cdef i64 index, outside = 0, wrap = term.extent if term.mode == WRAP else 0, last = term.extent - 1
     if term.mode == CLIP:
-        return term.extent > 0
+        for i in range(values.shape[0]):
+            offsets[i] = (offsets[i] if adds else 0) + min(max(values[i], 0), last) * term.stride
+        return last >= 0
     for i in range(values.shape[0]):
-        outside |= (values[i] - low) | (term.extent - 1 - values[i])
+        index = values[i] + (values[i] >> 63 & wrap)
+        outside |= index | last - index
+        offsets[i] = (offsets[i] if adds else 0) + index * term.stride
     return outside >= 0
-
-
-cdef inline void add_offsets(i64[::1] offsets, const i64[::1] values, Term term) noexcept nogil:
-    if term.mode == CLIP:
-        for i in range(values.shape[0]):
-            offsets[i] += min(max(values[i], 0), term.extent - 1) * term.stride
-    else:
-        for i in range(values.shape[0]):
-            offsets[i] += (values[i] + (values[i] >> 63 & term.extent)) * term.stride
 
 
 cdef void run_gather(const void* job, Py_ssize_t first, Py_ssize_t last, void* scratch) noexcept nogil:
     cdef Gather* plan = <Gather*>job
     cdef Sink sink
     cdef Py_ssize_t* offsets = (<Scratch*>scratch).tables[0]
-    cdef i64* values = <i64*>(<Scratch*>scratch).tables[1]
     cdef Py_ssize_t position, count, start
+    cdef Patch source
+    cdef const Indices* indices
+    cdef bint good = True, listed
     open_sink(&sink, &plan.outlet, scratch)
     for unit in range(first, last):
         position = unit * plan.batch if plan.slices == 1 else unit // plan.slices
         count = min(plan.batch, plan.count - position)
-        list_offsets(offsets, &plan.source, position, count)
+        source = patch_at(&plan.source, position, count)
+        listed = source.step or source.count < count or not plan.lookups
+        if listed:
+            list_offsets(offsets, &plan.source, position, count)
+            source.at = 0
         for number in range(plan.lookups):
-            read_indices(&plan.indices[number], <address>values, position, count, sink.scratch)
-            if not all_good(line(values, count), plan.indices[number].term):
-                atomic_set(&plan.failed, 1)
-                close_sink(&sink)
-                return
-            add_offsets(line(<i64*>offsets, count), line(values, count), plan.indices[number].term)
+            indices = &plan.indices[number]
+            if listed or number:
+                good &= resolve(line(<i64*>offsets, count), read_indices(indices, position, count, sink.scratch), indices.term, True)
+            else:
+                good &= resolve(line(<i64*>offsets, count), read_indices(indices, position, count, sink.scratch), indices.term, False)
+        if not good:
+            atomic_set(&plan.failed, 1)
+            break
         if plan.slices == 1:
-            put_picked(plan, &sink, position, offsets, count)
+            put_picked(plan, &sink, position, source.at, offsets, count)
         else:
-            start = unit % plan.slices * RUN_BLOCK
+            start = unit % plan.slices * BLOCK
             put(
-                &sink, patch_at(&plan.target, position, 1).at + start, offsets[0] + start,
-                min(<Py_ssize_t>RUN_BLOCK, plan.width - start),
+                &sink, patch_at(&plan.target, position, 1).at + start, source.at + offsets[0] + start,
+                min(<Py_ssize_t>BLOCK, plan.width - start),
             )
     close_sink(&sink)
 
 
 cdef inline void put_picked(
-    const Gather* plan, Sink* sink, Py_ssize_t position, const Py_ssize_t* offsets, Py_ssize_t count
+    const Gather* plan, Sink* sink, Py_ssize_t position, address source, const Py_ssize_t* offsets, Py_ssize_t count
 ) noexcept nogil:
     cdef Py_ssize_t width = plan.width, done = 0, fetched = 0, group = 1, ahead = 0
     cdef bint fetches = plan.reach > FAR_REACH and count > 1
     cdef Patch patch
     if width < LONG_RUN:
-        group = 16 if fetches else count if width <= 8 else CHUNK // width
+        group = knobs[14] if fetches else 64 if plan.sweeps and width <= LINE else count if width <= 8 else CHUNK // width
     if fetches:
         ahead = knobs[6] if width <= LINE else 1 + knobs[7] // width
     while done < count:
         patch = patch_at(&plan.target, position + done, min(group, count - done))
+        if plan.sweeps:
+            fetch_next_table(plan, position + done, patch.count)
         while fetches and fetched < min(done + patch.count + ahead, count):
             if width <= 8:
-                prefetch(offsets[fetched])
+                if knobs[15]:
+                    prefetch_far(source + offsets[fetched])
+                else:
+                    prefetch(source + offsets[fetched])
             else:
-                prefetch_span(offsets[fetched], min(width, knobs[7]))
+                prefetch_span(source + offsets[fetched], min(width, knobs[7]))
             fetched += 1
         if width >= LONG_RUN:
-            put(sink, patch.at, offsets[done], width)
+            put(sink, patch.at, source + offsets[done], width)
         else:
-            pick(reserve(sink, patch.at, patch.count * width), patch.step, 0, offsets + done, patch.count, width)
+            pick(reserve(sink, patch.at, patch.count * width), patch.step, source, offsets + done, patch.count, width)
         done += patch.count
+
+
+cdef inline void fetch_next_table(const Gather* plan, Py_ssize_t position, Py_ssize_t count) noexcept nogil:
+    """Fetch in order as much of the table after this one as `count` elements are of this one's picks."""
+    cdef Py_ssize_t picks = plan.source.extent[0], share = plan.sweeps
+    cdef address table = plan.source.start + (position // picks + 1) * plan.source.step[1]
+    if plan.source.ndim > 2:
+        table = patch_at(&plan.source, position + picks, 1).at
+    prefetch_span(table + position % picks * share, count * share)
 
 
 cdef struct Check:
@@ -148,12 +172,19 @@ cdef bint check(const Call* call, Nest* nest, const Term* term) noexcept nogil:
     return not job.failed
 
 
+cdef inline bint all_good(const i64[::1] values, Term term) noexcept nogil:
+    cdef i64 low = -term.extent if term.mode == WRAP else 0, outside = 0
+    if term.mode == CLIP:
+        return term.extent > 0
+    for i in range(values.shape[0]):
+        outside |= (values[i] - low) | (term.extent - 1 - values[i])
+    return outside >= 0
+
+
 cdef void run_check(const void* job, Py_ssize_t first, Py_ssize_t last, void* scratch) noexcept nogil:
     cdef Check* plan = <Check*>job
     cdef Py_ssize_t count
-    cdef address values
     for unit in range(first, last):
         count = min(<Py_ssize_t>BATCH, plan.count - unit * BATCH)
-        values = read_indices(&plan.indices, 0, unit * BATCH, count, <Scratch*>scratch)
-        if not all_good(line(<i64*>values, count), plan.indices.term):
+        if not all_good(read_indices(&plan.indices, unit * BATCH, count, <Scratch*>scratch), plan.indices.term):
             atomic_set(&plan.failed, 1)

@@ -7,6 +7,7 @@ cdef enum:
     MAX_DIMS = 66  # 63 extents above 1 fit in 64 bits, and planning adds dims that count blocks.
     MAX_SOURCES = 16
     MAX_OPERANDS = MAX_SOURCES + 2
+    MAX_LANES = 64
     SCRATCH_BYTES = 1 << 19
 
 cdef enum:  # Operands. A join has one source for each part, and a gather's indices follow its source.
@@ -46,6 +47,10 @@ cdef struct Term:
     Mode mode
     int format
 
+cdef struct Lane:  # Bytes of a narrow row that lie side by side in one source.
+    int operand
+    Py_ssize_t offset, place, width
+
 cdef struct Piece:  # One part's share of each row of a join.
     address start
     Py_ssize_t step, place, width
@@ -64,7 +69,7 @@ cdef struct Call:
 cdef struct Engine:
     void (*copy)(const Call* call, Nest* nest) noexcept nogil
     bint (*copy_in_step)(const Call* call, Nest* nests, Py_ssize_t count) noexcept nogil
-    void (*weave)(const Call* call, Nest* nest, const Piece* pieces) noexcept nogil
+    void (*weave)(const Call* call, Nest* nest, const Lane* lanes, Py_ssize_t count) noexcept nogil
     void (*join)(const Call* call, const Joined* joined) noexcept nogil
     bint (*gather)(const Call* call, Nest* nest, const Term* terms) noexcept nogil
     bint (*check)(const Call* call, Nest* nest, const Term* term) noexcept nogil

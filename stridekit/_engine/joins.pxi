@@ -6,15 +6,16 @@ cdef struct Join:
     Py_ssize_t block_rows  # A unit of work is these rows; or, for 0, a stretch of bytes.
 
 
-cdef void weave(const Call* call, Nest* nest, const Piece* pieces) noexcept nogil:
+cdef void weave(const Call* call, Nest* nest, const Lane* lanes, Py_ssize_t count) noexcept nogil:
     """Join a few narrow parts, one for each source of the nest, which loops over the rows."""
     cdef Copy job
     cdef Cell* cell = &job.rows.cell
-    cell.lanes, cell.width = nest.operands - SOURCE, 0
-    for number in range(cell.lanes):
-        cell.lane[number] = Lane(SOURCE + number, 0, pieces[number].place, pieces[number].width)
-        cell.width += pieces[number].width
-        guard_sources(&job.rows, nest, SOURCE + number, pieces[number].width)
+    cell.lanes, cell.width = count, 0
+    for number in range(count):
+        cell.lane[number] = lanes[number]
+        cell.width += lanes[number].width
+    for operand in range(SOURCE, nest.operands):
+        guard_source(&job.rows, nest, operand, lanes_span(cell, operand))
     cdef Py_ssize_t traffic = 2 * count_of(nest) * cell.width
     sort_dims(nest)
     plan_row_outlet(&job.outlet, call, nest, cell.width)
@@ -23,6 +24,15 @@ cdef void weave(const Call* call, Nest* nest, const Piece* pieces) noexcept nogi
     job.nest, job.tiled = nest, False
     plan_rows(&job.rows, nest, &job.outlet, 0)
     share(run_copy, &job, count_of(nest), traffic, call.scratch)
+
+
+cdef inline Span lanes_span(const Cell* cell, int operand) noexcept nogil:
+    cdef Span span = Span(0, 0)
+    for number in range(cell.lanes):
+        if cell.lane[number].operand == operand:
+            span.low = min(span.low, cell.lane[number].offset)
+            span.high = max(span.high, cell.lane[number].offset + cell.lane[number].width)
+    return span
 
 
 cdef void plan_row_outlet(Outlet* outlet, const Call* call, Nest* nest, Py_ssize_t size) noexcept nogil:
@@ -40,8 +50,7 @@ cdef void join(const Call* call, const Joined* joined) noexcept nogil:
     cdef Py_ssize_t total = joined.rows * joined.width
     nest.ndim, nest.operands, nest.start[TARGET] = 1, 1, joined.start
     nest.dims[0].extent, nest.dims[0].step[TARGET] = joined.rows, joined.step
-    job.outlet.streams = job.outlet.far = call.traffic >= limits.stream_bytes
-    job.outlet.converts = False
+    start_outlet(&job.outlet, call)
     if call.recipe != NULL:
         nest.width = width_of(call.recipe.source)
         plan_row_outlet(&job.outlet, call, &nest, joined.width)
@@ -81,7 +90,8 @@ cdef void join_columns(const Call* call, const Joined* joined, const Outlet* out
     nest.start[TARGET if joined.is_target else SOURCE] = joined.start
     job.nest, job.tiled, job.outlet = &nest, True, outlet[0]
     job.tiles.width = job.tiles.target_step = width
-    job.tiles.source_end = 0
+    job.tiles.source = Span(joined.start, joined.start + joined.width)
+    widen(&job.tiles.source, (joined.rows - 1) * joined.step)
     start_side(parts, width)
     start_side(rows, width)
     parts.extent, parts.pieces, rows.extent = joined.count, joined.pieces, joined.rows

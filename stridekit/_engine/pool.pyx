@@ -186,5 +186,5 @@ system.pthread_atfork(NULL, NULL, start_afresh)
 system.pthread_key_create(&scratch_key, free)
 def knob(int i, Py_ssize_t v):
     knobs[i] = v
-for _i, _v in enumerate([1024, 512, 512, 32768, 0, 4, 32, 2048]):
+for _i, _v in enumerate([1024, 512, 512, 32768, 0, 4, 32, 2048, 4, 2048, 512, 16384, 0, 4096, 16, 0]):
     knob(_i, _v)

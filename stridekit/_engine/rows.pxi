@@ -2,7 +2,7 @@
 
 cdef enum:
     LONG_RUN = 4 * LINE  # From this width on, an element is a row of bytes.
-    RUN_BLOCK = 16 << 10
+    BLOCK = 16 << 10  # The bytes in a unit of work.
     SMALL_SOURCE = 2 * LINE
 
 cdef struct Rows:
@@ -13,10 +13,6 @@ cdef struct Rows:
     bint is_run
     Cell cell
     u8 copies[MAX_SOURCES][SMALL_SOURCE + 2 * LINE]
-
-
-cdef inline void start_cell(Cell* cell, Py_ssize_t width) noexcept nogil:
-    cell.width, cell.lanes, cell.passes, cell.lane[0] = width, 1, 0, Lane(SOURCE, 0, 0, width)
 
 
 cdef inline int plan_cell(Cell* cell, const Nest* nest) noexcept nogil:
@@ -36,10 +32,11 @@ cdef inline int plan_cell(Cell* cell, const Nest* nest) noexcept nogil:
     return inner
 
 
-cdef void guard_sources(Rows* rows, Nest* nest, int operand, Py_ssize_t width) noexcept nogil:
+cdef void guard_source(Rows* rows, Nest* nest, int operand, Span within_cell) noexcept nogil:
     """Note what a source's windows may read. A tiny source is copied to where they always may."""
-    cdef Span span = span_of(nest, operand, width)
+    cdef Span span = span_of(nest, operand, within_cell.high)
     cdef address room = <address>rows.copies[operand - SOURCE]
+    span.low += within_cell.low
     if span.high - span.low <= SMALL_SOURCE:
         move_bytes(room + LINE, span.low, span.high - span.low)
         nest.start[operand] += room + LINE - span.low
@@ -50,7 +47,7 @@ cdef void guard_sources(Rows* rows, Nest* nest, int operand, Py_ssize_t width) n
 cdef inline void plan_runs(Rows* rows, Nest* nest, Outlet* outlet) noexcept nogil:
     start_cell(&rows.cell, 1)
     rows.is_run, rows.row.extent, rows.row.step[TARGET], rows.row.step[SOURCE] = True, nest.width, 1, 1
-    plan_blocks(rows, nest, outlet, RUN_BLOCK)
+    plan_blocks(rows, nest, outlet, BLOCK)
 
 
 cdef inline void plan_rows(Rows* rows, Nest* nest, Outlet* outlet, int inner) noexcept nogil:
@@ -59,7 +56,7 @@ cdef inline void plan_rows(Rows* rows, Nest* nest, Outlet* outlet, int inner) no
         drop_dim(nest, 0)
     rows.is_run = False
     take_dim(nest, 0, &rows.row)
-    plan_blocks(rows, nest, outlet, CHUNK)
+    plan_blocks(rows, nest, outlet, knobs[11] if rows.cell.passes or rows.cell.lanes == 1 else CHUNK)
 
 
 cdef void plan_blocks(Rows* rows, Nest* nest, Outlet* outlet, Py_ssize_t block) noexcept nogil:
@@ -124,15 +121,26 @@ cdef inline void put_runs(
 cdef inline void put_cells(
     const Rows* rows, Sink* sink, const address* at, int operands, Py_ssize_t count, Py_ssize_t height
 ) noexcept nogil:
-    cdef Py_ssize_t size = count * rows.cell.width, pitch = rows.down.step[TARGET]
+    """In pieces that the sink can take: parts of one row, or whole rows if they adjoin."""
+    cdef Py_ssize_t width = rows.cell.width, pitch = rows.down.step[TARGET], top = 0, left, tall = 1, wide = count
     cdef address sources[MAX_OPERANDS]
-    if sink.direct or pitch == size or height == 1:
-        fill_cells(rows, reserve(sink, at[TARGET], size * height), at, count, height)
+    if sink.direct:
+        fill_cells(rows, at[TARGET], at, count, height)
         return
-    for r in range(height):
-        for operand in range(SOURCE, operands):
-            sources[operand] = at[operand] + r * rows.down.step[operand]
-        fill_cells(rows, reserve(sink, at[TARGET] + r * pitch, size), sources, count, 1)
+    if count * width > CHUNK:
+        wide = CHUNK // width
+        wide -= wide % rows.cell.group if rows.cell.passes else 0
+    elif pitch == count * width:
+        tall = CHUNK // pitch
+    while top < height:
+        left, tall = 0, min(tall, height - top)
+        while left < count:
+            for operand in range(operands):
+                sources[operand] = at[operand] + top * rows.down.step[operand] + left * rows.row.step[operand]
+            cells = min(wide, count - left)
+            fill_cells(rows, reserve(sink, sources[TARGET], tall * cells * width), sources, cells, tall)
+            left += wide
+        top += tall
 
 
 cdef void fill_cells(

@@ -6,6 +6,7 @@
 cdef struct Outlet:
     bint streams, converts
     bint far  # Whether the call's data is too large for the caches.
+    bint fetches  # Whether it is too large for the cores' own.
     Steps steps
     Axes target
     Axes factors[2]
@@ -20,11 +21,16 @@ cdef struct Sink:
     address repeated[2]  # The scale and shift that fill their buffers.
 
 
+cdef inline void start_outlet(Outlet* outlet, const Call* call) noexcept nogil:
+    outlet.streams = outlet.far = call.traffic >= limits.stream_bytes
+    outlet.fetches = call.traffic >= limits.stream_bytes // knobs[8]
+    outlet.converts = call.recipe != NULL
+
+
 cdef inline void plan_outlet(Outlet* outlet, const Call* call, Nest* nest) noexcept nogil:
     """Takes a sorted nest; for a conversion, leaves it with the dense target and without the scales."""
     cdef Py_ssize_t step = nest.width
-    outlet.streams = outlet.far = call.traffic >= limits.stream_bytes
-    outlet.converts = call.recipe != NULL
+    start_outlet(outlet, call)
     if not outlet.converts:
         return
     plan_steps(&outlet.steps, call.recipe)
@@ -44,6 +50,19 @@ cdef inline void expect_runs(Outlet* outlet, Py_ssize_t size) noexcept nogil:
     if outlet.converts:
         size = size // outlet.steps.source_width * outlet.steps.target_width
     outlet.streams &= size >= 4 * LINE
+
+
+cdef inline Py_ssize_t to_next_line(const Outlet* outlet, address target) noexcept nogil:
+    """How far it is, in a leaf's bytes, to where a cache line of the real target begins."""
+    if not outlet.converts:
+        return -target & LINE - 1
+    cdef Py_ssize_t source_width = outlet.steps.source_width
+    target = patch_at(&outlet.target, over(target, source_width), 1).at
+    return over(-target & LINE - 1, outlet.steps.target_width) * source_width
+
+
+cdef inline Py_ssize_t over(Py_ssize_t size, Py_ssize_t power_of_two) noexcept nogil:
+    return size >> __builtin_ctz(power_of_two)
 
 
 cdef inline void open_sink(Sink* sink, const Outlet* outlet, void* scratch) noexcept nogil:
@@ -85,7 +104,8 @@ cdef inline void flush(Sink* sink) noexcept nogil:
 
 cdef void drain(Sink* sink, address target, address source, Py_ssize_t size) noexcept nogil:
     if sink.outlet.converts:
-        convert_run(sink, target // sink.outlet.steps.source_width, source, size // sink.outlet.steps.source_width)
+        width = sink.outlet.steps.source_width
+        convert_run(sink, over(target, width), source, over(size, width))
     else:
         stream_run(sink, target, source, size)
 
@@ -98,11 +118,13 @@ cdef void convert_run(Sink* sink, Py_ssize_t position, address source, Py_ssize_
     cdef Patch patch
     cdef bint in_one_run
     while position < end:
-        batch = min(end - position, <Py_ssize_t>BATCH)
+        batch = min(end - position, knobs[10])
         patch = patch_at(&outlet.target, position, batch)
         in_one_run = patch.step == steps.target_width and patch.count >= min(batch, <Py_ssize_t>LINE)
         if in_one_run:
             batch = patch.count
+        if knobs[9] and outlet.fetches and count > CHUNK // steps.source_width:
+            prefetch_span(source + knobs[9], batch * steps.source_width)
         if steps.scale_width:
             scale, shift = factors_at(sink, 0, position, batch), factors_at(sink, 1, position, batch)
         if in_one_run and not outlet.streams:

@@ -12,13 +12,17 @@ cdef struct Side:
 cdef struct Tiles:
     Side across, down
     Py_ssize_t width, target_step
+    Py_ssize_t overlap  # Elements that a tile also takes from the next, to end each target row at a cache line.
     bint adjacent  # Whether the source's elements lie side by side going down.
     bint zips, staged
-    address source_end
+    Span source
+    # Elements that are spaced out or of an odd width are shuffled into slots that can be zipped, and back.
+    Py_ssize_t slot
+    Cell spread, squeeze
 
 cdef struct Tile:
     address target, source
-    Py_ssize_t first, across, down
+    Py_ssize_t first, across, down, overlap
     Py_ssize_t* rows  # The offset in the source of each index across.
 
 
@@ -56,13 +60,13 @@ cdef void choose_sides(Tiles* tiles, Nest* nest) noexcept nogil:
     cdef int finest
     cdef bint grows_across, grows_down
     tiles.width, tiles.target_step = width, nest.dims[0].step[TARGET]
-    tiles.source_end = span_of(nest, SOURCE, width).high
+    tiles.source = span_of(nest, SOURCE, width)
     start_side(&tiles.across, width)
     start_side(&tiles.down, width)
     extend_side(&tiles.across, nest, 0)
     while nest.ndim:
         finest = finest_dim(nest)
-        grows_across = tiles.across.extent < ample and nest.dims[0].step[TARGET] == tiles.target_step * tiles.across.extent
+        grows_across = nest.dims[0].step[TARGET] == tiles.target_step * tiles.across.extent
         grows_down = tiles.down.extent < ample and finest >= 0 and (
             magnitude(nest.dims[finest].step[SOURCE]) == width * tiles.down.extent
             or tiles.down.extent <= least or not is_adjacent(&tiles.down, width)
@@ -85,22 +89,29 @@ cdef inline bint is_adjacent(const Side* side, Py_ssize_t width) noexcept nogil:
 
 cdef void plan_tiles(Tiles* tiles, Nest* nest, Outlet* outlet) noexcept nogil:
     """Size and order the tiles, once the sides are chosen."""
-    cdef Py_ssize_t width = tiles.width, block = max(LINE // width, 1), row_step = tiles.across.source.step[0]
+    cdef Py_ssize_t width = tiles.width, row_step = tiles.across.source.step[0]
     cdef Side* across = &tiles.across
     cdef Side* down = &tiles.down
     cdef bint dense = tiles.target_step == width
-    tiles.adjacent = is_adjacent(down, width)
-    tiles.zips = zippable(width) and dense and tiles.adjacent and min(across.extent, down.extent) * width > 4
-    cut_side(across, min(max(knobs[0] // width, 16), knobs[1]), block)
-    cut_side(down, min(max(max(knobs[2], knobs[3] // across.tile) // width, 8), 1024), block)
-    if across.count > 1 and dense and not outlet.converts and nest.start[TARGET] % width == 0 and block > 1:
-        across.skew = nest.start[TARGET] % LINE // width if zippable(width) and across.tile >= 2 * block else 0
-        across.count = (across.extent + across.skew - block) // across.tile + 1
+    tiles.adjacent, tiles.slot, tiles.spread.passes = is_adjacent(down, width), width, 0
+    tiles.zips = dense and min(across.extent, down.extent) * width > 4
+    tiles.zips = tiles.zips and (tiles.adjacent and zippable(width) or plan_slots(tiles))
+    cdef Py_ssize_t block = line_of(min(width, outlet.steps.target_width) if outlet.converts else width)
+    cut_side(across, min(max(knobs[0] // tiles.slot, 16, block), knobs[1]), block)
+    cut_side(down, min(max(max(knobs[2], knobs[3] // across.tile) // tiles.slot, 8), 1024), line_of(tiles.slot))
+    tiles.overlap = 0
+    if across.count > 1 and dense:
+        if not outlet.converts and zippable(width) and rows_line_up(tiles, nest) and across.tile >= 2 * block:
+            across.skew = nest.start[TARGET] % LINE // width
+            across.count = (across.extent + across.skew - block) // across.tile + 1
+        elif outlet.streams:
+            tiles.overlap = block
     # Rows a power of two apart share few sets of the cache, and would push each other out before they are used up.
-    tiles.staged = width < LINE and min(across.tile, across.extent) * min(row_step & -row_step, 4096) > 8 * 4096
+    tiles.staged = width < LINE and across.tile * min(row_step & -row_step, 4096) > 8 * 4096
     tiles.staged &= down.extent * width > 16 and (outlet.far or across.extent * down.extent * width > 4 * CHUNK)
+    tiles.staged |= tiles.spread.passes > 0
     if knobs[4] and outlet.far and tiles.zips:
-        tiles.staged = True
+        tiles.staged = knobs[4] == 1 or tiles.spread.passes > 0
     if not dense:
         expect_runs(outlet, 0)
     elif across.count == 1 and down.target.step[0] == across.extent * width and down.pieces == NULL:
@@ -114,6 +125,45 @@ cdef void plan_tiles(Tiles* tiles, Nest* nest, Outlet* outlet) noexcept nogil:
         across.dim += 1
     memset(add_dim(nest, down.dim, down.count).step, 0, 2 * sizeof(Py_ssize_t))
     memset(add_dim(nest, across.dim, across.count).step, 0, 2 * sizeof(Py_ssize_t))
+
+
+cdef inline Py_ssize_t line_of(Py_ssize_t width) noexcept nogil:
+    """A power of two of elements that fill a cache line."""
+    cdef Py_ssize_t count = 1
+    while count * width < LINE:
+        count *= 2
+    return count
+
+
+cdef inline bint rows_line_up(const Tiles* tiles, const Nest* nest) noexcept nogil:
+    """Whether the target's rows all begin at the same place in a cache line, and that between two elements."""
+    cdef Py_ssize_t steps = nest.start[TARGET] % tiles.width | (tiles.down.pieces != NULL)
+    for dim in range(tiles.down.target.ndim):
+        steps |= tiles.down.target.step[dim]
+    for dim in range(nest.ndim):
+        steps |= nest.dims[dim].step[TARGET]
+    return steps % LINE == 0
+
+
+cdef bint plan_slots(Tiles* tiles) noexcept nogil:
+    cdef Py_ssize_t width = tiles.width, slot = 4 if width == 3 else 8 if width > 4 else width
+    cdef Dim row
+    if width >= 8 or tiles.down.source.ndim > 1 or min(tiles.across.extent, tiles.down.extent) < 16:
+        return False
+    if tiles.across.pieces != NULL:
+        return False
+    start_cell(&tiles.spread, width)
+    start_cell(&tiles.squeeze, width)
+    tiles.spread.width, tiles.spread.readable[SOURCE], tiles.squeeze.readable[SOURCE] = slot, tiles.source, ANYWHERE
+    row.extent, row.step[TARGET], row.step[SOURCE] = LINE, slot, tiles.down.source.step[0]
+    if not plan_shuffles(&tiles.spread, &row, 4):
+        return False
+    row.step[TARGET], row.step[SOURCE] = width, slot
+    if slot != width and not plan_shuffles(&tiles.squeeze, &row, 4):
+        tiles.spread.passes = 0
+        return False
+    tiles.slot = slot
+    return True
 
 
 cdef inline void cut_side(Side* side, Py_ssize_t most, Py_ssize_t block) noexcept nogil:
@@ -151,12 +201,14 @@ cdef inline void list_side(
 
 cdef inline void find_tile(Tile* tile, const Tiles* tiles, const Walker* walker) noexcept nogil:
     first, tile.across = stretch(&tiles.across, walker)
+    tile.overlap = tiles.overlap if first + tile.across < tiles.across.extent else 0
+    tile.across += tile.overlap
     if first != tile.first:
         list_side(tile.rows, &tiles.across, &tiles.across.source, first, tile.across)
     tile.first, tile.target, tile.source = first, walker.at[TARGET] + first * tiles.target_step, walker.at[SOURCE]
     first, tile.down = stretch(&tiles.down, walker)
-    if tiles.adjacent:
-        tile.source += first * tiles.width
+    if tiles.down.source.ndim == 1:
+        tile.source += first * tiles.down.source.step[0]
 
 
 cdef void run_tiles(const Tiles* tiles, const Nest* nest, Sink* sink, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
@@ -174,7 +226,7 @@ cdef void run_tiles(const Tiles* tiles, const Nest* nest, Sink* sink, Py_ssize_t
             listed = top
             list_side(scratch.tables[2], &tiles.down, &tiles.down.target, top, tile.down)
             if not tiles.adjacent:
-                list_offsets(scratch.tables[3], &tiles.down.source, top, tile.down)
+                list_offsets(scratch.tables[3], &tiles.down.source, top if tiles.down.source.ndim > 1 else 0, tile.down)
         following.across = 0
         if unit + 1 < last:
             walk(&walker, nest)
@@ -183,35 +235,47 @@ cdef void run_tiles(const Tiles* tiles, const Nest* nest, Sink* sink, Py_ssize_t
 
 
 cdef inline void move_tile(const Tiles* tiles, Tile tile, const Tile* following, Sink* sink) noexcept nogil:
-    cdef Py_ssize_t width = tiles.width, size = tile.across * width, done = 0, fetched = 0, strip, side = 16 // width
-    cdef Py_ssize_t* targets = sink.scratch.tables[2]
-    cdef Py_ssize_t* columns = NULL if tiles.adjacent else sink.scratch.tables[3]
-    cdef bint fetches = sink.outlet.far and tiles.adjacent
-    cdef bint is_short = tiles.zips and min(tile.across, tile.down) < side
-    if tiles.staged or (tiles.zips and tile.down < side and reaches_end(tiles, &tile)):
-        stage(&tile, columns, width, sink.scratch)
+    cdef Py_ssize_t width = tiles.width, slot = tiles.slot, side = 16 // slot if tiles.zips else 1
+    cdef Py_ssize_t done = 0, fetched = 0, strip, step = tiles.down.source.step[0]
+    cdef const Py_ssize_t* targets = sink.scratch.tables[2]
+    cdef const Py_ssize_t* columns = NULL if tiles.adjacent else sink.scratch.tables[3]
+    cdef bint fetches = sink.outlet.fetches and tiles.down.source.ndim == 1 and 0 < step <= max(width, <Py_ssize_t>LINE)
+    cdef bint in_place = sink.direct and slot == width and min(tile.across, tile.down) >= side
+    cdef address source
+    if tiles.staged or (tile.down < side and reaches_end(tiles, &tile)):
+        stage(tiles, &tile, columns, sink.scratch)
         columns = NULL
-    if tiles.zips and sink.direct and not is_short and not fetches:
-        transpose(tile.target, targets, tile.source, tile.rows, tile.across, tile.down, width, False)
-        return
     while done < tile.down:
-        strip = 1
-        if tiles.zips:
-            strip = max(CHUNK // size // side, 1) * side
+        strip = tile.down - done
+        if fetches or not in_place:
+            strip = max(CHUNK // (tile.across * slot * side), 1) * side
             strip = tile.down - done if tile.down - done < strip + side else strip
         while fetches and fetched * tile.down < (done + strip) * following.across:
-            prefetch_span(following.source + following.rows[fetched], following.down * width)
+            prefetch_span(following.source + following.rows[fetched], following.down * step)
             fetched += 1
-        if not tiles.zips:
-            pick(
-                reserve(sink, tile.target + targets[done], size), tiles.target_step,
-                tile.source + (done * width if columns == NULL else columns[done]), tile.rows, tile.across, width,
-            )
-        elif sink.direct and not is_short:
-            transpose(tile.target, targets + done, tile.source + done * width, tile.rows, tile.across, strip, width, False)
+        source = tile.source + (done * slot if columns == NULL else 0)
+        if in_place:
+            turn(tiles, &tile, tile.target, targets + done, source, columns, strip, False)
         else:
-            put_strip(&tile, targets + done, tile.source + done * width, strip, width, sink)
+            put_strip(tiles, &tile, targets + done, source, columns, strip, sink)
         done += strip
+        if columns != NULL:
+            columns += strip
+
+
+cdef inline void turn(
+    const Tiles* tiles, const Tile* tile, address target, const Py_ssize_t* targets, address source,
+    const Py_ssize_t* columns, Py_ssize_t count, bint padded,
+) noexcept nogil:
+    """Make `count` of a tile's target rows."""
+    if tiles.zips:
+        transpose(target, targets, source, tile.rows, tile.across, count, tiles.slot, padded)
+        return
+    for i in range(count):
+        pick(
+            target + targets[i], tiles.target_step, source + (i * tiles.width if columns == NULL else columns[i]),
+            tile.rows, tile.across, tiles.width,
+        )
 
 
 cdef inline bint reaches_end(const Tiles* tiles, const Tile* tile) noexcept nogil:
@@ -219,41 +283,58 @@ cdef inline bint reaches_end(const Tiles* tiles, const Tile* tile) noexcept nogi
     cdef Py_ssize_t furthest = tile.rows[0]
     for i in range(tile.across):
         furthest = max(furthest, tile.rows[i])
-    return tile.source + furthest + 16 > tiles.source_end
+    return tile.source + furthest + 16 > tiles.source.high
 
 
-cdef void stage(Tile* tile, const Py_ssize_t* columns, Py_ssize_t width, Scratch* scratch) noexcept nogil:
+cdef void stage(const Tiles* tiles, Tile* tile, const Py_ssize_t* columns, Scratch* scratch) noexcept nogil:
     """Copy a tile's source to scratch, an odd number of cache lines to a row, and point the tile there."""
-    cdef Py_ssize_t size = tile.down * width, pitch = (ceil_div(size, LINE) | 1) * LINE
+    cdef Py_ssize_t width = tiles.width, pitch = (ceil_div(tile.down * tiles.slot, LINE) | 1) * LINE, i = 0
     cdef address staged = <address>scratch.stage
-    for i in range(tile.across):
-        if columns == NULL:
-            move_bytes(staged + i * pitch, tile.source + tile.rows[i], size)
-        else:
+    cdef Patch patch
+    if tiles.spread.passes:
+        while i < tile.across:
+            patch = patch_at(&tiles.across.source, tile.first + i, tile.across - i)
+            shuffle_one_source(
+                &tiles.spread, staged + i * pitch, pitch, tile.source + patch.at, tiles.down.source.step[0], tile.down,
+                patch.step, patch.count,
+            )
+            i += patch.count
+    elif columns == NULL:
+        for i in range(tile.across):
+            move_bytes(staged + i * pitch, tile.source + tile.rows[i], tile.down * width)
+    else:
+        for i in range(tile.across):
             pick(staged + i * pitch, width, tile.source + tile.rows[i], columns, tile.down, width)
+    for i in range(tile.across):
         scratch.tables[4][i] = i * pitch
     tile.source, tile.rows = staged, scratch.tables[4]
 
 
 cdef inline void put_strip(
-    const Tile* tile, const Py_ssize_t* targets, address source, Py_ssize_t count, Py_ssize_t width, Sink* sink
+    const Tiles* tiles, const Tile* tile, const Py_ssize_t* targets, address source, const Py_ssize_t* columns,
+    Py_ssize_t count, Sink* sink,
 ) noexcept nogil:
-    """Transpose into scratch, where short sides can be padded, and hand on target rows that adjoin as one run."""
-    cdef Py_ssize_t size = tile.across * width, side = 16 // width, first = 0
+    """Make target rows in scratch, where short sides can be padded, and hand on those that adjoin as one run."""
+    cdef Py_ssize_t size = tile.across * tiles.width, first = 0, begin, end
+    cdef Py_ssize_t made = max(count, 16 // tiles.slot) if tiles.zips else count
     cdef Py_ssize_t* places = sink.scratch.tables[5]
-    cdef address strip = <address>sink.scratch.strip
-    for i in range(max(count, side)):
-        places[i] = i * size
-    for i in range(tile.across, LINE // width):
+    cdef address strip = <address>sink.scratch.strips[0], target
+    for i in range(made):
+        places[i] = i * tile.across * tiles.slot
+    for i in range(tile.across, LINE // tiles.slot):
         tile.rows[i] = tile.rows[0]
-    for i in range(count if sink.outlet.streams and not sink.outlet.converts else 0):
-        if (tile.target + targets[i] | size) % LINE and targets[count - 1] - targets[0] != (count - 1) * size:
-            prefetch(tile.target + targets[i])
-            prefetch(tile.target + targets[i] + size - 1)
-    transpose(strip, places, source, tile.rows, tile.across, max(count, side), width, True)
+    turn(tiles, tile, strip, places, source, columns, made, True)
+    if tiles.slot != tiles.width:
+        strip = <address>sink.scratch.strips[1]
+        shuffle_one_source(&tiles.squeeze, strip, 0, <address>sink.scratch.strips[0], tiles.slot, count * tile.across, 0, 1)
     for i in range(1, count + 1):
-        if i == count or targets[i] != targets[i - 1] + size:
-            put(sink, tile.target + targets[first], strip + first * size, (i - first) * size)
+        if i == count or targets[i] != targets[i - 1] + size or tiles.overlap:
+            target, begin, end = tile.target + targets[first], 0, (i - first) * size - tile.overlap * tiles.width
+            if tiles.overlap and tile.first:
+                begin = to_next_line(sink.outlet, target)
+            if tile.overlap:
+                end += to_next_line(sink.outlet, target + end)
+            put(sink, target + begin, strip + first * size + begin, end - begin)
             first = i
 
 

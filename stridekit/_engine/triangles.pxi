@@ -20,7 +20,8 @@ cdef void triangle(const Call* call, Nest* nest, Dim rows, Dim columns, Py_ssize
         rows, columns, diagonal, upper = columns, rows, -diagonal, not upper
     job.nest, job.columns, job.width, job.diagonal, job.upper = nest, columns, nest.width, diagonal, upper
     job.copies = columns.step[TARGET] == nest.width == columns.step[SOURCE]
-    job.outlet.converts, job.outlet.streams = False, job.copies and call.traffic >= limits.stream_bytes
+    start_outlet(&job.outlet, call)
+    job.outlet.streams &= job.copies
     if not job.copies:
         copy_matrices(call, nest, &rows, &columns)
     sort_dims(nest)

@@ -100,15 +100,15 @@ cdef enum:
     CHUNK = 4096  # What a leaf may reserve in a sink at a time.
     BATCH = 512  # Numbers that a conversion takes through its steps at a time.
     TABLE = 1024 + 2 * LINE
-    STAGE_BYTES = 384 << 10
-    STRIP_BYTES = 40 << 10
+    STAGE_BYTES = 376 << 10
+    STRIP_BYTES = 24 << 10
 
 cdef struct Scratch:
     u8 pending[2 * CHUNK]
     u8 numbers[4][BATCH * 8 + 5 * LINE]
     Py_ssize_t tables[6][TABLE]
-    u8 strip[STRIP_BYTES + LINE]
-    u8 stage[STAGE_BYTES + LINE]
+    u8 strips[2][STRIP_BYTES + LINE]
+    u8 stage[STAGE_BYTES]
 
 assert sizeof(Scratch) <= SCRATCH_BYTES
 

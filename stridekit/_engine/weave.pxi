@@ -2,12 +2,7 @@
 # channels, repeats and pads, for any element width.
 
 cdef enum:
-    MAX_LANES = 64
     MAX_WINDOWS = 32
-
-cdef struct Lane:  # Bytes of a cell that lie side by side in one source.
-    int operand
-    Py_ssize_t offset, place, width
 
 cdef struct Window:  # One load, and where its bytes go in the stored vector.
     int operand
@@ -22,6 +17,13 @@ cdef struct Cell:
     Py_ssize_t first_window[5]
     Window windows[MAX_WINDOWS]
     Span readable[MAX_OPERANDS]
+
+
+cdef Span ANYWHERE = Span(0, 1LL << 62)
+
+
+cdef inline void start_cell(Cell* cell, Py_ssize_t width) noexcept nogil:
+    cell.width, cell.lanes, cell.passes, cell.lane[0] = width, 1, 0, Lane(SOURCE, 0, 0, width)
 
 
 cdef bint plan_shuffles(Cell* cell, const Dim* row, Py_ssize_t loads) noexcept nogil:
@@ -80,6 +82,16 @@ cdef inline bint covers(const Window* candidate, int operand, Py_ssize_t offset)
     return candidate.operand == operand and 0 <= offset - candidate.offset < WINDOW
 
 
+cdef inline void shuffle_one_source(
+    const Cell* cell, address target, Py_ssize_t pitch, address source, Py_ssize_t step, Py_ssize_t count,
+    Py_ssize_t row_step, Py_ssize_t rows,
+) noexcept nogil:
+    cdef address sources[SOURCE + 1]
+    cdef Dim row, down
+    sources[SOURCE], row.step[SOURCE], down.step[SOURCE] = source, step, row_step
+    weave_rows(cell, target, pitch, sources, &row, count, &down, rows)
+
+
 cdef void weave_rows(
     const Cell* cell, address target, Py_ssize_t pitch, const address* sources, const Dim* row, Py_ssize_t count,
     const Dim* down, Py_ssize_t rows,
@@ -124,6 +136,7 @@ cdef inline void shuffle_rows(
     cdef Py_ssize_t steps[MAX_WINDOWS]
     cdef Py_ssize_t done, turn, size = target.shape[1], advance = cell.group * cell.width
     cdef window woven
+    cdef Py_ssize_t ahead = knobs[12]
     for k in range(loads):
         picks[k], steps[k] = load_window(windows[k].picks), cell.group * row.step[windows[k].operand]
     for r in range(target.shape[0]):
@@ -136,6 +149,8 @@ cdef inline void shuffle_rows(
                 if guarded:
                     woven = shuffle(woven, load_within(starts[k] + turn * steps[k], cell.readable[windows[k].operand]), picks[k])
                 else:
+                    if ahead:
+                        prefetch_far(starts[k] + (turn + ahead) * steps[k])
                     woven = shuffle(woven, load_window(<void*>(starts[k] + turn * steps[k])), picks[k])
             if done + WINDOW <= size:
                 store_window(&target[r, done], woven)
