@@ -47,6 +47,7 @@ cdef class View:
     cpdef View placed(self, backend, Py_ssize_t device)
     cpdef View distinct(self)
     cpdef numpy(self)
+    cpdef first_value(self)
 
 
 cpdef View host_view(array, backend)

@@ -275,6 +275,10 @@ cdef class View:
         cnp.set_array_base(array, self.array)
         return array
 
+    cpdef first_value(self):
+        """The element at index 0 of a view of a NumPy array that has the array's dtype."""
+        return cnp.PyArray_GETITEM(<cnp.ndarray?>self.array, self.data + self.offset)
+
 
 cdef inline (Py_ssize_t, Py_ssize_t) reach(Borrowed seen) noexcept:
     cdef Py_ssize_t low = 0, high = seen.itemsize

@@ -24,6 +24,8 @@ cdef bint gather(const Call* call, Nest* nest, const Term* terms) noexcept nogil
     plan_outlet(&job.outlet, call, nest)
     merge_dims(nest)
     fold_run(nest)
+    if call.recipe == NULL and picks_lanes(nest):
+        return gather_lanes(call, nest, terms)
     job.count, job.width, job.lookups, job.reach, job.failed = count_of(nest), nest.width, nest.operands - INDICES, 0, 0
     take_axes(&job.target, nest, TARGET, nest.width)
     take_axes(&job.source, nest, SOURCE, 0)
@@ -45,6 +47,33 @@ cdef bint gather(const Call* call, Nest* nest, const Term* terms) noexcept nogil
         job.count * (2 * job.width + (LINE if job.reach > FAR_REACH else 16)), call.scratch,
     )
     return not job.failed
+
+
+cdef inline bint picks_lanes(const Nest* nest) noexcept nogil:
+    """Whether the same few indices pick a narrow row from each of many, as when channels are chosen."""
+    cdef const Dim* row = &nest.dims[0]
+    if nest.operands != INDICES + 1 or nest.ndim < 2 or row.extent > MAX_LANES or row.extent * nest.width > LONG_RUN:
+        return False
+    for dim in range(1, nest.ndim):
+        if nest.dims[dim].step[INDICES]:
+            return False
+    return row.step[TARGET] == nest.width and row.step[SOURCE] == 0 and count_of(nest) >= 32 * row.extent
+
+
+cdef bint gather_lanes(const Call* call, Nest* nest, const Term* term) noexcept nogil:
+    cdef Py_ssize_t count = nest.dims[0].extent
+    cdef i64 offsets[MAX_LANES]
+    cdef Lane lanes[MAX_LANES]
+    cdef Indices indices
+    plan_indices(&indices, nest, INDICES, term)
+    if not resolve(line(&offsets[0], count), read_indices(&indices, 0, count, <Scratch*>call.scratch), term[0], False):
+        return False
+    for number in range(count):
+        lanes[number] = Lane(SOURCE, offsets[number], number * nest.width, nest.width)
+    drop_dim(nest, 0)
+    nest.operands = SOURCE + 1
+    weave(call, nest, lanes, count)
+    return True
 
 
 cdef enum:
