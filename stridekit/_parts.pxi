@@ -24,11 +24,7 @@ cpdef bint join(Parts parts, Conversion conversion, int source_format, int targe
     if len(parts.items) > jobs.MAX_SOURCES:
         pieces = <Piece*>allocated(len(parts.items) * sizeof(Piece))
     try:
-        if find_seam(&seam) and not has_shuffles(&call, parts, &seam) and (
-            join_lanes(&call, parts, &seam, 64)
-            or join_runs(&call, parts, &seam, pieces)
-            or join_lanes(&call, parts, &seam, 1024)
-        ):
+        if find_seam(&seam) and (join_runs(&call, parts, &seam, pieces) or join_lanes(&call, parts, &seam)):
             return True
         return join_in_step(&call, parts)
     finally:
@@ -104,7 +100,7 @@ cdef inline bint has_runs(const Borrowed* part, const Seam* seam) noexcept:
 
 cdef bint join_runs(const Call* call, Parts parts, const Seam* seam, Piece* pieces) except -1:
     """Any number of parts with evenly spaced runs."""
-    cdef Joined joined = Joined(<address>seam.whole.data, seam.rows, 0, 0, 0, pieces, parts.joins)
+    cdef Joined joined = Joined(<address>seam.whole.data, seam.rows, 0, 0, 0, pieces, parts.joins, True)
     cdef Borrowed part
     if not has_even_rows(&seam.whole, seam):
         return False
@@ -116,16 +112,21 @@ cdef bint join_runs(const Call* call, Parts parts, const Seam* seam, Piece* piec
                 return False
             step = step_in(&part, seam, seam.finest) if seam.outer else 0
             pieces[joined.count] = Piece(<address>part.data, step, joined.width, width)
+            joined.has_columns &= width == step == pieces[0].width
             joined.width += width
             joined.count += 1
+    joined.has_columns &= pieces[0].width < 64 and joined.width >= 16 and joined.count > 4 and joined.rows >= 16
+    cdef bint is_narrow = joined.width <= 64 and len(parts.items) <= jobs.MAX_SOURCES and seam.rows >= 32
+    if is_narrow and not joined.has_columns and (parts.joins or joined.width < 16 * joined.count and call.traffic > 4096):
+        return False  # Shuffles are quicker.
     cdef PyThreadState* state = unlock(call)
     engine.join(call, &joined)
     relock(state)
     return True
 
 
-cdef bint join_lanes(const Call* call, Parts parts, const Seam* seam, Py_ssize_t widest) except -1:
-    """A few parts of any layout, in rows of at most `widest` bytes."""
+cdef bint join_lanes(const Call* call, Parts parts, const Seam* seam) except -1:
+    """A few narrow parts of any layout."""
     cdef Lane lanes[jobs.MAX_LANES]
     cdef Py_ssize_t count = 0, dim
     cdef Borrowed part
@@ -133,7 +134,7 @@ cdef bint join_lanes(const Call* call, Parts parts, const Seam* seam, Py_ssize_t
     cdef Nest nest
     if not parts.joins or len(parts.items) > jobs.MAX_SOURCES or seam.rows < 32:
         return False
-    if seam.whole.extents[seam.dim] * seam.part_slab > widest:
+    if seam.whole.extents[seam.dim] * seam.part_slab > NARROW_PART * len(parts.items):
         return False
     nest.ndim, nest.operands, nest.width = seam.outer, jobs.SOURCE, seam.part_width
     nest.start[jobs.TARGET] = <address>seam.whole.data
@@ -172,12 +173,6 @@ cdef Py_ssize_t add_lanes(Lane* lanes, Py_ssize_t count, const Borrowed* part, c
         lanes[count] = Lane(operand, offset, lanes[count - 1].place + lanes[count - 1].width if count else 0, width)
         count += 1
     return count
-
-
-cdef bint has_shuffles(const Call* call, Parts parts, const Seam* seam) noexcept:
-    """Whether a cut is so narrow that each part is best shuffled out by itself."""
-    cdef Py_ssize_t width = seam.whole.extents[seam.dim] * seam.slab
-    return not parts.joins and width <= 64 and width < 16 * len(parts.items) <= 16 * jobs.MAX_SOURCES and call.traffic >= 4096
 
 
 cdef bint join_in_step(const Call* call, Parts parts) except -1:

@@ -55,24 +55,28 @@ cdef void plan_copy(Copy* job, const Call* call, Nest* nest) noexcept nogil:
     cdef Cell* cell = &job.rows.cell
     cdef int inner = plan_cell(cell, nest), finest = finest_dim(nest)
     cdef const Dim* row = &nest.dims[inner]
-    cdef Py_ssize_t step = magnitude(row.step[SOURCE]), side = 16 // nest.width
-    cdef bint squares = (  # Whether a transpose would have full squares to zip.
-        finest > 0 and zippable(nest.width) and magnitude(nest.dims[finest].step[SOURCE]) == nest.width
-        and nest.dims[0].step[TARGET] == nest.width and nest.dims[finest].extent >= side
-        and nest.dims[finest].step[TARGET] >= 16
-    )
-    cdef bint scattered = step > max(<Py_ssize_t>LINE, cell.width) and has_finer_dim(nest, inner + 1, step)
-    if scattered:
+    cdef Py_ssize_t step = magnitude(row.step[SOURCE]), square = square_size(nest, finest)
+    cdef Py_ssize_t loads = 16 if square < 8 else (8 if square < 16 else 4) // (1 if WINDOW > 16 else 2)
+    if step > max(<Py_ssize_t>LINE, cell.width) and has_finer_dim(nest, inner + 1, step):
         job.tiled = True
-    elif count_of(nest) > FEW_ELEMENTS and plan_shuffles(cell, row, (knobs[5] if WINDOW > 16 else 2) if squares else 16):
+    elif count_of(nest) > FEW_ELEMENTS and plan_shuffles(cell, row, loads):
         guard_source(&job.rows, nest, SOURCE, Span(0, nest.width))
     else:
-        job.tiled = squares or (inner and nest.ndim > inner + 1 and row.extent < 16 and count_of(nest) > 4 * FEW_ELEMENTS)
+        job.tiled = square >= 8 or (inner and nest.ndim > inner + 1 and row.extent < 16 and count_of(nest) > 4 * FEW_ELEMENTS)
     if job.tiled:
         choose_sides(&job.tiles, nest)
         plan_tiles(&job.tiles, nest, &job.outlet)
     else:
         plan_rows(&job.rows, nest, &job.outlet, inner)
+
+
+cdef inline Py_ssize_t square_size(const Nest* nest, int finest) noexcept nogil:
+    """The bytes on the shorter side of a transpose, if its elements can be zipped."""
+    if finest <= 0 or not zippable(nest.width) or nest.dims[0].step[TARGET] != nest.width:
+        return 0
+    if magnitude(nest.dims[finest].step[SOURCE]) != nest.width:
+        return 0
+    return min(nest.dims[finest].extent * nest.width, nest.dims[finest].step[TARGET])
 
 
 cdef inline bint has_finer_dim(const Nest* nest, int first, Py_ssize_t step) noexcept nogil:

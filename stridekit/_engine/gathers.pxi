@@ -91,8 +91,8 @@ cdef inline const i64[::1] read_indices(
     const Indices* indices, Py_ssize_t position, Py_ssize_t count, Scratch* scratch
 ) noexcept nogil:
     cdef address raw = packed(<address>scratch.tables[2], &indices.axes, position, count, indices.steps.source_width)
-    if knobs[13] and raw != <address>scratch.tables[2] and count == BATCH:
-        prefetch_span(raw + knobs[13], count * indices.steps.source_width)
+    if raw != <address>scratch.tables[2] and count == BATCH:
+        prefetch_span(raw + count * indices.steps.source_width, count * indices.steps.source_width)
     return line(<i64*>(convert(&indices.steps, 0, raw, count, 0, 0, scratch) if indices.steps.count else raw), count)
 
 
@@ -154,7 +154,7 @@ cdef inline void put_picked(
     cdef bint fetches = plan.reach > FAR_REACH and count > 1
     cdef Patch patch
     if width < LONG_RUN:
-        group = knobs[14] if fetches else 64 if plan.sweeps and width <= LINE else count if width <= 8 else CHUNK // width
+        group = min(knobs[14] if fetches or plan.sweeps else count, CHUNK // width)
     if fetches:
         ahead = knobs[6] if width <= LINE else 1 + knobs[7] // width
     while done < count:
@@ -163,10 +163,7 @@ cdef inline void put_picked(
             fetch_next_table(plan, position + done, patch.count)
         while fetches and fetched < min(done + patch.count + ahead, count):
             if width <= 8:
-                if knobs[15]:
-                    prefetch_far(source + offsets[fetched])
-                else:
-                    prefetch(source + offsets[fetched])
+                prefetch_far(source + offsets[fetched])
             else:
                 prefetch_span(source + offsets[fetched], min(width, knobs[7]))
             fetched += 1

@@ -8,7 +8,7 @@ cdef enum:
     MAX_SOURCES = 16
     MAX_OPERANDS = MAX_SOURCES + 2
     MAX_LANES = 64
-    SCRATCH_BYTES = 1 << 19
+    SCRATCH_BYTES = 1 << 20
 
 cdef enum:  # Operands. A join has one source for each part, and a gather's indices follow its source.
     TARGET = 0
@@ -60,6 +60,7 @@ cdef struct Joined:
     Py_ssize_t rows, step, width, count
     const Piece* pieces
     bint is_target
+    bint has_columns  # Whether the parts are contiguous, narrow and alike, which makes the join a transpose.
 
 cdef struct Call:
     void* scratch

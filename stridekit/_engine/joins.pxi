@@ -55,7 +55,7 @@ cdef void join(const Call* call, const Joined* joined) noexcept nogil:
         nest.width = width_of(call.recipe.source)
         plan_row_outlet(&job.outlet, call, &nest, joined.width)
         seen.start, seen.step = 0, joined.width
-    if has_columns(&seen):
+    if joined.has_columns:
         join_columns(call, &seen, &job.outlet)
         return
     job.joined, job.block_rows = &seen, 0
@@ -66,17 +66,6 @@ cdef void join(const Call* call, const Joined* joined) noexcept nogil:
     else:
         expect_runs(&job.outlet, joined.width if joined.is_target else joined.width // joined.count)
         share(run_stretches, &job, ceil_div(total, CHUNK), 2 * total, call.scratch)
-
-
-cdef inline bint has_columns(const Joined* joined) noexcept nogil:
-    """Whether the parts are contiguous, narrow and alike, which makes the join a transpose."""
-    cdef Py_ssize_t width = joined.pieces[0].width
-    if width >= LINE or joined.rows < 16 or joined.width < 16:
-        return False
-    for number in range(joined.count):
-        if joined.pieces[number].width != width or joined.pieces[number].step != width:
-            return False
-    return True
 
 
 cdef void join_columns(const Call* call, const Joined* joined, const Outlet* outlet) noexcept nogil:

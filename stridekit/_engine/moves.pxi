@@ -36,15 +36,26 @@ cdef inline void move_bytes(address target, address source, Py_ssize_t size) noe
 
 cdef inline void move_words(word[:, :] target, const word[:, :] source) noexcept nogil:
     """Each element is one word, or two that overlap."""
-    for i in range(target.shape[0]):
+    for i in range(0, target.shape[0] - 3, 4):
+        for k in range(4):
+            for j in range(target.shape[1]):
+                target[i + k, j] = source[i + k, j]
+    for i in range(target.shape[0] & -4, target.shape[0]):
         for j in range(target.shape[1]):
             target[i, j] = source[i, j]
 
 
 cdef inline void pick_words(word[:, :] target, address source, const Py_ssize_t[::1] offsets) noexcept nogil:
-    for i in range(target.shape[0]):
-        for j in range(target.shape[1]):
-            target[i, j] = (<word*>(source + offsets[i] + j * target.strides[1]))[0]
+    for i in range(0, target.shape[0] - 3, 4):
+        for k in range(4):
+            pick_word(target, i + k, source + offsets[i + k])
+    for i in range(target.shape[0] & -4, target.shape[0]):
+        pick_word(target, i, source + offsets[i])
+
+
+cdef inline void pick_word(word[:, :] target, Py_ssize_t i, address source) noexcept nogil:
+    for j in range(target.shape[1]):
+        target[i, j] = (<word*>(source + j * target.strides[1]))[0]
 
 
 cdef inline void move_as(

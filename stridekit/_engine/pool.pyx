@@ -35,7 +35,7 @@ cdef struct Pool:
     Py_ssize_t taken, started, last_call
     system.pthread_mutex_t lock
 
-cdef Limits limits = Limits(thread_bytes=256 << 10, stream_bytes=40 << 20, task_bytes=64 << 10)
+cdef Limits limits = Limits(thread_bytes=256 << 10, stream_bytes=28 << 20, task_bytes=64 << 10)
 cdef Py_ssize_t thread_limit = 1
 cdef Pool pool
 cdef Share shares[MAX_THREADS]
@@ -186,5 +186,5 @@ system.pthread_atfork(NULL, NULL, start_afresh)
 system.pthread_key_create(&scratch_key, free)
 def knob(int i, Py_ssize_t v):
     knobs[i] = v
-for _i, _v in enumerate([1024, 512, 512, 32768, 0, 4, 32, 2048, 4, 2048, 512, 16384, 0, 4096, 16, 0]):
+for _i, _v in enumerate([1024, 512, 256, 65536, 0, 2048, 128, 4096, 1, 4096, 1024, 16384, 0, 1024, 64, 4096]):
     knob(_i, _v)

@@ -64,7 +64,10 @@ typedef __m128i vector;
 #define load(p) BITS(loadu)((const void *)(p))
 #define store(p, v) BITS(storeu)((void *)(p), v)
 #define stream(p, v) BITS(stream)((void *)(p), v)
+#define stream_word(p, value) _mm_stream_si64((long long *)(p), value)
+#define stream_bytes(p, bytes, mask) _mm_maskmoveu_si128(lane_at(bytes), lane_at(mask), (char *)(p))
 #define end_streaming _mm_sfence
+#define STREAMS_PARTS 1
 #define zip_low(bits, a, b) OP(unpacklo_epi##bits)(a, b)
 #define zip_high(bits, a, b) OP(unpackhi_epi##bits)(a, b)
 
@@ -75,7 +78,10 @@ typedef uint8x16_t vector, window;
 #define load(p) vld1q_u8((const uint8_t *)(p))
 #define store(p, v) vst1q_u8((uint8_t *)(p), v)
 #define stream store /* Arm's cores notice for themselves that whole lines are written. */
+#define stream_word(p, value)
+#define stream_bytes(p, bytes, mask)
 #define end_streaming()
+#define STREAMS_PARTS 0
 #define load_window load
 #define store_window store
 #define shuffle vqtbx1q_u8

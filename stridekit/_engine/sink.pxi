@@ -23,7 +23,7 @@ cdef struct Sink:
 
 cdef inline void start_outlet(Outlet* outlet, const Call* call) noexcept nogil:
     outlet.streams = outlet.far = call.traffic >= limits.stream_bytes
-    outlet.fetches = call.traffic >= limits.stream_bytes // knobs[8]
+    outlet.fetches = call.traffic >= limits.stream_bytes // 4 * knobs[8]
     outlet.converts = call.recipe != NULL
 
 
@@ -46,19 +46,10 @@ cdef inline void plan_outlet(Outlet* outlet, const Call* call, Nest* nest) noexc
 
 
 cdef inline void expect_runs(Outlet* outlet, Py_ssize_t size) noexcept nogil:
-    """Tell how many bytes a leaf puts in a row. Streaming needs whole cache lines, so short runs gain nothing."""
+    """Tell how many bytes a leaf puts in a row. Streaming gains nothing for runs of a line or two."""
     if outlet.converts:
         size = size // outlet.steps.source_width * outlet.steps.target_width
-    outlet.streams &= size >= 4 * LINE
-
-
-cdef inline Py_ssize_t to_next_line(const Outlet* outlet, address target) noexcept nogil:
-    """How far it is, in a leaf's bytes, to where a cache line of the real target begins."""
-    if not outlet.converts:
-        return -target & LINE - 1
-    cdef Py_ssize_t source_width = outlet.steps.source_width
-    target = patch_at(&outlet.target, over(target, source_width), 1).at
-    return over(-target & LINE - 1, outlet.steps.target_width) * source_width
+    outlet.streams &= size >= 2 * LINE
 
 
 cdef inline Py_ssize_t over(Py_ssize_t size, Py_ssize_t power_of_two) noexcept nogil:
@@ -123,8 +114,6 @@ cdef void convert_run(Sink* sink, Py_ssize_t position, address source, Py_ssize_
         in_one_run = patch.step == steps.target_width and patch.count >= min(batch, <Py_ssize_t>LINE)
         if in_one_run:
             batch = patch.count
-        if knobs[9] and outlet.fetches and count > CHUNK // steps.source_width:
-            prefetch_span(source + knobs[9], batch * steps.source_width)
         if steps.scale_width:
             scale, shift = factors_at(sink, 0, position, batch), factors_at(sink, 1, position, batch)
         if in_one_run and not outlet.streams:
@@ -177,9 +166,21 @@ cdef void stream_run(Sink* sink, address target, address source, Py_ssize_t size
 
 
 cdef inline void spill_line(Sink* sink) noexcept nogil:
-    cdef Py_ssize_t size = sink.line_end - sink.line_begin
-    if size == LINE:
-        stream_lines(line(<u8*>sink.line_begin, LINE), line(<u8*>sink.line, LINE))
-    elif size:
-        move_bytes(sink.line_begin, <address>sink.line + sink.line_begin % LINE, size)
+    """A part of a line is streamed too: an ordinary store would hold up all later ones while the line is read."""
+    cdef Py_ssize_t size = sink.line_end - sink.line_begin, first = sink.line_begin & LINE - 1
+    cdef address target = sink.line_begin & -LINE
+    cdef u8 mask[16]
     sink.line_begin = sink.line_end
+    if size == LINE:
+        stream_lines(line(<u8*>target, LINE), line(<u8*>sink.line, LINE))
+    elif size and not STREAMS_PARTS:
+        move_bytes(target + first, <address>sink.line + first, size)
+    elif size >= 8:
+        for count in range(ceil_div(size, 8)):
+            place = first + min(8 * count, size - 8)
+            stream_word(target + place, (<u64*>&sink.line[place])[0])
+    elif size:
+        place = min(first, LINE - 16)
+        for i in range(16):
+            mask[i] = 0x80 if first <= place + i < first + size else 0
+        stream_bytes(target + place, &sink.line[place], mask)

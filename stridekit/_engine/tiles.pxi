@@ -12,9 +12,8 @@ cdef struct Side:
 cdef struct Tiles:
     Side across, down
     Py_ssize_t width, target_step
-    Py_ssize_t overlap  # Elements that a tile also takes from the next, to end each target row at a cache line.
     bint adjacent  # Whether the source's elements lie side by side going down.
-    bint zips, staged
+    bint zips, staged, fetches
     Span source
     # Elements that are spaced out or of an odd width are shuffled into slots that can be zipped, and back.
     Py_ssize_t slot
@@ -22,8 +21,13 @@ cdef struct Tiles:
 
 cdef struct Tile:
     address target, source
-    Py_ssize_t first, across, down, overlap
+    Py_ssize_t left, top, across, down
     Py_ssize_t* rows  # The offset in the source of each index across.
+    Py_ssize_t* columns  # The same for each index down, unless those elements are adjacent.
+    Py_ssize_t* targets  # The offset in the target of each index down.
+    address stage
+    Py_ssize_t fetched, staged  # How many of the rows have been.
+    bint stages
 
 
 cdef inline void start_side(Side* side, Py_ssize_t width) noexcept nogil:
@@ -56,7 +60,7 @@ cdef inline bint zippable(Py_ssize_t width) noexcept nogil:
 
 cdef void choose_sides(Tiles* tiles, Nest* nest) noexcept nogil:
     """Share the inner dims of target and source between the two sides, the shorter side first."""
-    cdef Py_ssize_t width = nest.width, ample = 2048 // width, least = 8 // width
+    cdef Py_ssize_t width = nest.width, ample = knobs[13] // width, least = 8 // width
     cdef int finest
     cdef bint grows_across, grows_down
     tiles.width, tiles.target_step = width, nest.dims[0].step[TARGET]
@@ -96,16 +100,13 @@ cdef void plan_tiles(Tiles* tiles, Nest* nest, Outlet* outlet) noexcept nogil:
     tiles.adjacent, tiles.slot, tiles.spread.passes = is_adjacent(down, width), width, 0
     tiles.zips = dense and min(across.extent, down.extent) * width > 4
     tiles.zips = tiles.zips and (tiles.adjacent and zippable(width) or plan_slots(tiles))
-    cdef Py_ssize_t block = line_of(min(width, outlet.steps.target_width) if outlet.converts else width)
+    cdef Py_ssize_t block = line_of(tiles.slot)
     cut_side(across, min(max(knobs[0] // tiles.slot, 16, block), knobs[1]), block)
-    cut_side(down, min(max(max(knobs[2], knobs[3] // across.tile) // tiles.slot, 8), 1024), line_of(tiles.slot))
-    tiles.overlap = 0
-    if across.count > 1 and dense:
-        if not outlet.converts and zippable(width) and rows_line_up(tiles, nest) and across.tile >= 2 * block:
-            across.skew = nest.start[TARGET] % LINE // width
-            across.count = (across.extent + across.skew - block) // across.tile + 1
-        elif outlet.streams:
-            tiles.overlap = block
+    cut_side(down, min(max(max(knobs[2], knobs[3] // across.tile) // tiles.slot, 8), 1024), block)
+    if across.count > 1 and dense and zippable(width) and across.tile >= 2 * block and not outlet.converts:
+        across.skew = nest.start[TARGET] % LINE // width
+        across.count = (across.extent + across.skew - block) // across.tile + 1
+    tiles.fetches = outlet.fetches and down.source.ndim == 1 and 0 < down.source.step[0] <= max(width, <Py_ssize_t>LINE)
     # Rows a power of two apart share few sets of the cache, and would push each other out before they are used up.
     tiles.staged = width < LINE and across.tile * min(row_step & -row_step, 4096) > 8 * 4096
     tiles.staged &= down.extent * width > 16 and (outlet.far or across.extent * down.extent * width > 4 * CHUNK)
@@ -133,16 +134,6 @@ cdef inline Py_ssize_t line_of(Py_ssize_t width) noexcept nogil:
     while count * width < LINE:
         count *= 2
     return count
-
-
-cdef inline bint rows_line_up(const Tiles* tiles, const Nest* nest) noexcept nogil:
-    """Whether the target's rows all begin at the same place in a cache line, and that between two elements."""
-    cdef Py_ssize_t steps = nest.start[TARGET] % tiles.width | (tiles.down.pieces != NULL)
-    for dim in range(tiles.down.target.ndim):
-        steps |= tiles.down.target.step[dim]
-    for dim in range(nest.ndim):
-        steps |= nest.dims[dim].step[TARGET]
-    return steps % LINE == 0
 
 
 cdef bint plan_slots(Tiles* tiles) noexcept nogil:
@@ -199,83 +190,26 @@ cdef inline void list_side(
             offsets[i] = side.pieces[first + i].start
 
 
+cdef inline void start_tile(Tile* tile, Scratch* scratch, int which) noexcept nogil:
+    tile.rows, tile.columns, tile.targets = scratch.tables[which], scratch.tables[2 + which], scratch.tables[4 + which]
+    tile.stage, tile.left, tile.top = <address>scratch.stages[which], -1, -1
+
+
 cdef inline void find_tile(Tile* tile, const Tiles* tiles, const Walker* walker) noexcept nogil:
-    first, tile.across = stretch(&tiles.across, walker)
-    tile.overlap = tiles.overlap if first + tile.across < tiles.across.extent else 0
-    tile.across += tile.overlap
-    if first != tile.first:
-        list_side(tile.rows, &tiles.across, &tiles.across.source, first, tile.across)
-    tile.first, tile.target, tile.source = first, walker.at[TARGET] + first * tiles.target_step, walker.at[SOURCE]
-    first, tile.down = stretch(&tiles.down, walker)
-    if tiles.down.source.ndim == 1:
-        tile.source += first * tiles.down.source.step[0]
-
-
-cdef void run_tiles(const Tiles* tiles, const Nest* nest, Sink* sink, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
-    cdef Scratch* scratch = sink.scratch
-    cdef Tile tile, following
-    cdef Walker walker
-    cdef Py_ssize_t listed = -1
-    tile.rows, tile.first, following.rows, following.first = scratch.tables[0], -1, scratch.tables[1], -1
-    start_walk(&walker, nest, first)
-    find_tile(&following, tiles, &walker)
-    for unit in range(first, last):
-        tile, following = following, tile
-        top, _ = stretch(&tiles.down, &walker)
-        if top != listed:
-            listed = top
-            list_side(scratch.tables[2], &tiles.down, &tiles.down.target, top, tile.down)
-            if not tiles.adjacent:
-                list_offsets(scratch.tables[3], &tiles.down.source, top if tiles.down.source.ndim > 1 else 0, tile.down)
-        following.across = 0
-        if unit + 1 < last:
-            walk(&walker, nest)
-            find_tile(&following, tiles, &walker)
-        move_tile(tiles, tile, &following, sink)
-
-
-cdef inline void move_tile(const Tiles* tiles, Tile tile, const Tile* following, Sink* sink) noexcept nogil:
-    cdef Py_ssize_t width = tiles.width, slot = tiles.slot, side = 16 // slot if tiles.zips else 1
-    cdef Py_ssize_t done = 0, fetched = 0, strip, step = tiles.down.source.step[0]
-    cdef const Py_ssize_t* targets = sink.scratch.tables[2]
-    cdef const Py_ssize_t* columns = NULL if tiles.adjacent else sink.scratch.tables[3]
-    cdef bint fetches = sink.outlet.fetches and tiles.down.source.ndim == 1 and 0 < step <= max(width, <Py_ssize_t>LINE)
-    cdef bint in_place = sink.direct and slot == width and min(tile.across, tile.down) >= side
-    cdef address source
-    if tiles.staged or (tile.down < side and reaches_end(tiles, &tile)):
-        stage(tiles, &tile, columns, sink.scratch)
-        columns = NULL
-    while done < tile.down:
-        strip = tile.down - done
-        if fetches or not in_place:
-            strip = max(CHUNK // (tile.across * slot * side), 1) * side
-            strip = tile.down - done if tile.down - done < strip + side else strip
-        while fetches and fetched * tile.down < (done + strip) * following.across:
-            prefetch_span(following.source + following.rows[fetched], following.down * step)
-            fetched += 1
-        source = tile.source + (done * slot if columns == NULL else 0)
-        if in_place:
-            turn(tiles, &tile, tile.target, targets + done, source, columns, strip, False)
-        else:
-            put_strip(tiles, &tile, targets + done, source, columns, strip, sink)
-        done += strip
-        if columns != NULL:
-            columns += strip
-
-
-cdef inline void turn(
-    const Tiles* tiles, const Tile* tile, address target, const Py_ssize_t* targets, address source,
-    const Py_ssize_t* columns, Py_ssize_t count, bint padded,
-) noexcept nogil:
-    """Make `count` of a tile's target rows."""
-    if tiles.zips:
-        transpose(target, targets, source, tile.rows, tile.across, count, tiles.slot, padded)
-        return
-    for i in range(count):
-        pick(
-            target + targets[i], tiles.target_step, source + (i * tiles.width if columns == NULL else columns[i]),
-            tile.rows, tile.across, tiles.width,
-        )
+    """Describe the tile at the walker's place. Its tables are kept while they hold."""
+    cdef const Axes* down = &tiles.down.source
+    left, tile.across = stretch(&tiles.across, walker)
+    top, tile.down = stretch(&tiles.down, walker)
+    if left != tile.left:
+        list_side(tile.rows, &tiles.across, &tiles.across.source, left, tile.across)
+    if top != tile.top:
+        list_side(tile.targets, &tiles.down, &tiles.down.target, top, tile.down)
+        if not tiles.adjacent:
+            list_offsets(tile.columns, down, top if down.ndim > 1 else 0, tile.down)
+    tile.left, tile.top, tile.fetched, tile.staged = left, top, 0, 0
+    tile.target = walker.at[TARGET] + left * tiles.target_step
+    tile.source = walker.at[SOURCE] + (top * down.step[0] if down.ndim == 1 else 0)
+    tile.stages = tiles.staged or (tiles.zips and tile.down * tiles.slot < 16 and reaches_end(tiles, tile))
 
 
 cdef inline bint reaches_end(const Tiles* tiles, const Tile* tile) noexcept nogil:
@@ -286,55 +220,119 @@ cdef inline bint reaches_end(const Tiles* tiles, const Tile* tile) noexcept nogi
     return tile.source + furthest + 16 > tiles.source.high
 
 
-cdef void stage(const Tiles* tiles, Tile* tile, const Py_ssize_t* columns, Scratch* scratch) noexcept nogil:
-    """Copy a tile's source to scratch, an odd number of cache lines to a row, and point the tile there."""
-    cdef Py_ssize_t width = tiles.width, pitch = (ceil_div(tile.down * tiles.slot, LINE) | 1) * LINE, i = 0
-    cdef address staged = <address>scratch.stage
+cdef void run_tiles(const Tiles* tiles, const Nest* nest, Sink* sink, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    cdef Tile tile, following
+    cdef Walker walker
+    start_tile(&tile, sink.scratch, 0)
+    start_tile(&following, sink.scratch, 1)
+    start_walk(&walker, nest, first)
+    find_tile(&following, tiles, &walker)
+    for unit in range(first, last):
+        tile, following = following, tile
+        prepare(tiles, &tile, 1, 1)
+        if unit + 1 < last:
+            walk(&walker, nest)
+            find_tile(&following, tiles, &walker)
+        move_tile(tiles, tile, &following if unit + 1 < last and tiles.fetches else NULL, sink)
+
+
+cdef inline Py_ssize_t stage_pitch(const Tiles* tiles, const Tile* tile) noexcept nogil:
+    """An odd number of cache lines, so that rows spread over all sets of the cache."""
+    return (ceil_div(tile.down * tiles.slot, LINE) | 1) * LINE
+
+
+cdef void prepare(const Tiles* tiles, Tile* tile, Py_ssize_t part, Py_ssize_t whole) noexcept nogil:
+    """Fetch a tile's source and stage it, up to a fraction. Done between the writes of the tile before, it overlaps them."""
+    cdef Py_ssize_t size = tile.down * tiles.down.source.step[0], lag = 0, step = tile.across
+    if tiles.fetches:
+        lag, step = 1 + knobs[15] // size if tile.stages else 0, 4
+    cdef Py_ssize_t goal = (tile.across + lag) * part // whole
+    while tile.fetched < goal:
+        for i in range(tile.fetched, min(tile.fetched + step, goal, tile.across) if tiles.fetches else 0):
+            prefetch_span(tile.source + tile.rows[i], size)
+        tile.fetched = min(tile.fetched + step, goal)
+        if tile.stages:
+            stage(tiles, tile, tile.fetched - lag)
+
+
+cdef inline void stage(const Tiles* tiles, Tile* tile, Py_ssize_t end) noexcept nogil:
+    cdef Py_ssize_t pitch = stage_pitch(tiles, tile), width = tiles.width
+    cdef address place
     cdef Patch patch
-    if tiles.spread.passes:
-        while i < tile.across:
-            patch = patch_at(&tiles.across.source, tile.first + i, tile.across - i)
+    while tile.staged < end:
+        place = tile.stage + tile.staged * pitch
+        if tiles.spread.passes:
+            patch = patch_at(&tiles.across.source, tile.left + tile.staged, end - tile.staged)
             shuffle_one_source(
-                &tiles.spread, staged + i * pitch, pitch, tile.source + patch.at, tiles.down.source.step[0], tile.down,
-                patch.step, patch.count,
+                &tiles.spread, place, pitch, tile.source + patch.at, tiles.down.source.step[0], tile.down, patch.step,
+                patch.count,
             )
-            i += patch.count
-    elif columns == NULL:
-        for i in range(tile.across):
-            move_bytes(staged + i * pitch, tile.source + tile.rows[i], tile.down * width)
-    else:
-        for i in range(tile.across):
-            pick(staged + i * pitch, width, tile.source + tile.rows[i], columns, tile.down, width)
-    for i in range(tile.across):
-        scratch.tables[4][i] = i * pitch
-    tile.source, tile.rows = staged, scratch.tables[4]
+            tile.staged += patch.count
+            continue
+        if tiles.adjacent:
+            move_bytes(place, tile.source + tile.rows[tile.staged], tile.down * width)
+        else:
+            pick(place, width, tile.source + tile.rows[tile.staged], tile.columns, tile.down, width)
+        tile.staged += 1
 
 
-cdef inline void put_strip(
-    const Tiles* tiles, const Tile* tile, const Py_ssize_t* targets, address source, const Py_ssize_t* columns,
-    Py_ssize_t count, Sink* sink,
+cdef inline void move_tile(const Tiles* tiles, Tile tile, Tile* following, Sink* sink) noexcept nogil:
+    """Strip by strip; `tile` is moved along to each."""
+    cdef Py_ssize_t slot = tiles.slot, side = 16 // slot if tiles.zips else 1, done = 0, total = tile.down, strip = total
+    cdef bint in_place = sink.direct and slot == tiles.width and min(tile.across, tile.down) >= side
+    if tiles.adjacent or tile.stages:
+        tile.columns = NULL
+    if tile.stages:
+        tile.source, tile.rows, pitch = tile.stage, sink.scratch.tables[6], stage_pitch(tiles, &tile)
+        for i in range(tile.across):
+            tile.rows[i] = i * pitch
+    if following != NULL or not in_place:
+        strip = max(knobs[9] // (tile.across * slot * side), 1) * side
+    while done < total:
+        tile.down = total - done if total - done < strip + side else strip
+        done += tile.down
+        if following != NULL:
+            prepare(tiles, following, done, total)
+        if in_place:
+            turn(tiles, &tile, tile.target, tile.targets, tile.down, False)
+        else:
+            put_strip(tiles, &tile, sink)
+        tile.targets += tile.down
+        if tile.columns == NULL:
+            tile.source += tile.down * slot
+        else:
+            tile.columns += tile.down
+
+
+cdef inline void turn(
+    const Tiles* tiles, const Tile* tile, address target, const Py_ssize_t* targets, Py_ssize_t count, bint padded
 ) noexcept nogil:
+    """Make the first `count` of a tile's target rows."""
+    if tiles.zips:
+        transpose(target, targets, tile.source, tile.rows, tile.across, count, tiles.slot, padded)
+        return
+    for i in range(count):
+        source = tile.source + (i * tiles.width if tile.columns == NULL else tile.columns[i])
+        pick(target + targets[i], tiles.target_step, source, tile.rows, tile.across, tiles.width)
+
+
+cdef inline void put_strip(const Tiles* tiles, const Tile* tile, Sink* sink) noexcept nogil:
     """Make target rows in scratch, where short sides can be padded, and hand on those that adjoin as one run."""
-    cdef Py_ssize_t size = tile.across * tiles.width, first = 0, begin, end
-    cdef Py_ssize_t made = max(count, 16 // tiles.slot) if tiles.zips else count
-    cdef Py_ssize_t* places = sink.scratch.tables[5]
-    cdef address strip = <address>sink.scratch.strips[0], target
+    cdef Py_ssize_t size = tile.across * tiles.width, first = 0
+    cdef Py_ssize_t made = max(tile.down, 16 // tiles.slot) if tiles.zips else tile.down
+    cdef Py_ssize_t* places = sink.scratch.tables[7]
+    cdef address strip = <address>sink.scratch.strips[0]
     for i in range(made):
         places[i] = i * tile.across * tiles.slot
     for i in range(tile.across, LINE // tiles.slot):
         tile.rows[i] = tile.rows[0]
-    turn(tiles, tile, strip, places, source, columns, made, True)
+    turn(tiles, tile, strip, places, made, True)
     if tiles.slot != tiles.width:
-        strip = <address>sink.scratch.strips[1]
-        shuffle_one_source(&tiles.squeeze, strip, 0, <address>sink.scratch.strips[0], tiles.slot, count * tile.across, 0, 1)
-    for i in range(1, count + 1):
-        if i == count or targets[i] != targets[i - 1] + size or tiles.overlap:
-            target, begin, end = tile.target + targets[first], 0, (i - first) * size - tile.overlap * tiles.width
-            if tiles.overlap and tile.first:
-                begin = to_next_line(sink.outlet, target)
-            if tile.overlap:
-                end += to_next_line(sink.outlet, target + end)
-            put(sink, target + begin, strip + first * size + begin, end - begin)
+        slots, strip = strip, <address>sink.scratch.strips[1]
+        shuffle_one_source(&tiles.squeeze, strip, 0, slots, tiles.slot, tile.down * tile.across, 0, 1)
+    for i in range(1, tile.down + 1):
+        if i == tile.down or tile.targets[i] != tile.targets[i - 1] + size:
+            put(sink, tile.target + tile.targets[first], strip + first * size, (i - first) * size)
             first = i
 
 

@@ -21,7 +21,7 @@ cdef extern from "simd.h" nogil:
         pass
 
     const Py_ssize_t VECTOR, WINDOW, HALVES
-    const bint HAS_PARTS
+    const bint HAS_PARTS, STREAMS_PARTS
 
     vector load(const void* place)
     vector load_lane(address place)
@@ -29,6 +29,8 @@ cdef extern from "simd.h" nogil:
     void store(void* place, vector value)
     void store_lane(void* place, vector value)
     void stream(void* place, vector value)
+    void stream_word(address place, u64 value)
+    void stream_bytes(address lane, const void* bytes, const void* mask)
     void end_streaming()
     vector zip_first(Py_ssize_t width, vector a, vector b)
     vector zip_second(Py_ssize_t width, vector a, vector b)
@@ -98,17 +100,17 @@ cdef inline const Py_ssize_t[::1] offsets_view(const Py_ssize_t* start, Py_ssize
 cdef enum:
     LINE = 64  # A cache line.
     CHUNK = 4096  # What a leaf may reserve in a sink at a time.
-    BATCH = 512  # Numbers that a conversion takes through its steps at a time.
+    BATCH = 1024  # Numbers that a conversion takes through its steps at a time.
     TABLE = 1024 + 2 * LINE
-    STAGE_BYTES = 376 << 10
+    STAGE_BYTES = 400 << 10
     STRIP_BYTES = 24 << 10
 
 cdef struct Scratch:
     u8 pending[2 * CHUNK]
     u8 numbers[4][BATCH * 8 + 5 * LINE]
-    Py_ssize_t tables[6][TABLE]
+    Py_ssize_t tables[8][TABLE]
     u8 strips[2][STRIP_BYTES + LINE]
-    u8 stage[STAGE_BYTES]
+    u8 stages[2][STAGE_BYTES]
 
 assert sizeof(Scratch) <= SCRATCH_BYTES
 

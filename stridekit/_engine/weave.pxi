@@ -136,7 +136,6 @@ cdef inline void shuffle_rows(
     cdef Py_ssize_t steps[MAX_WINDOWS]
     cdef Py_ssize_t done, turn, size = target.shape[1], advance = cell.group * cell.width
     cdef window woven
-    cdef Py_ssize_t ahead = knobs[12]
     for k in range(loads):
         picks[k], steps[k] = load_window(windows[k].picks), cell.group * row.step[windows[k].operand]
     for r in range(target.shape[0]):
@@ -149,8 +148,6 @@ cdef inline void shuffle_rows(
                 if guarded:
                     woven = shuffle(woven, load_within(starts[k] + turn * steps[k], cell.readable[windows[k].operand]), picks[k])
                 else:
-                    if ahead:
-                        prefetch_far(starts[k] + (turn + ahead) * steps[k])
                     woven = shuffle(woven, load_window(<void*>(starts[k] + turn * steps[k])), picks[k])
             if done + WINDOW <= size:
                 store_window(&target[r, done], woven)
