@@ -34,6 +34,7 @@ cdef enum:
     RECYCLED_FROM = 1 << 18  # Below this, changing NumPy's allocator costs more than it gains.
     UNLOCKED_FROM = 1 << 15  # Below this much traffic, so does releasing the GIL.
     NARROW_PART = 128  # Bytes in a row.
+    IN_STEP = 32  # Parts that are copied in step.
 
 FORMATS = {
     "uint8": jobs.U8, "int8": jobs.I8, "uint16": jobs.U16, "int16": jobs.I16, "uint32": jobs.U32, "int32": jobs.I32,

@@ -176,19 +176,27 @@ cdef Py_ssize_t add_lanes(Lane* lanes, Py_ssize_t count, const Borrowed* part, c
 
 
 cdef bint join_in_step(const Call* call, Parts parts) except -1:
-    """A few narrow parts of any layout."""
+    """Narrow parts of any layout, in groups of neighbours."""
     cdef View whole = parts.whole, target, source
     cdef Py_ssize_t count = 0, row = abs(whole.steps[parts.dim]) * whole.extents[parts.dim]
-    cdef PyThreadState* state
-    if len(parts) > jobs.MAX_SOURCES or row > NARROW_PART * len(parts) or call.traffic < limits.thread_bytes:
+    if row > NARROW_PART * len(parts) or call.traffic < limits.thread_bytes:
         return False
-    cdef Nest* nests = <Nest*>allocated(len(parts) * sizeof(Nest))
+    cdef Nest* nests = <Nest*>allocated(min(len(parts), <Py_ssize_t>IN_STEP) * sizeof(Nest))
     try:
         for target, source in parts:
             count += start_nest(&nests[count], target, source)
-        state = unlock(call)
-        done = engine.copy_in_step(call, nests, count)
-        relock(state)
-        return done
+            if count == IN_STEP:
+                count = run_in_step(call, nests, count)
+        run_in_step(call, nests, count)
     finally:
         PyMem_Free(nests)
+    return True
+
+
+cdef int run_in_step(const Call* call, Nest* nests, Py_ssize_t count) except -1:
+    cdef PyThreadState* state = unlock(call)
+    cdef bint done = not count or engine.copy_in_step(call, nests, count)
+    relock(state)
+    if not done:
+        raise MemoryError("there is no memory to plan the parts")
+    return 0

@@ -62,6 +62,12 @@ cdef class View:
         low, high = reach(borrow(self))
         return self.offset + low, self.offset + high
 
+    @property
+    def addresses(self):
+        """`bounds` as addresses, for a view of a NumPy array."""
+        low, high = reach(borrow(self))
+        return <Py_ssize_t>self.data + self.offset + low, <Py_ssize_t>self.data + self.offset + high
+
     cdef int reserve(self, Py_ssize_t ndim) except -1:
         self.extents = self.room
         if ndim > INLINE_DIMS:

@@ -17,12 +17,16 @@ cdef struct InStep:
 
 cdef void copy(const Call* call, Nest* nest) noexcept nogil:
     cdef Copy job
-    cdef Py_ssize_t traffic = count_of(nest) * (nest.width + target_width(call, nest))
+    cdef Py_ssize_t traffic = traffic_of(call, nest)
     if call.recipe == NULL and traffic <= 2 * FEW_ELEMENTS * nest.width and nest.ndim <= 2 and traffic < limits.thread_bytes:
         copy_few(nest)
         return
     plan_copy(&job, call, nest)
     share(run_copy, &job, count_of(nest), traffic, call.scratch)
+
+
+cdef inline Py_ssize_t traffic_of(const Call* call, const Nest* nest) noexcept nogil:
+    return count_of(nest) * (nest.width + target_width(call, nest))
 
 
 cdef inline Py_ssize_t target_width(const Call* call, const Nest* nest) noexcept nogil:
@@ -48,6 +52,11 @@ cdef void plan_copy(Copy* job, const Call* call, Nest* nest) noexcept nogil:
     plan_outlet(&job.outlet, call, nest)
     merge_dims(nest)
     fold_run(nest)
+    plan_leaf(job, nest, Span(0, nest.width))
+
+
+cdef void plan_leaf(Copy* job, Nest* nest, Span around) noexcept nogil:
+    """For a nest in normal form. `around` is what may be read around each source element."""
     job.nest, job.tiled = nest, False
     if nest.width >= LONG_RUN or nest.ndim == 0:
         plan_runs(&job.rows, nest, &job.outlet)
@@ -60,11 +69,11 @@ cdef void plan_copy(Copy* job, const Call* call, Nest* nest) noexcept nogil:
     if step > max(<Py_ssize_t>LINE, cell.width) and has_finer_dim(nest, inner + 1, step):
         job.tiled = True
     elif count_of(nest) > FEW_ELEMENTS and plan_shuffles(cell, row, loads):
-        guard_source(&job.rows, nest, SOURCE, Span(0, nest.width))
+        guard_source(&job.rows, nest, SOURCE, around)
     else:
         job.tiled = square >= 8 or (inner and nest.ndim > inner + 1 and row.extent < 16 and count_of(nest) > 4 * FEW_ELEMENTS)
     if job.tiled:
-        choose_sides(&job.tiles, nest)
+        choose_sides(&job.tiles, nest, around)
         plan_tiles(&job.tiles, nest, &job.outlet)
     else:
         plan_rows(&job.rows, nest, &job.outlet, inner)
@@ -91,21 +100,29 @@ cdef void run_copy(const void* job, Py_ssize_t first, Py_ssize_t last, void* scr
     cdef const Copy* plan = <const Copy*>job
     cdef Sink sink
     open_sink(&sink, &plan.outlet, scratch)
-    if plan.tiled:
-        run_tiles(&plan.tiles, plan.nest, &sink, first, last)
-    else:
-        run_rows(&plan.rows, plan.nest, &sink, first, last)
+    run_leaf(plan, &sink, first, last, Shift(0, 0))
     close_sink(&sink)
+
+
+cdef void run_leaf(const Copy* plan, Sink* sink, Py_ssize_t first, Py_ssize_t last, Shift shift) noexcept nogil:
+    if plan.tiled:
+        run_tiles(&plan.tiles, plan.nest, sink, first, last, shift)
+    else:
+        run_rows(&plan.rows, plan.nest, sink, first, last, shift)
 
 
 cdef bint copy_in_step(const Call* call, Nest* nests, Py_ssize_t count) noexcept nogil:
     """Copies whose memory interleaves, a fraction of each at a time, so that they share the cache lines."""
-    cdef InStep job = InStep(<Copy*>malloc(count * sizeof(Copy)), count, ceil_div(call.traffic, 2 * limits.task_bytes))
+    cdef InStep job = InStep(<Copy*>malloc(count * sizeof(Copy)), count, 1)
+    cdef Py_ssize_t traffic = 0
     if job.copies == NULL:
         return False
     for number in range(count):
+        traffic += traffic_of(call, &nests[number])
         plan_copy(&job.copies[number], call, &nests[number])
-    share(run_in_step, &job, job.turns, call.traffic, call.scratch)
+        job.turns = max(job.turns, count_of(&nests[number]))
+    job.turns = min(job.turns, ceil_div(traffic, limits.task_bytes))
+    share(run_in_step, &job, job.turns, traffic, call.scratch)
     free(job.copies)
     return True
 

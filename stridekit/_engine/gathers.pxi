@@ -7,46 +7,102 @@ cdef struct Indices:
 
 cdef struct Gather:
     Py_ssize_t count, width, lookups
-    Py_ssize_t batch  # Elements in a unit of work.
-    Py_ssize_t slices  # Units to an element, where one is very wide.
+    Py_ssize_t batch  # Picks in a unit of work.
     Py_ssize_t reach  # How far apart the indices can lead.
     Py_ssize_t sweeps  # Where most of each of many small tables is picked: its bytes for each pick.
     Py_ssize_t failed
-    Outlet outlet
     Axes target, source
     Indices indices[MAX_SOURCES]
+    # Where a pick is more than one short run, it is a copy of its own, planned once. This also holds the outlet.
+    Copy slice
+    Py_ssize_t slice_units, slice_shares  # A large slice is shared among several units of the gather.
+
+cdef enum:
+    FAR_REACH = 512 << 10  # A table larger than this is not in a core's own caches.
+    LEAST_SLICE = 24  # Elements. For fewer, an offset for each is quicker.
 
 
 cdef bint gather(const Call* call, Nest* nest, const Term* terms) noexcept nogil:
     """Returns False on a bad index. None is ever followed, even if another thread changes it meanwhile."""
     cdef Gather job
+    cdef Nest inner
+    cdef Outlet* outlet = &job.slice.outlet
     sort_dims(nest)
-    plan_outlet(&job.outlet, call, nest)
+    plan_outlet(outlet, call, nest)
     merge_dims(nest)
     fold_run(nest)
     if call.recipe == NULL and picks_lanes(nest):
         return gather_lanes(call, nest, terms)
-    job.count, job.width, job.lookups, job.reach, job.failed = count_of(nest), nest.width, nest.operands - INDICES, 0, 0
-    take_axes(&job.target, nest, TARGET, nest.width)
+    cdef Py_ssize_t size = nest.width
+    job.lookups, job.reach, job.sweeps, job.failed = nest.operands - INDICES, 0, 0, 0
+    job.width, job.slice_units, job.slice_shares = nest.width, 0, 1
+    if take_slice(&inner, nest):
+        size *= count_of(&inner)
+        plan_slice(&job, &inner, nest, terms)
+        job.slice_shares = min(ceil_div(size, BLOCK), job.slice_units)
+    job.count = count_of(nest)
+    job.batch = BATCH if size <= 32 else 1 if job.slice_shares > 1 else max(2 * BLOCK // size, 1)
+    take_axes(&job.target, nest, TARGET, size)
     take_axes(&job.source, nest, SOURCE, 0)
     for number in range(job.lookups):
         plan_indices(&job.indices[number], nest, INDICES + number, &terms[number])
         job.reach += terms[number].extent * magnitude(terms[number].stride)
-    job.batch, job.slices, job.sweeps = BATCH, 1, 0
-    if job.source.ndim > 1 and job.source.step[0] == 0 and job.lookups == 1 and terms[0].stride > 0:
-        if 8 * LINE <= job.reach <= min(2 * LINE * job.source.extent[0], <Py_ssize_t>FAR_REACH) and job.source.extent[0] >= 32:
-            job.sweeps = ceil_div(job.reach, job.source.extent[0])
-    if job.width > BLOCK:
-        job.batch, job.slices = 1, ceil_div(job.width, BLOCK)
-    elif job.width > LINE and job.count > 1:
-        job.batch = 2 * BLOCK // job.width
-    expect_runs(&job.outlet, job.width * (job.target.extent[0] if job.target.step[0] == job.width else 1))
-    job.outlet.streams &= job.target.step[0] == job.width or job.width >= LONG_RUN
+    if not job.slice_units:
+        expect_runs(outlet, size * (job.target.extent[0] if job.target.step[0] == size else 1))
+        outlet.streams &= size >= LONG_RUN or has_long_runs(&job)
+        plan_sweeps(&job, terms)
     share(
-        run_gather, &job, job.slices * (1 if job.count <= job.batch else ceil_div(job.count, job.batch)),
-        job.count * (2 * job.width + (LINE if job.reach > FAR_REACH else 16)), call.scratch,
+        run_gather, &job, job.slice_shares * (1 if job.count <= job.batch else ceil_div(job.count, job.batch)),
+        job.count * (2 * size + (LINE if job.reach > FAR_REACH else 16)), call.scratch,
     )
     return not job.failed
+
+
+cdef inline bint take_slice(Nest* inner, Nest* nest) noexcept nogil:
+    """Move out the inner dims along which no index changes, if they make a slice worth a copy of its own."""
+    cdef Py_ssize_t count = 1
+    cdef int ndim = 0
+    while ndim < nest.ndim and not moves_indices(nest, ndim):
+        count *= nest.dims[ndim].extent
+        ndim += 1
+    if count < LEAST_SLICE and nest.width <= BLOCK:
+        return False
+    inner.ndim, inner.operands, inner.width = ndim, SOURCE + 1, nest.width
+    for dim in range(ndim):
+        take_dim(nest, 0, &inner.dims[dim])
+    for operand in range(SOURCE + 1):
+        inner.start[operand], nest.start[operand] = nest.start[operand], 0
+    return True
+
+
+cdef inline bint moves_indices(const Nest* nest, int dim) noexcept nogil:
+    for operand in range(INDICES, nest.operands):
+        if nest.dims[dim].step[operand]:
+            return True
+    return False
+
+
+cdef void plan_slice(Gather* job, Nest* inner, const Nest* outer, const Term* terms) noexcept nogil:
+    cdef Span around = span_around(outer, SOURCE, Span(0, inner.width))
+    for number in range(job.lookups):
+        widen(&around, (terms[number].extent - 1) * terms[number].stride)
+        if terms[number].extent < 1:  # Every index is bad, and the source may have no bytes at all.
+            job.slice_units = 1
+            return
+    merge_dims(inner)
+    plan_leaf(&job.slice, inner, around)
+    job.slice_units = count_of(inner)
+
+
+cdef inline bint has_long_runs(const Gather* job) noexcept nogil:
+    return job.target.step[0] == job.width and (job.target.ndim == 1 or job.target.extent[0] >= 64)
+
+
+cdef inline void plan_sweeps(Gather* job, const Term* term) noexcept nogil:
+    cdef Py_ssize_t picks = job.source.extent[0]
+    if job.source.ndim > 1 and job.source.step[0] == 0 and picks >= 32 and job.lookups == 1 and term.stride > 0:
+        if 8 * LINE <= job.reach <= min(2 * LINE * picks, <Py_ssize_t>FAR_REACH) and job.slice.outlet.fetches:
+            job.sweeps = ceil_div(job.reach, picks)
 
 
 cdef inline bint picks_lanes(const Nest* nest) noexcept nogil:
@@ -76,10 +132,6 @@ cdef bint gather_lanes(const Call* call, Nest* nest, const Term* term) noexcept 
     return True
 
 
-cdef enum:
-    FAR_REACH = 512 << 10  # A table larger than this is not in a core's own caches.
-
-
 cdef inline void plan_indices(Indices* indices, const Nest* nest, int operand, const Term* term) noexcept nogil:
     cdef Recipe recipe = Recipe(ROUND if term.format & ~SWAPPED == U64 else CAST, term.format, I64, -1)
     indices.term = term[0]
@@ -90,9 +142,10 @@ cdef inline void plan_indices(Indices* indices, const Nest* nest, int operand, c
 cdef inline const i64[::1] read_indices(
     const Indices* indices, Py_ssize_t position, Py_ssize_t count, Scratch* scratch
 ) noexcept nogil:
-    cdef address raw = packed(<address>scratch.tables[2], &indices.axes, position, count, indices.steps.source_width)
-    if raw != <address>scratch.tables[2] and count == BATCH:
-        prefetch_span(raw + count * indices.steps.source_width, count * indices.steps.source_width)
+    cdef Py_ssize_t width = indices.steps.source_width
+    cdef address buffer = <address>scratch.numbers[2], raw = packed(buffer, &indices.axes, position, count, width, scratch)
+    if raw != buffer and count == BATCH:
+        prefetch_span(raw + count * width, count * width)
     return line(<i64*>(convert(&indices.steps, 0, raw, count, 0, 0, scratch) if indices.steps.count else raw), count)
 
 
@@ -112,65 +165,83 @@ cdef inline bint resolve(i64[::1] offsets, const i64[::1] values, Term term, bin
 
 cdef void run_gather(const void* job, Py_ssize_t first, Py_ssize_t last, void* scratch) noexcept nogil:
     cdef Gather* plan = <Gather*>job
+    cdef Py_ssize_t position, count
+    cdef address base
     cdef Sink sink
-    cdef Py_ssize_t* offsets = (<Scratch*>scratch).tables[0]
-    cdef Py_ssize_t position, count, start
-    cdef Patch source
-    cdef const Indices* indices
-    cdef bint good = True, listed
-    open_sink(&sink, &plan.outlet, scratch)
+    open_sink(&sink, &plan.slice.outlet, scratch)
     for unit in range(first, last):
-        position = unit * plan.batch if plan.slices == 1 else unit // plan.slices
+        position = unit * plan.batch if plan.slice_shares == 1 else unit // plan.slice_shares
         count = min(plan.batch, plan.count - position)
-        source = patch_at(&plan.source, position, count)
-        listed = source.step or source.count < count or not plan.lookups
-        if listed:
-            list_offsets(offsets, &plan.source, position, count)
-            source.at = 0
-        for number in range(plan.lookups):
-            indices = &plan.indices[number]
-            if listed or number:
-                good &= resolve(line(<i64*>offsets, count), read_indices(indices, position, count, sink.scratch), indices.term, True)
-            else:
-                good &= resolve(line(<i64*>offsets, count), read_indices(indices, position, count, sink.scratch), indices.term, False)
-        if not good:
+        if not find_offsets(plan, position, count, &base, sink.scratch):
             atomic_set(&plan.failed, 1)
             break
-        if plan.slices == 1:
-            put_picked(plan, &sink, position, source.at, offsets, count)
+        if plan.slice_units:
+            put_slices(plan, &sink, position, base, count, unit % plan.slice_shares)
         else:
-            start = unit % plan.slices * BLOCK
-            put(
-                &sink, patch_at(&plan.target, position, 1).at + start, source.at + offsets[0] + start,
-                min(<Py_ssize_t>BLOCK, plan.width - start),
-            )
+            put_picked(plan, &sink, position, base, count)
     close_sink(&sink)
 
 
-cdef inline void put_picked(
-    const Gather* plan, Sink* sink, Py_ssize_t position, address source, const Py_ssize_t* offsets, Py_ssize_t count
+cdef inline bint find_offsets(
+    const Gather* plan, Py_ssize_t position, Py_ssize_t count, address* base, Scratch* scratch
 ) noexcept nogil:
+    """Fill `scratch.offsets`, which count from `base`. Returns whether all indices are good."""
+    cdef Patch source = patch_at(&plan.source, position, count, False)
+    cdef bint good = True, listed = source.step or source.count < count or not plan.lookups
+    cdef i64[::1] offsets = line(<i64*>scratch.offsets, count)
+    base[0] = 0 if listed else source.at
+    if listed:
+        list_offsets(scratch.offsets, &plan.source, position, count)
+    for number in range(plan.lookups):
+        values = read_indices(&plan.indices[number], position, count, scratch)
+        if listed or number:
+            good &= resolve(offsets, values, plan.indices[number].term, True)
+        else:
+            good &= resolve(offsets, values, plan.indices[number].term, False)
+    return good
+
+
+cdef inline void put_slices(
+    const Gather* plan, Sink* sink, Py_ssize_t position, address base, Py_ssize_t count, Py_ssize_t part
+) noexcept nogil:
+    cdef Py_ssize_t least = plan.slice_units // plan.slice_shares, more = plan.slice_units % plan.slice_shares
+    cdef Py_ssize_t first = part * least + min(part, more), last = first + least + (part < more)
+    for i in range(count):
+        if i + 4 < count:
+            prefetch_far(plan.slice.nest.start[SOURCE] + base + sink.scratch.offsets[i + 4])
+        target = patch_at(&plan.target, position + i, 1, False).at
+        run_leaf(&plan.slice, sink, first, last, Shift(target, base + sink.scratch.offsets[i]))
+
+
+cdef inline void put_picked(const Gather* plan, Sink* sink, Py_ssize_t position, address base, Py_ssize_t count) noexcept nogil:
+    cdef const Py_ssize_t* offsets = sink.scratch.offsets
     cdef Py_ssize_t width = plan.width, done = 0, fetched = 0, group = 1, ahead = 0
     cdef bint fetches = plan.reach > FAR_REACH and count > 1
+    cdef address buffer = <address>sink.scratch.strips[0]
     cdef Patch patch
     if width < LONG_RUN:
         group = min(knobs[14] if fetches or plan.sweeps else count, CHUNK // width)
     if fetches:
         ahead = knobs[6] if width <= LINE else 1 + knobs[7] // width
     while done < count:
-        patch = patch_at(&plan.target, position + done, min(group, count - done))
+        patch = patch_at(&plan.target, position + done, min(group, count - done), False)
+        if not has_long_runs(plan):
+            patch.count = min(group, count - done)
         if plan.sweeps:
             fetch_next_table(plan, position + done, patch.count)
         while fetches and fetched < min(done + patch.count + ahead, count):
             if width <= 8:
-                prefetch_far(source + offsets[fetched])
+                prefetch_far(base + offsets[fetched])
             else:
-                prefetch_span(source + offsets[fetched], min(width, knobs[7]))
+                prefetch_span(base + offsets[fetched], min(width, knobs[7]))
             fetched += 1
         if width >= LONG_RUN:
-            put(sink, patch.at, source + offsets[done], width)
+            put(sink, patch.at, base + offsets[done], width)
+        elif has_long_runs(plan):
+            pick(reserve(sink, patch.at, patch.count * width), width, base, offsets + done, patch.count, width)
         else:
-            pick(reserve(sink, patch.at, patch.count * width), patch.step, source, offsets + done, patch.count, width)
+            pick(buffer, width, base, offsets + done, patch.count, width)
+            scatter(&plan.target, position + done, buffer, patch.count, width, sink.scratch)
         done += patch.count
 
 
@@ -179,7 +250,7 @@ cdef inline void fetch_next_table(const Gather* plan, Py_ssize_t position, Py_ss
     cdef Py_ssize_t picks = plan.source.extent[0], share = plan.sweeps
     cdef address table = plan.source.start + (position // picks + 1) * plan.source.step[1]
     if plan.source.ndim > 2:
-        table = patch_at(&plan.source, position + picks, 1).at
+        table = patch_at(&plan.source, position + picks, 1, False).at
     prefetch_span(table + position % picks * share, count * share)
 
 

@@ -111,6 +111,24 @@ cdef void pick(
         move_elements(target, target_step, source, 0, offsets, count, width)
 
 
+cdef inline void drop_numbers(const Py_ssize_t[::1] places, const number[::1] source) noexcept nogil:
+    for i in range(source.shape[0]):
+        (<number*>places[i])[0] = source[i]
+
+
+cdef void drop(const Py_ssize_t* places, address source, Py_ssize_t count, Py_ssize_t width) noexcept nogil:
+    """The inverse of `pick`."""
+    if width == 1:
+        drop_numbers(offsets_view(places, count), line(<u8*>source, count))
+    elif width == 2:
+        drop_numbers(offsets_view(places, count), line(<u16*>source, count))
+    elif width == 4:
+        drop_numbers(offsets_view(places, count), line(<u32*>source, count))
+    else:
+        for i in range(count):
+            move_bytes(places[i], source + i * width, width)
+
+
 cdef inline void repeat_numbers(
     number[::1] target, address source, Py_ssize_t step, Py_ssize_t count, Py_ssize_t times
 ) noexcept nogil:

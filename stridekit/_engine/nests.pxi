@@ -80,8 +80,9 @@ cdef struct Span:
     address low, high
 
 
-cdef inline Span span_of(const Nest* nest, int operand, Py_ssize_t width) noexcept nogil:
-    cdef Span span = Span(nest.start[operand], nest.start[operand] + width)
+cdef inline Span span_around(const Nest* nest, int operand, Span around) noexcept nogil:
+    """The bytes of an operand whose elements each reach `around` their places."""
+    cdef Span span = Span(nest.start[operand] + around.low, nest.start[operand] + around.high)
     for dim in range(nest.ndim):
         widen(&span, (nest.dims[dim].extent - 1) * nest.dims[dim].step[operand])
     return span
@@ -92,14 +93,20 @@ cdef inline void widen(Span* span, Py_ssize_t reach) noexcept nogil:
     span.high += max(reach, 0)
 
 
+cdef struct Shift:  # Moves a planned copy, which a gather runs once for each slice.
+    Py_ssize_t target, source
+
+
 cdef struct Walker:  # A place in a nest.
     Py_ssize_t index[MAX_DIMS]
     address at[MAX_OPERANDS]
 
 
-cdef inline void start_walk(Walker* walker, const Nest* nest, Py_ssize_t position) noexcept nogil:
+cdef inline void start_walk(Walker* walker, const Nest* nest, Py_ssize_t position, Shift shift) noexcept nogil:
     for operand in range(nest.operands):
         walker.at[operand] = nest.start[operand]
+    walker.at[TARGET] += shift.target
+    walker.at[SOURCE] += shift.source
     for dim in range(nest.ndim):
         walker.index[dim] = 0
         if position:
@@ -153,8 +160,8 @@ cdef struct Patch:  # Elements that follow each other in some axes: `rows` runs 
     Py_ssize_t count, step, rows, row_step
 
 
-cdef inline Patch patch_at(const Axes* axes, Py_ssize_t position, Py_ssize_t limit) noexcept nogil:
-    """The longest patch of at most `limit` elements that begins at a position."""
+cdef inline Patch patch_at(const Axes* axes, Py_ssize_t position, Py_ssize_t limit, bint tall) noexcept nogil:
+    """The longest run of at most `limit` elements that begins at a position; if `tall`, with the runs below it."""
     cdef Patch patch = Patch(axes.start, limit, axes.step[0], 1, 0)
     cdef Py_ssize_t index
     for dim in range(axes.ndim):
@@ -167,64 +174,101 @@ cdef inline Patch patch_at(const Axes* axes, Py_ssize_t position, Py_ssize_t lim
         patch.at += index * axes.step[dim]
         if dim == 0:
             patch.count = min(limit, axes.extent[0] - index)
-        elif dim == 1 and patch.count == axes.extent[0] and limit >= 2 * patch.count:
+        elif tall and dim == 1 and patch.count == axes.extent[0] and limit >= 2 * patch.count:
             patch.rows, patch.row_step = min(limit // patch.count, axes.extent[1] - index), axes.step[1]
     return patch
 
 
+cdef inline void add_to_offsets(i64[::1] target, const i64[::1] source, Py_ssize_t distance) noexcept nogil:
+    for i in range(target.shape[0]):
+        target[i] = source[i] + distance
+
+
 cdef void list_offsets(Py_ssize_t* offsets, const Axes* axes, Py_ssize_t position, Py_ssize_t count) noexcept nogil:
+    """Box by box: a run, and then that list doubled along each further dim while the box is whole and fits."""
+    cdef Py_ssize_t size, index, rest, times, done, more
     cdef Patch patch
-    cdef Py_ssize_t done = 0, offset
-    while done < count:
-        patch = patch_at(axes, position + done, count - done)
-        for row in range(patch.rows):
-            offset = patch.at + row * patch.row_step
-            for i in range(done, done + patch.count):
-                offsets[i] = offset
-                offset += patch.step
-            done += patch.count
+    cdef bint is_whole
+    while count:
+        patch = patch_at(axes, position, count, False)
+        for i in range(patch.count):
+            offsets[i] = patch.at + i * patch.step
+        size, is_whole, rest = patch.count, patch.count == axes.extent[0], position
+        for dim in range(1, axes.ndim):
+            if not is_whole or 2 * size > count:
+                break
+            rest = rest // axes.extent[dim - 1] if rest else 0
+            index = rest % axes.extent[dim] if rest else 0
+            times = axes.extent[dim] - index
+            times, done = times if times * size <= count else count // size, 1
+            while done < times:
+                more = min(done, times - done) * size
+                add_to_offsets(line(<i64*>offsets + done * size, more), line(<i64*>offsets, more), done * axes.step[dim])
+                done *= 2
+            size, is_whole = size * times, times == axes.extent[dim]
+        offsets, position, count = offsets + size, position + size, count - size
+
+
+cdef inline bint is_ragged(const Axes* axes) noexcept nogil:
+    """Whether its patches are so small that a list of offsets is quicker."""
+    return axes.ndim > 2 and axes.extent[0] * axes.extent[1] < 128
+
+
+cdef void move_patch(Patch target, Patch source, Py_ssize_t width) noexcept nogil:
+    """Two patches of one shape, along its longer side."""
+    if target.step == width == source.step:
+        move_spaced(target.at, target.row_step, source.at, source.row_step, target.rows, target.count * width)
+    elif target.count < min(target.rows, 8):
+        for i in range(target.count):
+            move_spaced(
+                target.at + i * target.step, target.row_step, source.at + i * source.step, source.row_step, target.rows,
+                width,
+            )
+    else:
+        for i in range(target.rows):
+            move_spaced(
+                target.at + i * target.row_step, target.step, source.at + i * source.row_step, source.step, target.count,
+                width,
+            )
+
+
+cdef inline Patch dense_like(Patch patch, address at, Py_ssize_t width) noexcept nogil:
+    return Patch(at, patch.count, width, patch.rows, patch.count * width)
 
 
 cdef address packed(
-    address buffer, const Axes* axes, Py_ssize_t position, Py_ssize_t count, Py_ssize_t width
+    address buffer, const Axes* axes, Py_ssize_t position, Py_ssize_t count, Py_ssize_t width, Scratch* scratch
 ) noexcept nogil:
-    """Some elements side by side: where they are if they already lie so, else in `buffer`."""
+    """At most BATCH elements side by side: where they are if they already lie so, else in `buffer`."""
     cdef Patch patch
-    cdef Py_ssize_t done = 0, run
+    cdef Py_ssize_t done = 0
+    if is_ragged(axes):
+        list_offsets(scratch.spare, axes, position, count)
+        pick(buffer, width, 0, scratch.spare, count, width)
+        return buffer
     while done < count:
-        patch = patch_at(axes, position + done, count - done)
-        run = patch.count * width
-        if patch.step == width:
-            if patch.count == count:
-                return patch.at
-            move_spaced(buffer + done * width, run, patch.at, patch.row_step, patch.rows, run)
-        elif patch.step == 0:
+        patch = patch_at(axes, position + done, count - done, True)
+        if patch.step == width and patch.count == count:
+            return patch.at
+        if patch.step == 0 and patch.count >= 8:
             repeat(buffer + done * width, patch.at, patch.row_step, patch.rows, patch.count, width)
         else:
-            for row in range(patch.rows):
-                move_spaced(
-                    buffer + done * width + row * run, width, patch.at + row * patch.row_step, patch.step, patch.count,
-                    width,
-                )
+            move_patch(dense_like(patch, buffer + done * width, width), patch, width)
         done += patch.rows * patch.count
     return buffer
 
 
 cdef void scatter(
-    const Axes* axes, Py_ssize_t position, address buffer, Py_ssize_t count, Py_ssize_t width
+    const Axes* axes, Py_ssize_t position, address buffer, Py_ssize_t count, Py_ssize_t width, Scratch* scratch
 ) noexcept nogil:
     """The inverse of `packed`."""
     cdef Patch patch
-    cdef Py_ssize_t done = 0, run
+    cdef Py_ssize_t done = 0
+    if is_ragged(axes):
+        list_offsets(scratch.spare, axes, position, count)
+        drop(scratch.spare, buffer, count, width)
+        return
     while done < count:
-        patch = patch_at(axes, position + done, count - done)
-        run = patch.count * width
-        if patch.step == width:
-            move_spaced(patch.at, patch.row_step, buffer + done * width, run, patch.rows, run)
-        else:
-            for row in range(patch.rows):
-                move_spaced(
-                    patch.at + row * patch.row_step, patch.step, buffer + done * width + row * run, width, patch.count,
-                    width,
-                )
+        patch = patch_at(axes, position + done, count - done, True)
+        move_patch(patch, dense_like(patch, buffer + done * width, width), width)
         done += patch.rows * patch.count

@@ -32,11 +32,10 @@ cdef inline int plan_cell(Cell* cell, const Nest* nest) noexcept nogil:
     return inner
 
 
-cdef void guard_source(Rows* rows, Nest* nest, int operand, Span within_cell) noexcept nogil:
+cdef void guard_source(Rows* rows, Nest* nest, int operand, Span around) noexcept nogil:
     """Note what a source's windows may read. A tiny source is copied to where they always may."""
-    cdef Span span = span_of(nest, operand, within_cell.high)
+    cdef Span span = span_around(nest, operand, around)
     cdef address room = <address>rows.copies[operand - SOURCE]
-    span.low += within_cell.low
     if span.high - span.low <= SMALL_SOURCE:
         move_bytes(room + LINE, span.low, span.high - span.low)
         nest.start[operand] += room + LINE - span.low
@@ -90,10 +89,10 @@ cdef void plan_blocks(Rows* rows, Nest* nest, Outlet* outlet, Py_ssize_t block) 
         expect_runs(outlet, size * (rows.down.extent if rows.down.step[TARGET] == size else 1))
 
 
-cdef void run_rows(const Rows* rows, const Nest* nest, Sink* sink, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+cdef void run_rows(const Rows* rows, const Nest* nest, Sink* sink, Py_ssize_t first, Py_ssize_t last, Shift shift) noexcept nogil:
     cdef Walker walker
     cdef Py_ssize_t count = rows.row.extent, height = rows.down.extent, block
-    start_walk(&walker, nest, first)
+    start_walk(&walker, nest, first, shift)
     for _ in range(first, last):
         block = walker.index[rows.block_dim]
         if rows.row_block < rows.row.extent:

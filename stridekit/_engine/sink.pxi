@@ -80,7 +80,9 @@ cdef inline address reserve(Sink* sink, address target, Py_ssize_t size) noexcep
 
 
 cdef inline void put(Sink* sink, address target, address source, Py_ssize_t size) noexcept nogil:
-    if sink.direct or size < 4 * LINE:
+    if sink.direct and size >= CHUNK:
+        memcpy(<void*>target, <void*>source, size)
+    elif sink.direct or size < 4 * LINE:
         move_bytes(reserve(sink, target, size), source, size)
     else:
         flush(sink)
@@ -109,8 +111,8 @@ cdef void convert_run(Sink* sink, Py_ssize_t position, address source, Py_ssize_
     cdef Patch patch
     cdef bint in_one_run
     while position < end:
-        batch = min(end - position, knobs[10])
-        patch = patch_at(&outlet.target, position, batch)
+        batch = min(end - position, <Py_ssize_t>BATCH)
+        patch = patch_at(&outlet.target, position, batch, False)
         in_one_run = patch.step == steps.target_width and patch.count >= min(batch, <Py_ssize_t>LINE)
         if in_one_run:
             batch = patch.count
@@ -123,7 +125,7 @@ cdef void convert_run(Sink* sink, Py_ssize_t position, address source, Py_ssize_
             if in_one_run:
                 stream_run(sink, patch.at, converted, batch * steps.target_width)
             else:
-                scatter(&outlet.target, position, converted, batch, steps.target_width)
+                scatter(&outlet.target, position, converted, batch, steps.target_width, sink.scratch)
         position += batch
         source += batch * steps.source_width
 
@@ -133,10 +135,10 @@ cdef inline address factors_at(Sink* sink, int which, Py_ssize_t position, Py_ss
     cdef const Axes* axes = &sink.outlet.factors[which]
     cdef address buffer = <address>sink.scratch.numbers[2 + which]
     cdef Py_ssize_t width = sink.outlet.steps.scale_width
-    cdef Patch patch = patch_at(axes, position, count)
+    cdef Patch patch = patch_at(axes, position, count, False)
     if patch.step or patch.count < count:
         sink.repeated[which] = 0
-        return packed(buffer, axes, position, count, width)
+        return packed(buffer, axes, position, count, width, sink.scratch)
     if sink.repeated[which] != patch.at:
         sink.repeated[which] = patch.at
         repeat(buffer, patch.at, 0, 1, min(axes.extent[0], <Py_ssize_t>BATCH), width)

@@ -58,13 +58,13 @@ cdef inline bint zippable(Py_ssize_t width) noexcept nogil:
     return width <= 16 and width & width - 1 == 0
 
 
-cdef void choose_sides(Tiles* tiles, Nest* nest) noexcept nogil:
+cdef void choose_sides(Tiles* tiles, Nest* nest, Span around) noexcept nogil:
     """Share the inner dims of target and source between the two sides, the shorter side first."""
     cdef Py_ssize_t width = nest.width, ample = knobs[13] // width, least = 8 // width
     cdef int finest
     cdef bint grows_across, grows_down
     tiles.width, tiles.target_step = width, nest.dims[0].step[TARGET]
-    tiles.source = span_of(nest, SOURCE, width)
+    tiles.source = span_around(nest, SOURCE, around)
     start_side(&tiles.across, width)
     start_side(&tiles.down, width)
     extend_side(&tiles.across, nest, 0)
@@ -220,12 +220,12 @@ cdef inline bint reaches_end(const Tiles* tiles, const Tile* tile) noexcept nogi
     return tile.source + furthest + 16 > tiles.source.high
 
 
-cdef void run_tiles(const Tiles* tiles, const Nest* nest, Sink* sink, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+cdef void run_tiles(const Tiles* tiles, const Nest* nest, Sink* sink, Py_ssize_t first, Py_ssize_t last, Shift shift) noexcept nogil:
     cdef Tile tile, following
     cdef Walker walker
     start_tile(&tile, sink.scratch, 0)
     start_tile(&following, sink.scratch, 1)
-    start_walk(&walker, nest, first)
+    start_walk(&walker, nest, first, shift)
     find_tile(&following, tiles, &walker)
     for unit in range(first, last):
         tile, following = following, tile
@@ -262,7 +262,7 @@ cdef inline void stage(const Tiles* tiles, Tile* tile, Py_ssize_t end) noexcept 
     while tile.staged < end:
         place = tile.stage + tile.staged * pitch
         if tiles.spread.passes:
-            patch = patch_at(&tiles.across.source, tile.left + tile.staged, end - tile.staged)
+            patch = patch_at(&tiles.across.source, tile.left + tile.staged, end - tile.staged, False)
             shuffle_one_source(
                 &tiles.spread, place, pitch, tile.source + patch.at, tiles.down.source.step[0], tile.down, patch.step,
                 patch.count,

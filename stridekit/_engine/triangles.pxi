@@ -64,7 +64,7 @@ cdef void run_triangle(const void* job, Py_ssize_t first, Py_ssize_t last, void*
     cdef Walker walker
     cdef Sink sink
     open_sink(&sink, &plan.outlet, scratch)
-    start_walk(&walker, plan.nest, first)
+    start_walk(&walker, plan.nest, first, Shift(0, 0))
     for _ in range(first, last):
         left, right = kept_columns(plan, walker.index[0])
         put_zeros(&sink, walker.at[TARGET], step, left, plan.width)

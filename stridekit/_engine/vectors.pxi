@@ -109,6 +109,8 @@ cdef struct Scratch:
     u8 pending[2 * CHUNK]
     u8 numbers[4][BATCH * 8 + 5 * LINE]
     Py_ssize_t tables[8][TABLE]
+    Py_ssize_t offsets[BATCH]  # A gather's.
+    Py_ssize_t spare[BATCH]
     u8 strips[2][STRIP_BYTES + LINE]
     u8 stages[2][STAGE_BYTES]
 

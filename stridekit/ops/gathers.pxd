@@ -4,7 +4,7 @@ from stridekit._primitives cimport Lookup, lookup
 from stridekit._view cimport View
 from stridekit.backends.table cimport view_of
 from stridekit.ops.arguments cimport at_least_1d, checked_dim, clamped, result_dtype
-from stridekit.ops.results cimport apart, beside, converted, deliver, destination, server
+from stridekit.ops.results cimport apart, beside, converted, deliver, destination, materialize, server
 
 cpdef View checked_indices(indices, str name)
 cpdef View sent_indices(View index, View data, Py_ssize_t extent, str mode, str name)

@@ -11,7 +11,9 @@ from stridekit._view import View
 from stridekit.backends.table import view_of
 from stridekit.ops._dispatch import op
 from stridekit.ops.arguments import Array, at_least_1d, checked_dim, clamped, result_dtype
-from stridekit.ops.results import apart, beside, converted, deliver, destination, server
+from stridekit.ops.results import apart, beside, converted, deliver, destination, materialize, server
+
+_SMALL_TABLE = 2 << 20
 
 
 @op
@@ -107,6 +109,9 @@ def taken(data: View, dim: int, index: View, mode: str, name: str, dtype: np.dty
                 source = source.inserted(dim, 1)
             return converted(source, dtype, out, None)
     index = sent_indices(index, data, data.extent(dim), mode, name)
+    if not data.is_contiguous() and server(data).on_host and index.count() >= 4 * data.extent(dim) and data.count():
+        if data.count() <= _SMALL_TABLE // (data.itemsize or 1):  # Laid out once, and not for each pick.
+            data = view_of(materialize(data, None))
     source = data.repeated(dim, index.extent(0)) if index.ndim else data.selected(dim, 0)
     for added in range(1, index.ndim):
         source = source.inserted(dim + added, index.extent(added))

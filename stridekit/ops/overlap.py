@@ -41,8 +41,9 @@ def overlapping_pair(views: list[View]) -> tuple[int, int] | None:
             if first_with.setdefault(id(views[place].array), place) != place:
                 return first_with[id(views[place].array)], place
         return None
-    starts = {place: views[place].array.__array_interface__["data"][0] for place in places}
-    spans = sorted([(*[starts[place] + end for end in views[place].bounds], place) for place in places])
+    spans = sorted([(*views[place].addresses, place) for place in places])
+    if _in_order(spans):
+        return None
     for period in views[places[0]].strides:
         if period and _apart_within(abs(period), spans, views):
             return None
@@ -64,8 +65,11 @@ def _apart_within(period: int, spans: list[tuple[int, ...]], views: list[View]) 
         start = (low - spans[0][0]) % period
         within = [abs(step) * (n - 1) for n, step in zip(view.shape, view.strides, strict=True) if step % period]
         slots.append((start, start + sum(within) + view.itemsize))
-    slots = [*sorted(slots), (period, period)]
-    return all([before[1] <= after[0] for before, after in itertools.pairwise(slots)])
+    return _in_order([*sorted(slots), (period, period)])
+
+
+def _in_order(spans: list[Any]) -> bool:
+    return all([before[1] <= after[0] for before, after in itertools.pairwise(spans)])
 
 
 def _share_memory(first: View, second: View) -> bool:
