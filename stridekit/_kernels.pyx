@@ -8,6 +8,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from cpython.pystate cimport PyThreadState
 from cpython.ref cimport Py_INCREF
+from libc.stdlib cimport labs
 
 from stridekit._engine cimport jobs, memory, system
 from stridekit._engine.jobs cimport Call, Dim, Engine, Joined, Lane, Nest, Piece, Recipe, Term, address

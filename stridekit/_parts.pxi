@@ -40,7 +40,7 @@ cdef void* allocated(size_t size) except NULL:
 
 
 cdef inline bint is_outer(const Seam* seam, Py_ssize_t dim) noexcept:
-    return dim != seam.dim and seam.whole.extents[dim] > 1 and abs(seam.whole.steps[dim]) > seam.slab
+    return dim != seam.dim and seam.whole.extents[dim] > 1 and labs(seam.whole.steps[dim]) > seam.slab
 
 
 cdef inline bint find_seam(Seam* seam) noexcept:
@@ -178,7 +178,7 @@ cdef Py_ssize_t add_lanes(Lane* lanes, Py_ssize_t count, const Borrowed* part, c
 cdef bint join_in_step(const Call* call, Parts parts) except -1:
     """Narrow parts of any layout, in groups of neighbours."""
     cdef View whole = parts.whole, target, source
-    cdef Py_ssize_t count = 0, row = abs(whole.steps[parts.dim]) * whole.extents[parts.dim]
+    cdef Py_ssize_t count = 0, row = labs(whole.steps[parts.dim]) * whole.extents[parts.dim]
     if row > NARROW_PART * len(parts) or call.traffic < limits.thread_bytes:
         return False
     cdef Nest* nests = <Nest*>allocated(min(len(parts), <Py_ssize_t>IN_STEP) * sizeof(Nest))

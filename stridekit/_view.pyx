@@ -4,6 +4,7 @@ cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.ref cimport Py_INCREF
+from libc.stdlib cimport labs
 
 import numpy as np
 
@@ -138,12 +139,14 @@ cdef class View:
 
     cpdef bint is_nested(self) noexcept:
         """Whether each dim steps past all that the finer ones cover, so that no two elements overlap."""
+        if self.is_contiguous():
+            return True
         for dim in range(self.ndim):
             covered = self.itemsize
             for finer in range(self.ndim):
-                if finer != dim and abs(self.steps[finer]) <= abs(self.steps[dim]):
-                    covered += (self.extents[finer] - 1) * abs(self.steps[finer])
-            if self.extents[dim] > 1 and abs(self.steps[dim]) < covered:
+                if finer != dim and labs(self.steps[finer]) <= labs(self.steps[dim]):
+                    covered += (self.extents[finer] - 1) * labs(self.steps[finer])
+            if self.extents[dim] > 1 and labs(self.steps[dim]) < covered:
                 return self.count() == 0
         return True
 

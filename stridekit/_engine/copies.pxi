@@ -1,7 +1,9 @@
 # A copy: bring its loops to normal form, choose a leaf by their strides, and share the leaf's units among threads.
 
 cdef enum:
-    FEW_ELEMENTS = 96  # Planning vectors for these takes longer than moving them one by one.
+    UNPLANNED = 64 << 10  # Traffic up to which a copy may go without a plan.
+    SMALL_SIDE = 128
+    FEW_ELEMENTS = 192  # Planning vectors for these takes longer than moving them one by one.
 
 cdef struct Copy:
     Nest* nest  # The loops around the leaf's units.
@@ -18,8 +20,7 @@ cdef struct InStep:
 cdef void copy(const Call* call, Nest* nest) noexcept nogil:
     cdef Copy job
     cdef Py_ssize_t traffic = traffic_of(call, nest)
-    if call.recipe == NULL and traffic <= 2 * FEW_ELEMENTS * nest.width and nest.ndim <= 2 and traffic < limits.thread_bytes:
-        copy_few(nest)
+    if call.recipe == NULL and nest.ndim <= 2 and traffic < min(<Py_ssize_t>UNPLANNED, limits.thread_bytes) and copy_small(nest):
         return
     plan_copy(&job, call, nest)
     share(run_copy, &job, count_of(nest), traffic, call.scratch)
@@ -33,18 +34,36 @@ cdef inline Py_ssize_t target_width(const Call* call, const Nest* nest) noexcept
     return nest.width if call.recipe == NULL else width_of(call.recipe.target)
 
 
-cdef inline void copy_few(Nest* nest) noexcept nogil:
-    cdef const Dim* row = &nest.dims[0]
-    cdef const Dim* down = &nest.dims[1]
+cdef inline bint copy_small(Nest* nest) noexcept nogil:
+    """Do the commonest small jobs of two dims at most, for which a plan would take longer than the copy."""
+    cdef Dim* row = &nest.dims[0]
+    cdef Dim* down = &nest.dims[1]
+    cdef Py_ssize_t rows[SMALL_SIDE]
+    cdef Py_ssize_t targets[SMALL_SIDE]
+    merge_dims(nest)
     fold_run(nest)
+    cdef Py_ssize_t width = nest.width
     if nest.ndim == 0:
-        move_bytes(nest.start[TARGET], nest.start[SOURCE], nest.width)
-        return
-    for r in range(down.extent if nest.ndim == 2 else 1):
-        move_spaced(
-            nest.start[TARGET] + (r * down.step[TARGET] if r else 0), row.step[TARGET],
-            nest.start[SOURCE] + (r * down.step[SOURCE] if r else 0), row.step[SOURCE], row.extent, nest.width,
+        move_bytes(nest.start[TARGET], nest.start[SOURCE], width)
+    elif (
+        nest.ndim == 2 and row.step[TARGET] == width == down.step[SOURCE] and zippable(width)
+        and min(row.extent, down.extent) * width >= 16 and max(row.extent, down.extent) <= SMALL_SIDE
+    ):
+        for i in range(row.extent):
+            rows[i] = i * row.step[SOURCE]
+        for i in range(down.extent):
+            targets[i] = i * down.step[TARGET]
+        transpose(nest.start[TARGET], targets, nest.start[SOURCE], rows, row.extent, down.extent, width, False)
+    elif count_of(nest) <= FEW_ELEMENTS:
+        if nest.ndim == 1:
+            down.extent, down.step[TARGET], down.step[SOURCE] = 1, 0, 0
+        move_patch(
+            Patch(nest.start[TARGET], row.extent, row.step[TARGET], down.extent, down.step[TARGET]),
+            Patch(nest.start[SOURCE], row.extent, row.step[SOURCE], down.extent, down.step[SOURCE]), width,
         )
+    else:
+        return False
+    return True
 
 
 cdef void plan_copy(Copy* job, const Call* call, Nest* nest) noexcept nogil:
@@ -68,10 +87,10 @@ cdef void plan_leaf(Copy* job, Nest* nest, Span around) noexcept nogil:
     cdef Py_ssize_t loads = 16 if square < 8 else (8 if square < 16 else 4) // (1 if WINDOW > 16 else 2)
     if step > max(<Py_ssize_t>LINE, cell.width) and has_finer_dim(nest, inner + 1, step):
         job.tiled = True
-    elif count_of(nest) > FEW_ELEMENTS and plan_shuffles(cell, row, loads):
+    elif count_of(nest) > FEW_ELEMENTS + 4 * cell.lanes * cell.lanes and plan_shuffles(cell, row, loads):
         guard_source(&job.rows, nest, SOURCE, around)
     else:
-        job.tiled = square >= 8 or (inner and nest.ndim > inner + 1 and row.extent < 16 and count_of(nest) > 4 * FEW_ELEMENTS)
+        job.tiled = square >= 8 or (inner and nest.ndim > inner + 1 and row.extent < 16 and count_of(nest) > 2 * FEW_ELEMENTS)
     if job.tiled:
         choose_sides(&job.tiles, nest, around)
         plan_tiles(&job.tiles, nest, &job.outlet)

@@ -19,6 +19,7 @@ cdef struct Gather:
 
 cdef enum:
     FAR_REACH = 512 << 10  # A table larger than this is not in a core's own caches.
+    PICKS_AHEAD = 128  # How many are prefetched before their turn.
     LEAST_SLICE = 24  # Elements. For fewer, an offset for each is quicker.
 
 
@@ -220,9 +221,9 @@ cdef inline void put_picked(const Gather* plan, Sink* sink, Py_ssize_t position,
     cdef address buffer = <address>sink.scratch.strips[0]
     cdef Patch patch
     if width < LONG_RUN:
-        group = min(knobs[14] if fetches or plan.sweeps else count, CHUNK // width)
+        group = min(PICKS_AHEAD if fetches or plan.sweeps else count, CHUNK // width)
     if fetches:
-        ahead = knobs[6] if width <= LINE else 1 + knobs[7] // width
+        ahead = PICKS_AHEAD if width <= LINE else 1 + CHUNK // width
     while done < count:
         patch = patch_at(&plan.target, position + done, min(group, count - done), False)
         if not has_long_runs(plan):
@@ -233,7 +234,7 @@ cdef inline void put_picked(const Gather* plan, Sink* sink, Py_ssize_t position,
             if width <= 8:
                 prefetch_far(base + offsets[fetched])
             else:
-                prefetch_span(base + offsets[fetched], min(width, knobs[7]))
+                prefetch_span(base + offsets[fetched], min(width, <Py_ssize_t>CHUNK))
             fetched += 1
         if width >= LONG_RUN:
             put(sink, patch.at, base + offsets[done], width)

@@ -6,7 +6,7 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
 from stridekit._engine.jobs cimport *  # no-cython-lint
-from stridekit._engine.pool cimport knobs, limits, share
+from stridekit._engine.pool cimport limits, share
 from stridekit._engine.system cimport atomic_set
 
 include "vectors.pxi"

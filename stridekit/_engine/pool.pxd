@@ -6,7 +6,6 @@ cdef struct Limits:
     Py_ssize_t task_bytes  # The least that a thread takes at a time.
 
 cdef Limits limits
-cdef Py_ssize_t knobs[16]
 
 cdef void* own_scratch() noexcept nogil
 cdef void share(Work work, const void* job, Py_ssize_t units, Py_ssize_t traffic, void* scratch) noexcept nogil

@@ -184,7 +184,3 @@ cdef void start_afresh() noexcept nogil:
 start_afresh()
 system.pthread_atfork(NULL, NULL, start_afresh)
 system.pthread_key_create(&scratch_key, free)
-def knob(int i, Py_ssize_t v):
-    knobs[i] = v
-for _i, _v in enumerate([1024, 512, 256, 65536, 0, 2048, 128, 4096, 1, 4096, 1024, 16384, 1 << 40, 1024, 128, 4096]):
-    knob(_i, _v)

@@ -55,7 +55,7 @@ cdef inline void plan_rows(Rows* rows, Nest* nest, Outlet* outlet, int inner) no
         drop_dim(nest, 0)
     rows.is_run = False
     take_dim(nest, 0, &rows.row)
-    plan_blocks(rows, nest, outlet, knobs[11] if rows.cell.passes or rows.cell.lanes == 1 else CHUNK)
+    plan_blocks(rows, nest, outlet, BLOCK if rows.cell.passes or rows.cell.lanes == 1 else CHUNK)
 
 
 cdef void plan_blocks(Rows* rows, Nest* nest, Outlet* outlet, Py_ssize_t block) noexcept nogil:

@@ -23,7 +23,7 @@ cdef struct Sink:
 
 cdef inline void start_outlet(Outlet* outlet, const Call* call) noexcept nogil:
     outlet.streams = outlet.far = call.traffic >= limits.stream_bytes
-    outlet.fetches = call.traffic >= limits.stream_bytes // 4 * knobs[8]
+    outlet.fetches = call.traffic >= limits.stream_bytes // 4
     outlet.converts = call.recipe != NULL
 
 
@@ -82,7 +82,7 @@ cdef inline address reserve(Sink* sink, address target, Py_ssize_t size) noexcep
 cdef inline void put(Sink* sink, address target, address source, Py_ssize_t size) noexcept nogil:
     if sink.direct and size >= CHUNK:
         memcpy(<void*>target, <void*>source, size)
-    elif sink.direct or size < 4 * LINE:
+    elif sink.direct or size < (16 if sink.outlet.converts else 4) * LINE:
         move_bytes(reserve(sink, target, size), source, size)
     else:
         flush(sink)

@@ -1,6 +1,12 @@
 # The leaf for transposes. A tile runs `across` the target's innermost dims and `down` the source's. Either may be
 # several dims, flattened through a table of offsets, so that short dims still move whole cache lines.
 
+cdef enum:
+    SMALL_TILE = 128  # Elements.
+    TILE_BYTES = 64 << 10
+    TARGET_RUN = 1024  # Bytes across a tile, and
+    SOURCE_RUN = 256  # the least down it.
+
 cdef struct Side:
     Py_ssize_t extent
     Py_ssize_t tile, count  # The size of a tile, and how many there are.
@@ -59,30 +65,49 @@ cdef inline bint zippable(Py_ssize_t width) noexcept nogil:
 
 
 cdef void choose_sides(Tiles* tiles, Nest* nest, Span around) noexcept nogil:
-    """Share the inner dims of target and source between the two sides, the shorter side first."""
-    cdef Py_ssize_t width = nest.width, ample = knobs[13] // width, least = 8 // width
+    """Share the inner dims of target and source between the two sides."""
+    cdef Dim dims[MAX_DIMS]
+    cdef int ndim = nest.ndim
+    cdef address target = nest.start[TARGET], source = nest.start[SOURCE]
+    tiles.width, tiles.target_step = nest.width, nest.dims[0].step[TARGET]
+    tiles.source = span_around(nest, SOURCE, around)
+    memcpy(dims, nest.dims, ndim * sizeof(Dim))
+    grow_sides(tiles, nest, max(8 // nest.width, 1))
+    # Where the sides stay too short to zip with profit, one long side at least saves the cost of many short picks.
+    if nest.ndim and (
+        tiles.across.extent * tiles.down.extent < SMALL_TILE
+        or tiles.across.extent < 32 and not (zippable(nest.width) and is_adjacent(&tiles.down, nest.width))
+    ):
+        nest.ndim, nest.start[TARGET], nest.start[SOURCE] = ndim, target, source
+        memcpy(nest.dims, dims, ndim * sizeof(Dim))
+        grow_sides(tiles, nest, 0)
+
+
+cdef void grow_sides(Tiles* tiles, Nest* nest, Py_ssize_t least) noexcept nogil:
+    """The shorter side first, keeping `down` adjacent once it passes `least`; or, for 0, `across` first."""
+    cdef Py_ssize_t width = nest.width
+    cdef Side* across = &tiles.across
+    cdef Side* down = &tiles.down
     cdef int finest
     cdef bint grows_across, grows_down
-    tiles.width, tiles.target_step = width, nest.dims[0].step[TARGET]
-    tiles.source = span_around(nest, SOURCE, around)
-    start_side(&tiles.across, width)
-    start_side(&tiles.down, width)
-    extend_side(&tiles.across, nest, 0)
+    start_side(across, width)
+    start_side(down, width)
+    extend_side(across, nest, 0)
     while nest.ndim:
         finest = finest_dim(nest)
-        grows_across = nest.dims[0].step[TARGET] == tiles.target_step * tiles.across.extent
-        grows_down = tiles.down.extent < ample and finest >= 0 and (
-            magnitude(nest.dims[finest].step[SOURCE]) == width * tiles.down.extent
-            or tiles.down.extent <= least or not is_adjacent(&tiles.down, width)
+        grows_across = nest.dims[0].step[TARGET] == tiles.target_step * across.extent
+        grows_down = down.extent * width < 4 * SOURCE_RUN and finest >= 0 and (
+            magnitude(nest.dims[finest].step[SOURCE]) == width * down.extent
+            or down.extent <= least or not least or not is_adjacent(down, width)
         )
-        if grows_down and (tiles.down.extent <= tiles.across.extent or not grows_across) and not (
-            grows_across and finest == 0 and tiles.across.extent <= least
+        if grows_across and (
+            not grows_down or across.extent < (down.extent if least else 64) or finest == 0 and across.extent <= least
         ):
+            extend_side(across, nest, 0)
+        elif grows_down:
             if nest.dims[finest].step[SOURCE] < 0:
                 flip(nest, finest)
-            extend_side(&tiles.down, nest, finest)
-        elif grows_across:
-            extend_side(&tiles.across, nest, 0)
+            extend_side(down, nest, finest)
         else:
             break
 
@@ -101,8 +126,8 @@ cdef void plan_tiles(Tiles* tiles, Nest* nest, Outlet* outlet) noexcept nogil:
     tiles.zips = dense and min(across.extent, down.extent) * width > 4
     tiles.zips = tiles.zips and (tiles.adjacent and zippable(width) or plan_slots(tiles))
     cdef Py_ssize_t block = line_of(tiles.slot)
-    cut_side(across, min(max(knobs[0] // tiles.slot, 16, block), knobs[1]), block)
-    cut_side(down, min(max(max(knobs[2], knobs[3] // across.tile) // tiles.slot, 8), 1024), block)
+    cut_side(across, min(max(TARGET_RUN // tiles.slot, 16, block), 512), block)
+    cut_side(down, min(max(max(<Py_ssize_t>SOURCE_RUN, TILE_BYTES // across.tile) // tiles.slot, 8), 1024), block)
     if across.count > 1 and dense and zippable(width) and across.tile >= 2 * block and not outlet.converts:
         across.skew = nest.start[TARGET] % LINE // width
         across.count = (across.extent + across.skew - block) // across.tile + 1
@@ -111,8 +136,6 @@ cdef void plan_tiles(Tiles* tiles, Nest* nest, Outlet* outlet) noexcept nogil:
     tiles.staged = width < LINE and across.tile * min(row_step & -row_step, 4096) > 8 * 4096
     tiles.staged &= down.extent * width > 16 and (outlet.far or across.extent * down.extent * width > 4 * CHUNK)
     tiles.staged |= tiles.spread.passes > 0
-    if knobs[4] and outlet.far and tiles.zips:
-        tiles.staged = knobs[4] == 1 or tiles.spread.passes > 0
     if not dense:
         expect_runs(outlet, 0)
     elif across.count == 1 and down.target.step[0] == across.extent * width and down.pieces == NULL:
@@ -245,7 +268,7 @@ cdef void prepare(const Tiles* tiles, Tile* tile, Py_ssize_t part, Py_ssize_t wh
     """Fetch a tile's source and stage it, up to a fraction. Done between the writes of the tile before, it overlaps them."""
     cdef Py_ssize_t size = tile.down * tiles.down.source.step[0], lag = 0, step = tile.across
     if tiles.fetches:
-        lag, step = 1 + knobs[15] // size if tile.stages else 0, 4
+        lag, step = 1 + CHUNK // size if tile.stages else 0, 4
     cdef Py_ssize_t goal = (tile.across + lag) * part // whole
     while tile.fetched < goal:
         for i in range(tile.fetched, min(tile.fetched + step, goal, tile.across) if tiles.fetches else 0):
@@ -287,7 +310,7 @@ cdef inline void move_tile(const Tiles* tiles, Tile tile, Tile* following, Sink*
         for i in range(tile.across):
             tile.rows[i] = i * pitch
     if following != NULL or not in_place:
-        strip = max(knobs[9] // (tile.across * slot * side), 1) * side
+        strip = max(CHUNK // (tile.across * slot * side), 1) * side
     while done < total:
         tile.down = total - done if total - done < strip + side else strip
         done += tile.down

@@ -27,13 +27,13 @@ cdef inline void start_cell(Cell* cell, Py_ssize_t width) noexcept nogil:
 
 
 cdef bint plan_shuffles(Cell* cell, const Dim* row, Py_ssize_t loads) noexcept nogil:
-    """Find a program with at most `loads` for each stored vector, and fewer than the moves that it replaces."""
+    """Find a program with at most `loads` for each stored vector, and cheaper than the moves that it replaces."""
     cdef Py_ssize_t passes = ceil_div(cell.width, WINDOW), count = 0
     cell.passes = 0
     if cell.width > LINE or row.step[TARGET] != cell.width:
         return False
     cell.group = min(max(WINDOW // cell.width, 1), row.extent)
-    loads = min(loads * passes, cell.lanes * cell.group * 2 // 3, <Py_ssize_t>MAX_WINDOWS)
+    loads = min(loads * passes, cell.lanes * cell.group // (2 if WINDOW > 16 else 1), <Py_ssize_t>MAX_WINDOWS)
     cell.first_window[0] = 0
     for number in range(passes):
         for lane in range(cell.lanes):
@@ -132,29 +132,38 @@ cdef inline void shuffle_rows(
     const Dim* down, bint guarded,
 ) noexcept nogil:
     cdef window picks[MAX_WINDOWS]
-    cdef address starts[MAX_WINDOWS]
+    cdef address places[MAX_WINDOWS]
     cdef Py_ssize_t steps[MAX_WINDOWS]
-    cdef Py_ssize_t done, turn, size = target.shape[1], advance = cell.group * cell.width
-    cdef window woven
+    cdef Py_ssize_t done, size = target.shape[1], advance = cell.group * cell.width
     for k in range(loads):
         picks[k], steps[k] = load_window(windows[k].picks), cell.group * row.step[windows[k].operand]
     for r in range(target.shape[0]):
         for k in range(loads):
-            starts[k] = sources[windows[k].operand] + windows[k].offset + r * down.step[windows[k].operand]
-        done = turn = 0
-        while done < size:
-            woven = no_bytes()
+            places[k] = sources[windows[k].operand] + windows[k].offset + r * down.step[windows[k].operand]
+        done = 0
+        while not guarded and done + advance + WINDOW <= size:
+            for turn in range(2):
+                store_window(&target[r, done + turn * advance], woven(cell, windows, picks, places, steps, turn, loads, False))
             for k in range(loads):
-                if guarded:
-                    woven = shuffle(woven, load_within(starts[k] + turn * steps[k], cell.readable[windows[k].operand]), picks[k])
-                else:
-                    woven = shuffle(woven, load_window(<void*>(starts[k] + turn * steps[k])), picks[k])
-            if done + WINDOW <= size:
-                store_window(&target[r, done], woven)
-            else:
-                store_first(&target[r, done], woven, size - done)
+                places[k] += 2 * steps[k]
+            done += 2 * advance
+        while done < size:
+            store_first(&target[r, done], woven(cell, windows, picks, places, steps, 0, loads, guarded), size - done)
+            for k in range(loads):
+                places[k] += steps[k]
             done += advance
-            turn += 1
+
+
+cdef inline window woven(
+    const Cell* cell, const Window* windows, const window* picks, const address* places, const Py_ssize_t* steps,
+    Py_ssize_t turn, Py_ssize_t loads, bint guarded,
+) noexcept nogil:
+    cdef window result = no_bytes(), loaded
+    for k in range(loads):
+        place = places[k] + turn * steps[k]
+        loaded = load_within(place, cell.readable[windows[k].operand]) if guarded else load_window(<void*>place)
+        result = shuffle(result, loaded, picks[k])
+    return result
 
 
 cdef inline window load_within(address start, Span readable) noexcept nogil:
@@ -171,7 +180,9 @@ cdef inline window load_within(address start, Span readable) noexcept nogil:
 
 cdef inline void store_first(u8* target, window value, Py_ssize_t count) noexcept nogil:
     cdef u8 spare[LINE]
-    if HAS_PARTS:
+    if count >= WINDOW:
+        store_window(target, value)
+    elif HAS_PARTS:
         store_part(target, value, count)
     else:
         store_window(spare, value)

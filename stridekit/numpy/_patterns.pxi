@@ -102,7 +102,7 @@ cdef unrolled(View source, list shape):
 @cython.wraparound(False)
 cdef repeated_unevenly(View source, Py_ssize_t dim, View repeats):
     """A gather, with its indices made a block at a time."""
-    cdef const Py_ssize_t[::1] counts = np.require(repeats.array, INTP, "CA")
+    cdef const Py_ssize_t[::1] counts = np.array(repeats.array, INTP)  # Aligned, and safe from other threads.
     cdef Py_ssize_t extent = source.extents[dim], total = 0, done = 0, item, used = 0, size, filled, run, place
     if counts.shape[0] != extent:
         return NotImplemented

@@ -6,6 +6,8 @@ cdef object LARGEST, _dtype_type
 cdef dict _COMMON_DTYPES
 
 cpdef integer(value, str name)
+
+@cython.locals(small=Py_ssize_t)
 cpdef Py_ssize_t clamped(value, str name, Py_ssize_t low, Py_ssize_t high) except? -1
 cpdef Py_ssize_t positive(value, str name) except -1
 cpdef tuple integers(values, str name)

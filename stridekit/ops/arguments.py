@@ -32,6 +32,9 @@ def integer(value: Any, name: str) -> int:
 def clamped(value: Any, name: str, low: int, high: int) -> int:
     """An integer for which all values past a limit mean the same."""
     value = integer(value, name)
+    if -0x3FFF_FFFF < value < 0x3FFF_FFFF:  # Compared in C.
+        small = value
+        return min(max(small, low), high)
     return low if value < low else high if value > high else value
 
 
@@ -135,7 +138,7 @@ def result_dtype(dtype: Any, out: Any, source: np.dtype) -> np.dtype:
     """`dtype`, else that of `out`, else the source's. A length or unit that is left open comes from the source."""
     if dtype is None:
         held = source if out is None else getattr(out, "dtype", None)
-        return held if isinstance(held, _dtype_type) else source
+        return held if held is source or isinstance(held, _dtype_type) else source
     dtype = checked_dtype(dtype)
     if dtype.kind not in "SUVMm" or not _is_open(dtype):
         return dtype
