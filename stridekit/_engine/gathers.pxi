@@ -281,8 +281,8 @@ cdef inline bint all_good(const i64[::1] values, Term term) noexcept nogil:
 
 cdef void run_check(const void* job, Py_ssize_t first, Py_ssize_t last, void* scratch) noexcept nogil:
     cdef Check* plan = <Check*>job
-    cdef Py_ssize_t count
-    for unit in range(first, last):
+    cdef Py_ssize_t count, units = ceil_div(plan.count, BATCH)
+    for unit in range(units - last, units - first):  # From the end, to leave the gather's first ones in the cache.
         count = min(<Py_ssize_t>BATCH, plan.count - unit * BATCH)
         if not all_good(read_indices(&plan.indices, unit * BATCH, count, <Scratch*>scratch), plan.indices.term):
             atomic_set(&plan.failed, 1)

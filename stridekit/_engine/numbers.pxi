@@ -59,20 +59,22 @@ cdef inline void clamp(number[::1] target, const number[::1] source, number low,
 
 
 cdef inline void saturate(number[::1] target, const real[::1] source, i64 low, u64 high, bint rounds) noexcept nogil:
-    """Floats to integers, with NaN as 0."""
+    """Floats to integers."""
     cdef bint exact = sizeof(number) < sizeof(real)  # Whether `high` is a float.
     cdef real top = <real>high, value
     cdef real ceiling = top if exact else top * <real>(1 - (2.0 ** -24 if sizeof(real) == 4 else 2.0 ** -53))
-    cdef real floor = <real>low
     cdef number result
     for i in range(target.shape[0]):
-        value = source[i] if source[i] == source[i] else 0
-        if rounds:
-            value = nearest(value)
-        value = value if value > floor else floor
-        value = value if value < ceiling else ceiling
+        value = bounded(nearest(source[i]) if rounds else source[i], <real>low, ceiling)
         result = <number><i32>value if sizeof(number) < 4 else <number>value
         target[i] = <number>high if not exact and source[i] >= top else result
+
+
+cdef inline real bounded(real value, real low, real high) noexcept nogil:
+    """With NaN as 0."""
+    value = value if value == value else 0
+    value = value if value > low else low
+    return value if value < high else high
 
 
 cdef inline real nearest(real value) noexcept nogil:
@@ -82,20 +84,27 @@ cdef inline real nearest(real value) noexcept nogil:
         return rint(value)
 
 
-cdef inline void scale_numbers(
-    real[::1] target, const real[::1] source, const real[::1] scale, const real[::1] shift, Rule rule
-) noexcept nogil:
-    cdef real steps
+cdef inline real scaled(real value, real scale, real shift, Rule rule) noexcept nogil:
     if rule == QUANTIZE:
-        for i in range(target.shape[0]):
-            steps = nearest(source[i] / scale[i])
-            target[i] = (steps if (steps == steps) & (scale[i] != 0) else 0) + shift[i]
-    elif rule == DEQUANTIZE:
-        for i in range(target.shape[0]):
-            target[i] = (source[i] - shift[i]) * scale[i]
-    else:
-        for i in range(target.shape[0]):
-            target[i] = source[i] * scale[i] + shift[i]
+        value = nearest(value / scale)
+        return (value if (value == value) & (scale != 0) else 0) + shift
+    return (value - shift) * scale if rule == DEQUANTIZE else value * scale + shift
+
+
+cdef inline void scale_to_floats(
+    real[::1] target, const number[::1] source, const real[::1] scale, const real[::1] shift, Rule rule
+) noexcept nogil:
+    for i in range(target.shape[0]):
+        target[i] = scaled(<real>source[i], scale[i], shift[i], rule)
+
+
+cdef inline void scale_to_integers(
+    number[::1] target, const f32[::1] source, const f32[::1] scale, const f32[::1] shift, Rule rule, f32 low, f32 high
+) noexcept nogil:
+    cdef f32 value
+    for i in range(target.shape[0]):
+        value = scaled(source[i], scale[i], shift[i], rule)
+        target[i] = <number><i32>bounded(value if rule == QUANTIZE else nearest(value), low, high)
 
 
 cdef inline void round_to_odd(f32[::1] target, const f64[::1] source) noexcept nogil:

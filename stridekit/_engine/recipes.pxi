@@ -73,8 +73,13 @@ cdef void plan_arithmetic(Steps* steps, int working) noexcept nogil:
         clamps = False
     if working < 0 and narrow and (source == U64 or source == I64):
         add_step(steps, STICKY, source)
-    if source != middle:
+    # Scaling reads or writes short integers itself, so that its arithmetic overlaps the wait for memory.
+    cdef bint scales_to_integers = working == F32 and target <= I16 and steps.goal != BOOL
+    if source != middle and not (working == F32 and source <= I16 and not scales_to_integers):
         add_step(steps, DECODE, middle)
+    if scales_to_integers:
+        add_step(steps, SCALING, target)
+        return
     if working >= 0:
         add_step(steps, SCALING, middle)
     if steps.rule >= PACK:
@@ -122,10 +127,8 @@ cdef void run_step(
             encode_to(step.target, to, line(<i32*>at, n), steps)
         else:
             encode_to(step.target, to, line(<i64*>at, n), steps)
-    elif step.action == SCALING and step.source == F32:
-        scale_numbers(line(<f32*>to, n), line(<f32*>at, n), line(<f32*>scale, n), line(<f32*>shift, n), steps.rule)
     elif step.action == SCALING:
-        scale_numbers(line(<f64*>to, n), line(<f64*>at, n), line(<f64*>scale, n), line(<f64*>shift, n), steps.rule)
+        scale_step(steps, step, to, at, n, scale, shift)
     elif step.action == UNWRAP:
         unwrap(to, step.source, at, n)
     elif step.action == WRAP_UP:
@@ -146,6 +149,45 @@ cdef void run_step(
         clamp[i64](line(<i64*>to, n), line(<i64*>at, n), steps.low, min(steps.high, ~0ULL >> 1))
     else:
         clamp[u64](line(<u64*>to, n), line(<u64*>at, n), 0, steps.high)
+
+
+cdef void scale_step(
+    const Steps* steps, Step step, address to, address at, Py_ssize_t n, address scale, address shift
+) noexcept nogil:
+    if step.source == F64:
+        scale_from(line(<f64*>to, n), line(<f64*>at, n), scale, shift, steps.rule)
+    elif step.source == U8:
+        scale_from(line(<f32*>to, n), line(<u8*>at, n), scale, shift, steps.rule)
+    elif step.source == I8:
+        scale_from(line(<f32*>to, n), line(<i8*>at, n), scale, shift, steps.rule)
+    elif step.source == U16:
+        scale_from(line(<f32*>to, n), line(<u16*>at, n), scale, shift, steps.rule)
+    elif step.source == I16:
+        scale_from(line(<f32*>to, n), line(<i16*>at, n), scale, shift, steps.rule)
+    elif step.target == F32:
+        scale_from(line(<f32*>to, n), line(<f32*>at, n), scale, shift, steps.rule)
+    elif step.target <= I8:
+        scale_into(line(<u8*>to, n), line(<f32*>at, n), scale, shift, steps)
+    else:
+        scale_into(line(<u16*>to, n), line(<f32*>at, n), scale, shift, steps)
+
+
+cdef inline void scale_from(real[::1] target, number[::1] source, address scale, address shift, Rule rule) noexcept nogil:
+    cdef real[::1] scales = line(<real*>scale, target.shape[0]), shifts = line(<real*>shift, target.shape[0])
+    if rule == ROUND:
+        scale_to_floats(target, source, scales, shifts, ROUND)
+    elif rule == DEQUANTIZE:
+        scale_to_floats(target, source, scales, shifts, DEQUANTIZE)
+    elif real is f64:  # In float32, quantizing goes straight to integers.
+        scale_to_floats(target, source, scales, shifts, QUANTIZE)
+
+
+cdef inline void scale_into(small[::1] target, f32[::1] source, address scale, address shift, const Steps* steps) noexcept nogil:
+    cdef f32[::1] scales = line(<f32*>scale, target.shape[0]), shifts = line(<f32*>shift, target.shape[0])
+    if steps.rule == QUANTIZE:
+        scale_to_integers(target, source, scales, shifts, QUANTIZE, steps.low, steps.high)
+    else:
+        scale_to_integers(target, source, scales, shifts, ROUND, steps.low, steps.high)
 
 
 cdef inline void decode_from(hub[::1] target, int format, address at) noexcept nogil:

@@ -21,6 +21,7 @@ cdef struct Tiles:
     bint adjacent  # Whether the source's elements lie side by side going down.
     bint zips, staged, fetches
     Span source
+    address last_safe  # The last place for a tile whose rows can all be read as whole lanes.
     # Elements that are spaced out or of an odd width are shuffled into slots that can be zipped, and back.
     Py_ssize_t slot
     Cell spread, squeeze
@@ -131,7 +132,10 @@ cdef void plan_tiles(Tiles* tiles, Nest* nest, Outlet* outlet) noexcept nogil:
     if across.count > 1 and dense and zippable(width) and across.tile >= 2 * block and not outlet.converts:
         across.skew = nest.start[TARGET] % LINE // width
         across.count = (across.extent + across.skew - block) // across.tile + 1
-    tiles.fetches = outlet.fetches and down.source.ndim == 1 and 0 < down.source.step[0] <= max(width, <Py_ssize_t>LINE)
+    tiles.last_safe = tiles.source.high - 16
+    for dim in range(across.source.ndim):
+        tiles.last_safe -= max((across.source.extent[dim] - 1) * across.source.step[dim], 0)
+    tiles.fetches = outlet.fetches and down.extent * width >= 32 and down.source.ndim == 1 and 0 < down.source.step[0] <= max(width, <Py_ssize_t>LINE)
     # Rows a power of two apart share few sets of the cache, and would push each other out before they are used up.
     tiles.staged = width < LINE and across.tile * min(row_step & -row_step, 4096) > 8 * 4096
     tiles.staged &= down.extent * width > 16 and (outlet.far or across.extent * down.extent * width > 4 * CHUNK)
@@ -232,15 +236,8 @@ cdef inline void find_tile(Tile* tile, const Tiles* tiles, const Walker* walker)
     tile.left, tile.top, tile.fetched, tile.staged = left, top, 0, 0
     tile.target = walker.at[TARGET] + left * tiles.target_step
     tile.source = walker.at[SOURCE] + (top * down.step[0] if down.ndim == 1 else 0)
-    tile.stages = tiles.staged or (tiles.zips and tile.down * tiles.slot < 16 and reaches_end(tiles, tile))
-
-
-cdef inline bint reaches_end(const Tiles* tiles, const Tile* tile) noexcept nogil:
-    """Whether a whole lane of some row would be read from beyond the source."""
-    cdef Py_ssize_t furthest = tile.rows[0]
-    for i in range(tile.across):
-        furthest = max(furthest, tile.rows[i])
-    return tile.source + furthest + 16 > tiles.source.high
+    # A short row is loaded as a whole lane, which must not reach past the source.
+    tile.stages = tiles.staged or (tiles.zips and tile.down * tiles.slot < 16 and tile.source > tiles.last_safe)
 
 
 cdef void run_tiles(const Tiles* tiles, const Nest* nest, Sink* sink, Py_ssize_t first, Py_ssize_t last, Shift shift) noexcept nogil:
