@@ -23,6 +23,8 @@ cdef void copy(const Call* call, Nest* nest) noexcept nogil:
     if call.recipe == NULL and nest.ndim <= 2 and traffic < min(<Py_ssize_t>UNPLANNED, limits.thread_bytes) and copy_small(nest):
         return
     plan_copy(&job, call, nest)
+    if call.recipe == NULL and not job.tiled and job.rows.is_run:
+        traffic //= RUN_DISCOUNT
     share(run_copy, &job, count_of(nest), traffic, call.scratch)
 
 

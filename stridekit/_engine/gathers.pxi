@@ -217,10 +217,12 @@ cdef inline void put_slices(
 cdef inline void put_picked(const Gather* plan, Sink* sink, Py_ssize_t position, address base, Py_ssize_t count) noexcept nogil:
     cdef const Py_ssize_t* offsets = sink.scratch.offsets
     cdef Py_ssize_t width = plan.width, done = 0, fetched = 0, group = 1, ahead = 0
-    cdef bint fetches = plan.reach > FAR_REACH and count > 1
+    cdef bint fetches = count > 1 and plan.reach > (FAR_REACH if width <= LINE else limits.stream_bytes // 4)
     cdef address buffer = <address>sink.scratch.strips[0]
     cdef Patch patch
-    if width < LONG_RUN:
+    if sink.direct and has_long_runs(plan) and not (fetches or plan.sweeps) and width < CHUNK:
+        group = count
+    elif width < LONG_RUN:
         group = min(PICKS_AHEAD if fetches or plan.sweeps else count, CHUNK // width)
     if fetches:
         ahead = PICKS_AHEAD if width <= LINE else 1 + CHUNK // width
@@ -236,7 +238,7 @@ cdef inline void put_picked(const Gather* plan, Sink* sink, Py_ssize_t position,
             else:
                 prefetch_span(base + offsets[fetched], min(width, <Py_ssize_t>CHUNK))
             fetched += 1
-        if width >= LONG_RUN:
+        if width >= LONG_RUN and patch.count == 1:
             put(sink, patch.at, base + offsets[done], width)
         elif has_long_runs(plan):
             pick(reserve(sink, patch.at, patch.count * width), width, base, offsets + done, patch.count, width)

@@ -65,7 +65,7 @@ cdef void join(const Call* call, const Joined* joined) noexcept nogil:
         share(run_blocks, &job, ceil_div(joined.rows, job.block_rows), 2 * total, call.scratch)
     else:
         expect_runs(&job.outlet, joined.width if joined.is_target else joined.width // joined.count)
-        share(run_stretches, &job, ceil_div(total, CHUNK), 2 * total, call.scratch)
+        share(run_stretches, &job, ceil_div(total, CHUNK), 2 * total // (1 if job.outlet.converts else RUN_DISCOUNT), call.scratch)
 
 
 cdef void join_columns(const Call* call, const Joined* joined, const Outlet* outlet) noexcept nogil:

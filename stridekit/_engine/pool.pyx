@@ -13,7 +13,7 @@ cpdef enum:
 
 cdef enum:
     SPIN_MICROSECONDS = 50
-    WAKE_FACTOR = 12  # Waking a worker pays only for jobs this many times `thread_bytes`, or in a tight loop.
+    WAKE_FACTOR = 16  # Waking a worker pays only for jobs this many times `thread_bytes`, or in a tight loop.
     TASKS_PER_THREAD = 32
 
 cdef struct Share:  # One thread's stretch of the job, so that it meets the same memory in each call. Others may steal.

@@ -4,6 +4,7 @@ cdef enum:
     LONG_RUN = 4 * LINE  # From this width on, an element is a row of bytes.
     BLOCK = 16 << 10  # The bytes in a unit of work.
     SMALL_SOURCE = 2 * LINE
+    RUN_DISCOUNT = 3  # Plain runs move so much faster than other jobs that threads pay only this much later.
 
 cdef struct Rows:
     # A unit of work is `row_block` cells of one row, or `down_block` whole rows.
@@ -93,6 +94,10 @@ cdef void run_rows(const Rows* rows, const Nest* nest, Sink* sink, Py_ssize_t fi
     cdef Walker walker
     cdef Py_ssize_t count = rows.row.extent, height = rows.down.extent, block
     start_walk(&walker, nest, first, shift)
+    if rows.is_run and nest.ndim == 1 and height == 1:
+        count = min(last * rows.row_block, count) - first * rows.row_block
+        put(sink, walker.at[TARGET], walker.at[SOURCE], count)
+        return
     for _ in range(first, last):
         block = walker.index[rows.block_dim]
         if rows.row_block < rows.row.extent:
