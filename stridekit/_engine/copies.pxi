@@ -87,12 +87,12 @@ cdef void plan_leaf(Copy* job, Nest* nest, Span around) noexcept nogil:
     cdef const Dim* row = &nest.dims[inner]
     cdef Py_ssize_t step = magnitude(row.step[SOURCE]), square = square_size(nest, finest)
     cdef Py_ssize_t loads = 16 if square < 8 else (8 if square < 16 else 4) // (1 if WINDOW > 16 else 2)
-    if step > max(<Py_ssize_t>LINE, cell.width) and has_finer_dim(nest, inner + 1, step):
-        job.tiled = True
-    elif count_of(nest) > FEW_ELEMENTS + 4 * cell.lanes * cell.lanes and plan_shuffles(cell, row, loads):
+    cdef Py_ssize_t returns = returns_to(nest, inner + 1, step) if step > max(<Py_ssize_t>LINE, cell.width) else 1
+    cdef Py_ssize_t count = count_of(nest)
+    if returns <= 16 and count > FEW_ELEMENTS and plan_shuffles(cell, row, loads):
         guard_source(&job.rows, nest, SOURCE, around)
     else:
-        job.tiled = square >= 8 or (inner and nest.ndim > inner + 1 and row.extent < 16 and count_of(nest) > 2 * FEW_ELEMENTS)
+        job.tiled = returns > 1 or square >= 8 or 0 < inner < nest.ndim - 1 and row.extent < 16 and count > FEW_ELEMENTS
     if job.tiled:
         choose_sides(&job.tiles, nest, around)
         plan_tiles(&job.tiles, nest, &job.outlet)
@@ -109,12 +109,13 @@ cdef inline Py_ssize_t square_size(const Nest* nest, int finest) noexcept nogil:
     return min(nest.dims[finest].extent * nest.width, nest.dims[finest].step[TARGET])
 
 
-cdef inline bint has_finer_dim(const Nest* nest, int first, Py_ssize_t step) noexcept nogil:
-    """Whether an outer dim comes back to the neighbourhood of what a row with this step has read."""
+cdef inline Py_ssize_t returns_to(const Nest* nest, int first, Py_ssize_t step) noexcept nogil:
+    """How often the outer dims come back to the neighbourhood of what a row with this step has read."""
+    cdef Py_ssize_t times = 1
     for dim in range(first, nest.ndim):
         if 0 < magnitude(nest.dims[dim].step[SOURCE]) < min(step, <Py_ssize_t>LONG_RUN):
-            return True
-    return False
+            times *= nest.dims[dim].extent
+    return times
 
 
 cdef void run_copy(const void* job, Py_ssize_t first, Py_ssize_t last, void* scratch) noexcept nogil:

@@ -217,7 +217,7 @@ cdef inline void put_slices(
 cdef inline void put_picked(const Gather* plan, Sink* sink, Py_ssize_t position, address base, Py_ssize_t count) noexcept nogil:
     cdef const Py_ssize_t* offsets = sink.scratch.offsets
     cdef Py_ssize_t width = plan.width, done = 0, fetched = 0, group = 1, ahead = 0
-    cdef bint fetches = count > 1 and plan.reach > (FAR_REACH if width <= LINE else limits.stream_bytes // 4)
+    cdef bint fetches = count > 1 and plan.reach > limits.stream_bytes // 3
     cdef address buffer = <address>sink.scratch.strips[0]
     cdef Patch patch
     if sink.direct and has_long_runs(plan) and not (fetches or plan.sweeps) and width < CHUNK:

@@ -58,6 +58,15 @@ cdef inline (Py_ssize_t, Py_ssize_t) kept_columns(const Triangle* job, Py_ssize_
     return edge if job.upper else 0, job.columns.extent if job.upper else edge
 
 
+cdef inline Py_ssize_t rows_alike(const Triangle* job, Py_ssize_t row) noexcept nogil:
+    """How many rows from this one on make a single run, since they adjoin and the edge crosses none of them."""
+    cdef const Dim* rows = &job.nest.dims[0]
+    cdef Py_ssize_t edge = row + job.diagonal + (not job.upper), size = job.columns.extent * job.width
+    if 0 < edge < job.columns.extent or not (job.copies and rows.step[TARGET] == size == rows.step[SOURCE]):
+        return 1
+    return rows.extent - row if edge > 0 else min(1 - edge, rows.extent - row)
+
+
 cdef void run_triangle(const void* job, Py_ssize_t first, Py_ssize_t last, void* scratch) noexcept nogil:
     cdef const Triangle* plan = <const Triangle*>job
     cdef Py_ssize_t step = plan.columns.step[TARGET]
@@ -65,13 +74,18 @@ cdef void run_triangle(const void* job, Py_ssize_t first, Py_ssize_t last, void*
     cdef Sink sink
     open_sink(&sink, &plan.outlet, scratch)
     start_walk(&walker, plan.nest, first, Shift(0, 0))
-    for _ in range(first, last):
+    while first < last:
         left, right = kept_columns(plan, walker.index[0])
-        put_zeros(&sink, walker.at[TARGET], step, left, plan.width)
+        rows = min(rows_alike(plan, walker.index[0]), last - first)
+        put_zeros(&sink, walker.at[TARGET], step, rows * left, plan.width)
         if plan.copies:
-            put(&sink, walker.at[TARGET] + left * step, walker.at[SOURCE] + left * step, (right - left) * step)
-        put_zeros(&sink, walker.at[TARGET] + right * step, step, plan.columns.extent - right, plan.width)
-        walk(&walker, plan.nest)
+            put(&sink, walker.at[TARGET] + left * step, walker.at[SOURCE] + left * step, rows * (right - left) * step)
+        put_zeros(&sink, walker.at[TARGET] + right * step, step, rows * (plan.columns.extent - right), plan.width)
+        first += rows
+        if rows == 1:
+            walk(&walker, plan.nest)
+        else:
+            start_walk(&walker, plan.nest, first, Shift(0, 0))
     close_sink(&sink)
 
 

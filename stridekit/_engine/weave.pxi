@@ -15,11 +15,12 @@ cdef struct Cell:
     # The shuffle program. Each pass stores one vector for every `group` cells; a cell wider than that takes several.
     Py_ssize_t passes, group
     Py_ssize_t first_window[5]
-    Window windows[MAX_WINDOWS]
+    Window windows[MAX_WINDOWS + 1]
     Span readable[MAX_OPERANDS]
 
 
-cdef Span ANYWHERE = Span(0, 1LL << 62)
+cdef i64 NOWHERE = 1LL << 62
+cdef Span ANYWHERE = Span(0, NOWHERE)
 
 
 cdef inline void start_cell(Cell* cell, Py_ssize_t width) noexcept nogil:
@@ -29,6 +30,7 @@ cdef inline void start_cell(Cell* cell, Py_ssize_t width) noexcept nogil:
 cdef bint plan_shuffles(Cell* cell, const Dim* row, Py_ssize_t loads) noexcept nogil:
     """Find a program with at most `loads` for each stored vector, and cheaper than the moves that it replaces."""
     cdef Py_ssize_t passes = ceil_div(cell.width, WINDOW), count = 0
+    cdef i64 wanted[LINE]
     cell.passes = 0
     if cell.width > LINE or row.step[TARGET] != cell.width:
         return False
@@ -36,9 +38,10 @@ cdef bint plan_shuffles(Cell* cell, const Dim* row, Py_ssize_t loads) noexcept n
     loads = min(loads * passes, cell.lanes * cell.group // (2 if WINDOW > 16 else 1), <Py_ssize_t>MAX_WINDOWS)
     cell.first_window[0] = 0
     for number in range(passes):
-        for lane in range(cell.lanes):
-            count = route_lane(cell, &cell.lane[lane], row, number, count, loads)
-            if count < 0:
+        list_wanted(wanted, cell, row, pass_place(cell, number))
+        while open_window(&cell.windows[count], line(&wanted[0], WINDOW)):
+            count += 1
+            if count > loads:
                 return False
         cell.first_window[number + 1] = count
     cell.passes = passes
@@ -49,37 +52,35 @@ cdef inline Py_ssize_t pass_place(const Cell* cell, Py_ssize_t number) noexcept 
     return min(number * WINDOW, max(cell.width - WINDOW, 0))
 
 
-cdef inline Py_ssize_t route_lane(
-    Cell* cell, const Lane* lane, const Dim* row, Py_ssize_t number, Py_ssize_t count, Py_ssize_t limit
-) noexcept nogil:
-    """Give each byte of a lane a window. Returns how many windows there now are, or -1 for too many."""
-    cdef Py_ssize_t step = row.step[lane.operand], anchor = lane.offset, place = lane.place - pass_place(cell, number)
-    cdef Py_ssize_t at, start, found
-    cdef Window* current = NULL
-    for other in range(cell.lanes):  # Lanes that lie close together share their windows.
-        if cell.lane[other].operand == lane.operand and lane.offset - cell.lane[other].offset < WINDOW:
-            anchor = min(anchor, cell.lane[other].offset)
-    anchor += min((cell.group - 1) * step, 0)
-    for member in range(cell.group):
-        for byte in range(max(-place, 0), min(lane.width, WINDOW - place)):
-            at = lane.offset + member * step + byte
-            if current == NULL or not 0 <= at - current.offset < WINDOW:
-                start, found = anchor + (at - anchor & -WINDOW), cell.first_window[number]
-                while found < count and not covers(&cell.windows[found], lane.operand, at):
-                    found += 1
-                if found == limit:
-                    return -1
-                current = &cell.windows[found]
-                if found == count:
-                    current.operand, current.offset = lane.operand, start
-                    memset(current.picks, 0x80, WINDOW)
-                    count += 1
-            current.picks[place + member * cell.width + byte] = at - current.offset
-    return count
+cdef inline void list_wanted(i64* wanted, const Cell* cell, const Dim* row, Py_ssize_t first) noexcept nogil:
+    """Where each byte of a stored vector comes from: an operand in the top bits, and an offset around the middle."""
+    cdef const Lane* lane
+    for place in range(WINDOW):
+        wanted[place] = NOWHERE
+    for number in range(cell.lanes):
+        lane = &cell.lane[number]
+        for byte in range(max(first - lane.place, 0), min(lane.width, WINDOW + first - lane.place)):
+            for member in range(cell.group):
+                wanted[member * cell.width + lane.place + byte - first] = (
+                    (2LL * lane.operand + 1 << 56) + lane.offset + byte + member * row.step[lane.operand]
+                )
 
 
-cdef inline bint covers(const Window* candidate, int operand, Py_ssize_t offset) noexcept nogil:
-    return candidate.operand == operand and 0 <= offset - candidate.offset < WINDOW
+cdef inline bint open_window(Window* opened, i64[::1] wanted) noexcept nogil:
+    """At the lowest byte that is still wanted, if there is one."""
+    cdef i64 lowest = NOWHERE
+    cdef bint inside
+    for i in range(wanted.shape[0]):
+        lowest = min(lowest, wanted[i])
+    if lowest == NOWHERE:
+        return False
+    opened.operand = lowest >> 57
+    opened.offset = lowest - (2LL * opened.operand + 1 << 56)
+    for i in range(wanted.shape[0]):
+        inside = wanted[i] < lowest + WINDOW
+        opened.picks[i] = wanted[i] - lowest if inside else 0x80
+        wanted[i] = NOWHERE if inside else wanted[i]
+    return True
 
 
 cdef inline void shuffle_one_source(

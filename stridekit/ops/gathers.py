@@ -109,9 +109,9 @@ def taken(data: View, dim: int, index: View, mode: str, name: str, dtype: np.dty
                 source = source.inserted(dim, 1)
             return converted(source, dtype, out, None)
     index = sent_indices(index, data, data.extent(dim), mode, name)
-    if not data.is_contiguous() and server(data).on_host and index.count() >= 4 * data.extent(dim) and data.count():
-        if data.count() <= _SMALL_TABLE // (data.itemsize or 1):  # Laid out once, and not for each pick.
-            data = view_of(materialize(data, None))
+    spaced = data.stride(data.ndim - 1) != data.itemsize and not data.is_contiguous()
+    if spaced and index.count() >= data.extent(dim) and data.count() <= _SMALL_TABLE // (data.itemsize or 1):
+        data = view_of(materialize(data, None))  # Once, and not for each pick.
     source = data.repeated(dim, index.extent(0)) if index.ndim else data.selected(dim, 0)
     for added in range(1, index.ndim):
         source = source.inserted(dim + added, index.extent(added))
