@@ -9,13 +9,13 @@ import chart
 import cpuinfo
 import numpy as np
 import peers
-import stridekit.numpy
 from benchmarks import cases
 from benchmarks.timing import RHYTHMS, best_times
 from measure import Row, identical, measure
 from peers.with_numpy import NumPy
 
 import stridekit as sk
+import stridekit.numpy
 
 
 def op_rows(group, names, rivals, with_out):

@@ -129,7 +129,9 @@ cpdef bint gather(View target, View source, tuple lookups, int source_format, in
     for number in range(len(lookups)):
         terms[number] = term_of(<Lookup?>lookups[number])
         add_operand(&nest, (<Lookup>lookups[number]).index)
-    cdef Call call = new_call(&recipe if source_format >= 0 else NULL, source.count() * (source.itemsize + target.itemsize))
+    cdef Call call = new_call(
+        &recipe if source_format >= 0 else NULL, source.count() * (source.itemsize + target.itemsize)
+    )
     cdef PyThreadState* state = unlock(&call)
     cdef bint good = engine.gather(&call, &nest, terms)
     relock(state)

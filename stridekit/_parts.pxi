@@ -18,7 +18,8 @@ cpdef bint join(Parts parts, Conversion conversion, int source_format, int targe
         recipe.rule = RULES[conversion.rule]
     seam.whole, seam.dim, seam.whole_width = borrow(parts.whole), parts.dim, parts.whole.itemsize
     seam.part_width = borrow(parts.items[0]).itemsize
-    cdef Call call = new_call(NULL if conversion is None else &recipe, parts.whole.count() * (seam.whole_width + seam.part_width))
+    cdef Py_ssize_t traffic = parts.whole.count() * (seam.whole_width + seam.part_width)
+    cdef Call call = new_call(NULL if conversion is None else &recipe, traffic)
     if call.traffic == 0:
         return True
     if len(parts.items) > jobs.MAX_SOURCES:
@@ -117,8 +118,9 @@ cdef bint join_runs(const Call* call, Parts parts, const Seam* seam, Piece* piec
             joined.count += 1
     joined.has_columns &= pieces[0].width < 64 and joined.width >= 16 and joined.count > 4 and joined.rows >= 16
     cdef bint is_narrow = joined.width <= 64 and len(parts.items) <= jobs.MAX_SOURCES and seam.rows >= 32
-    if is_narrow and not joined.has_columns and (parts.joins or joined.width < 16 * joined.count and call.traffic > 4096):
-        return False  # Shuffles are quicker.
+    cdef bint shuffles_pay = parts.joins or joined.width < 16 * joined.count and call.traffic > 4096
+    if is_narrow and shuffles_pay and not joined.has_columns:
+        return False
     cdef PyThreadState* state = unlock(call)
     engine.join(call, &joined)
     relock(state)

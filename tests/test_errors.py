@@ -63,6 +63,7 @@ REFUSALS = {
         ("copy: x is of type NoneType, but it must be an array", lambda: sk.copy(None)),
         ("copy: x is of type dict, but it must be an array", lambda: sk.copy({})),
         ("copy: x is or holds a masked array", lambda: sk.copy([np.ma.zeros(2)])),
+        ("copy: x is or holds a masked array", lambda: sk.copy([[[np.zeros(2)], [np.ma.zeros(2)]]])),
         ("copy() takes", lambda: sk.copy(X, X)),
         ("tril: diagonal is 1.0, but it must be an integer", lambda: sk.tril(X, 1.0)),
         ("permute_copy: dims is {0, 1}, but it must be a sequence of integers", lambda: sk.permute_copy(X, {0, 1})),

@@ -1,8 +1,7 @@
 """Every op, small and large."""
 
-import stridekit.numpy
-
 import stridekit as sk
+import stridekit.numpy
 
 from . import cases
 from .jobs import sample

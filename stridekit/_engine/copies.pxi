@@ -20,7 +20,8 @@ cdef struct InStep:
 cdef void copy(const Call* call, Nest* nest) noexcept nogil:
     cdef Copy job
     cdef Py_ssize_t traffic = traffic_of(call, nest)
-    if call.recipe == NULL and nest.ndim <= 2 and traffic < min(<Py_ssize_t>UNPLANNED, limits.thread_bytes) and copy_small(nest):
+    cdef bint is_small = nest.ndim <= 2 and traffic < min(<Py_ssize_t>UNPLANNED, limits.thread_bytes)
+    if is_small and call.recipe == NULL and copy_small(nest):
         return
     plan_copy(&job, call, nest)
     if call.recipe == NULL and not job.tiled and job.rows.is_run:

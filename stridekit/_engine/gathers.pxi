@@ -18,7 +18,7 @@ cdef struct Gather:
     Py_ssize_t slice_units, slice_shares  # A large slice is shared among several units of the gather.
 
 cdef enum:
-    FAR_REACH = 512 << 10  # A table larger than this is not in a core's own caches.
+    FAR_REACH = 512 << 10  # A larger table is not in a core's own caches, so each pick costs a cache line.
     PICKS_AHEAD = 128  # How many are prefetched before their turn.
     LEAST_SLICE = 24  # Elements. For fewer, an offset for each is quicker.
 
@@ -144,7 +144,8 @@ cdef inline const i64[::1] read_indices(
     const Indices* indices, Py_ssize_t position, Py_ssize_t count, Scratch* scratch
 ) noexcept nogil:
     cdef Py_ssize_t width = indices.steps.source_width
-    cdef address buffer = <address>scratch.numbers[2], raw = packed(buffer, &indices.axes, position, count, width, scratch)
+    cdef address buffer = <address>scratch.numbers[2]
+    cdef address raw = packed(buffer, &indices.axes, position, count, width, scratch)
     if raw != buffer and count == BATCH:
         prefetch_span(raw + count * width, count * width)
     return line(<i64*>(convert(&indices.steps, 0, raw, count, 0, 0, scratch) if indices.steps.count else raw), count)
@@ -209,12 +210,14 @@ cdef inline void put_slices(
     cdef Py_ssize_t first = part * least + min(part, more), last = first + least + (part < more)
     for i in range(count):
         if i + 4 < count:
-            prefetch_far(plan.slice.nest.start[SOURCE] + base + sink.scratch.offsets[i + 4])
+            prefetch(plan.slice.nest.start[SOURCE] + base + sink.scratch.offsets[i + 4])
         target = patch_at(&plan.target, position + i, 1, False).at
         run_leaf(&plan.slice, sink, first, last, Shift(target, base + sink.scratch.offsets[i]))
 
 
-cdef inline void put_picked(const Gather* plan, Sink* sink, Py_ssize_t position, address base, Py_ssize_t count) noexcept nogil:
+cdef inline void put_picked(
+    const Gather* plan, Sink* sink, Py_ssize_t position, address base, Py_ssize_t count
+) noexcept nogil:
     cdef const Py_ssize_t* offsets = sink.scratch.offsets
     cdef Py_ssize_t width = plan.width, done = 0, fetched = 0, group = 1, ahead = 0
     cdef bint fetches = count > 1 and plan.reach > limits.stream_bytes // 3
@@ -234,7 +237,7 @@ cdef inline void put_picked(const Gather* plan, Sink* sink, Py_ssize_t position,
             fetch_next_table(plan, position + done, patch.count)
         while fetches and fetched < min(done + patch.count + ahead, count):
             if width <= 8:
-                prefetch_far(base + offsets[fetched])
+                prefetch(base + offsets[fetched])
             else:
                 prefetch_span(base + offsets[fetched], min(width, <Py_ssize_t>CHUNK))
             fetched += 1

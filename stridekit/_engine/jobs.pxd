@@ -74,4 +74,6 @@ cdef struct Engine:
     void (*join)(const Call* call, const Joined* joined) noexcept nogil
     bint (*gather)(const Call* call, Nest* nest, const Term* terms) noexcept nogil
     bint (*check)(const Call* call, Nest* nest, const Term* term) noexcept nogil
-    void (*triangle)(const Call* call, Nest* nest, Dim rows, Dim columns, Py_ssize_t diagonal, bint upper) noexcept nogil
+    void (*triangle)(
+        const Call* call, Nest* nest, Dim rows, Dim columns, Py_ssize_t diagonal, bint upper
+    ) noexcept nogil

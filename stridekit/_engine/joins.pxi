@@ -65,7 +65,8 @@ cdef void join(const Call* call, const Joined* joined) noexcept nogil:
         share(run_blocks, &job, ceil_div(joined.rows, job.block_rows), 2 * total, call.scratch)
     else:
         expect_runs(&job.outlet, joined.width if joined.is_target else joined.width // joined.count)
-        share(run_stretches, &job, ceil_div(total, CHUNK), 2 * total // (1 if job.outlet.converts else RUN_DISCOUNT), call.scratch)
+        traffic = 2 * total // (1 if job.outlet.converts else RUN_DISCOUNT)
+        share(run_stretches, &job, ceil_div(total, CHUNK), traffic, call.scratch)
 
 
 cdef void join_columns(const Call* call, const Joined* joined, const Outlet* outlet) noexcept nogil:
@@ -103,10 +104,11 @@ cdef void run_blocks(const void* job, Py_ssize_t first, Py_ssize_t last, void* s
         whole = reserve(&sink, joined.start + top * joined.step, rows * joined.width)
         for number in range(joined.count):
             piece = &joined.pieces[number]
+            part = piece.start + top * piece.step
             if joined.is_target:
-                move_spaced(whole + piece.place, joined.step, piece.start + top * piece.step, piece.step, rows, piece.width)
+                move_spaced(whole + piece.place, joined.step, part, piece.step, rows, piece.width)
             else:
-                move_spaced(piece.start + top * piece.step, piece.step, whole + piece.place, joined.step, rows, piece.width)
+                move_spaced(part, piece.step, whole + piece.place, joined.step, rows, piece.width)
     close_sink(&sink)
 
 

@@ -70,8 +70,8 @@ cdef inline void move_as(
 
 
 cdef inline void move_elements(
-    address target, Py_ssize_t target_step, address source, Py_ssize_t step, const Py_ssize_t* offsets, Py_ssize_t count,
-    Py_ssize_t width,
+    address target, Py_ssize_t target_step, address source, Py_ssize_t step, const Py_ssize_t* offsets,
+    Py_ssize_t count, Py_ssize_t width,
 ) noexcept nogil:
     if width == 4:
         move_as(<u32*>target, target_step, source, step, offsets, count, 1, 4)
@@ -105,7 +105,8 @@ cdef void move_spaced(
 
 
 cdef void pick(
-    address target, Py_ssize_t target_step, address source, const Py_ssize_t* offsets, Py_ssize_t count, Py_ssize_t width
+    address target, Py_ssize_t target_step, address source, const Py_ssize_t* offsets, Py_ssize_t count,
+    Py_ssize_t width,
 ) noexcept nogil:
     if offsets != NULL:
         move_elements(target, target_step, source, 0, offsets, count, width)

@@ -203,7 +203,9 @@ cdef void list_offsets(Py_ssize_t* offsets, const Axes* axes, Py_ssize_t positio
             times, done = times if times * size <= count else count // size, 1
             while done < times:
                 more = min(done, times - done) * size
-                add_to_offsets(line(<i64*>offsets + done * size, more), line(<i64*>offsets, more), done * axes.step[dim])
+                add_to_offsets(
+                    line(<i64*>offsets + done * size, more), line(<i64*>offsets, more), done * axes.step[dim]
+                )
                 done *= 2
             size, is_whole = size * times, times == axes.extent[dim]
         offsets, position, count = offsets + size, position + size, count - size
@@ -227,8 +229,8 @@ cdef void move_patch(Patch target, Patch source, Py_ssize_t width) noexcept nogi
     else:
         for i in range(target.rows):
             move_spaced(
-                target.at + i * target.row_step, target.step, source.at + i * source.row_step, source.step, target.count,
-                width,
+                target.at + i * target.row_step, target.step, source.at + i * source.row_step, source.step,
+                target.count, width,
             )
 
 

@@ -172,7 +172,9 @@ cdef void scale_step(
         scale_into(line(<u16*>to, n), line(<f32*>at, n), scale, shift, steps)
 
 
-cdef inline void scale_from(real[::1] target, number[::1] source, address scale, address shift, Rule rule) noexcept nogil:
+cdef inline void scale_from(
+    real[::1] target, number[::1] source, address scale, address shift, Rule rule
+) noexcept nogil:
     cdef real[::1] scales = line(<real*>scale, target.shape[0]), shifts = line(<real*>shift, target.shape[0])
     if rule == ROUND:
         scale_to_floats(target, source, scales, shifts, ROUND)
@@ -182,7 +184,9 @@ cdef inline void scale_from(real[::1] target, number[::1] source, address scale,
         scale_to_floats(target, source, scales, shifts, QUANTIZE)
 
 
-cdef inline void scale_into(small[::1] target, f32[::1] source, address scale, address shift, const Steps* steps) noexcept nogil:
+cdef inline void scale_into(
+    small[::1] target, f32[::1] source, address scale, address shift, const Steps* steps
+) noexcept nogil:
     cdef f32[::1] scales = line(<f32*>scale, target.shape[0]), shifts = line(<f32*>shift, target.shape[0])
     if steps.rule == QUANTIZE:
         scale_to_integers(target, source, scales, shifts, QUANTIZE, steps.low, steps.high)

@@ -90,7 +90,9 @@ cdef void plan_blocks(Rows* rows, Nest* nest, Outlet* outlet, Py_ssize_t block) 
         expect_runs(outlet, size * (rows.down.extent if rows.down.step[TARGET] == size else 1))
 
 
-cdef void run_rows(const Rows* rows, const Nest* nest, Sink* sink, Py_ssize_t first, Py_ssize_t last, Shift shift) noexcept nogil:
+cdef void run_rows(
+    const Rows* rows, const Nest* nest, Sink* sink, Py_ssize_t first, Py_ssize_t last, Shift shift
+) noexcept nogil:
     cdef Walker walker
     cdef Py_ssize_t count = rows.row.extent, height = rows.down.extent, block
     start_walk(&walker, nest, first, shift)

@@ -123,7 +123,6 @@ typedef uint64x2_t of64;
 #define by_width(op, w, a, b) ((w) == 1 ? op(8, a, b) : (w) == 2 ? op(16, a, b) : (w) == 4 ? op(32, a, b) : op(64, a, b))
 #define zip_first(width, a, b) by_width(zip_low, width, a, b)
 #define zip_second(width, a, b) by_width(zip_high, width, a, b)
-#define prefetch(p) __builtin_prefetch((const void *)(p), 0, 3)
-#define prefetch_far(p) __builtin_prefetch((const void *)(p), 0, 2)
+#define prefetch(p) __builtin_prefetch((const void *)(p))
 #define bits_of(x) ((union { float value; uint32_t bits; }){.value = (x)}.bits)
 #define float_of(x) ((union { float value; uint32_t bits; }){.bits = (x)}.value)

@@ -23,7 +23,7 @@ cdef struct Sink:
 
 cdef inline void start_outlet(Outlet* outlet, const Call* call) noexcept nogil:
     outlet.streams = outlet.far = call.traffic >= limits.stream_bytes
-    outlet.fetches = call.traffic >= limits.stream_bytes // 4
+    outlet.fetches = call.traffic >= limits.stream_bytes // 2
     outlet.converts = call.recipe != NULL
 
 

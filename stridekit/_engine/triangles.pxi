@@ -30,7 +30,8 @@ cdef void triangle(const Call* call, Nest* nest, Dim rows, Dim columns, Py_ssize
     job.total = size * count_of(nest)
     if (
         job.copies and nest.ndim == 1 and size <= CHUNK and job.total >= 4 * CHUNK
-        and rows.step[TARGET] == row_size == rows.step[SOURCE] and nest.dims[0].step[TARGET] == size == nest.dims[0].step[SOURCE]
+        and rows.step[TARGET] == row_size == rows.step[SOURCE]
+        and nest.dims[0].step[TARGET] == size == nest.dims[0].step[SOURCE]
     ):
         job.mask_size = CHUNK // size * size
         memset(job.mask, 0, CHUNK)
@@ -89,7 +90,9 @@ cdef void run_triangle(const void* job, Py_ssize_t first, Py_ssize_t last, void*
     close_sink(&sink)
 
 
-cdef inline void put_zeros(Sink* sink, address target, Py_ssize_t step, Py_ssize_t count, Py_ssize_t width) noexcept nogil:
+cdef inline void put_zeros(
+    Sink* sink, address target, Py_ssize_t step, Py_ssize_t count, Py_ssize_t width
+) noexcept nogil:
     cdef Py_ssize_t done = 0, size
     if step == width:
         count, width = min(count, 1), count * width

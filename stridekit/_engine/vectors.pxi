@@ -48,7 +48,6 @@ cdef extern from "simd.h" nogil:
     float float_of(u32 bits)
     int __builtin_ctz(unsigned value)
     void prefetch(address place)
-    void prefetch_far(address place)
 
 ctypedef fused word:
     u8
@@ -85,7 +84,9 @@ cdef inline number[::1] line(number* start, Py_ssize_t count) noexcept nogil:
     return view
 
 
-cdef inline word[:, :] grid(word* start, Py_ssize_t m, Py_ssize_t n, Py_ssize_t m_step, Py_ssize_t n_step) noexcept nogil:
+cdef inline word[:, :] grid(
+    word* start, Py_ssize_t m, Py_ssize_t n, Py_ssize_t m_step, Py_ssize_t n_step
+) noexcept nogil:
     cdef word[:, :] view = None
     point_view(view, start, m, n, m_step, n_step)
     return view
@@ -128,5 +129,5 @@ cdef inline Py_ssize_t magnitude(Py_ssize_t a) noexcept nogil:
 cdef inline void prefetch_span(address start, Py_ssize_t size) noexcept nogil:
     cdef address place = start & -LINE
     while place < start + size:
-        prefetch_far(place)
+        prefetch(place)
         place += LINE

@@ -104,7 +104,8 @@ cdef void weave_rows(
     cdef bint guarded
     cdef u8[:, :] into
     for number in range(cell.passes):
-        windows, loads = &cell.windows[cell.first_window[number]], cell.first_window[number + 1] - cell.first_window[number]
+        windows = &cell.windows[cell.first_window[number]]
+        loads = cell.first_window[number + 1] - cell.first_window[number]
         guarded = False
         for k in range(loads):
             span.low = sources[windows[k].operand] + windows[k].offset
@@ -144,7 +145,8 @@ cdef inline void shuffle_rows(
         done = 0
         while not guarded and done + advance + WINDOW <= size:
             for turn in range(2):
-                store_window(&target[r, done + turn * advance], woven(cell, windows, picks, places, steps, turn, loads, False))
+                cells = woven(cell, windows, picks, places, steps, turn, loads, False)
+                store_window(&target[r, done + turn * advance], cells)
             for k in range(loads):
                 places[k] += 2 * steps[k]
             done += 2 * advance
@@ -171,7 +173,8 @@ cdef inline window load_within(address start, Span readable) noexcept nogil:
     cdef u8 spare[LINE]
     if readable.low <= start <= readable.high - WINDOW:
         return load_window(<void*>start)
-    cdef Py_ssize_t first = min(max(readable.low - start, 0), WINDOW), last = max(min(readable.high - start, WINDOW), first)
+    cdef Py_ssize_t first = min(max(readable.low - start, 0), WINDOW)
+    cdef Py_ssize_t last = max(min(readable.high - start, WINDOW), first)
     if HAS_PARTS:
         return load_part(start, first, last)
     store_window(spare, no_bytes())

@@ -165,15 +165,21 @@ def view_of(x: Any, name: str = "x") -> View:
 
 def as_array(x: Any, name: str) -> np.ndarray:
     """`np.asarray`, but for the cases in which that would lose something."""
-    masked = sys.modules.get("numpy.ma")
-    if masked is not None:
-        for kind in set(map(type, x)) if isinstance(x, (list, tuple)) else (type(x),):
-            if issubclass(kind, masked.MaskedArray):
-                raise TypeError(f"{name} is or holds a masked array, whose mask would be lost; use .filled() or .data")
-    array = np.asarray(x)
+    array, masked = np.asarray(x), sys.modules.get("numpy.ma")
+    if masked is not None and _holds(x, masked.MaskedArray, array.ndim):
+        raise TypeError(f"{name} is or holds a masked array, whose mask would be lost; use .filled() or .data")
     if array.ndim == 0 and array.dtype == object and not isinstance(x, np.ndarray):
         raise TypeError(f"{name} is of type {type(x).__name__}, but it must be an array or convertible to one")
     return array
+
+
+def _holds(x: Any, kind: type, depth: int) -> bool:
+    """Whether `x` is of a type, or has one within `depth` levels of lists."""
+    if not depth or not isinstance(x, (list, tuple)):
+        return isinstance(x, kind)
+    if depth == 1:
+        return any([issubclass(held, kind) for held in set(map(type, x))])
+    return any([_holds(item, kind, depth - 1) for item in x])
 
 
 def _located(name: str, caller: str) -> tuple[Backend, int]:

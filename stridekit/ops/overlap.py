@@ -57,7 +57,7 @@ def overlapping_pair(views: list[View]) -> tuple[int, int] | None:
     return None
 
 
-def _apart_within(period: int, spans: list[tuple[int, ...]], views: list[View]) -> bool:
+def _apart_within(period: int, spans: list[tuple[int, int, int]], views: list[View]) -> bool:
     """Whether each view keeps to its own part of a period, as columns do. It spares them a test for each pair."""
     slots = []
     for low, _, place in spans:
