@@ -103,6 +103,8 @@ cdef inline cnp.ndarray new_array(View layout):
 
 cpdef move(View target, View source):
     cdef Nest nest
+    if target.itemsize != source.itemsize:
+        raise TypeError(f"a copy from {source.dtype} to {target.dtype} needs a conversion")
     if source.itemsize and start_nest(&nest, target, source):
         run_copy(&nest, NULL, 2 * source.count() * source.itemsize)
 

@@ -17,7 +17,7 @@ cpdef bint join(Parts parts, Conversion conversion, int source_format, int targe
     if conversion is not None:
         recipe.rule = RULES[conversion.rule]
     seam.whole, seam.dim, seam.whole_width = borrow(parts.whole), parts.dim, parts.whole.itemsize
-    seam.part_width = borrow(parts.items[0]).itemsize
+    seam.part_width = seam.whole_width if conversion is None else borrow(parts.items[0]).itemsize
     cdef Py_ssize_t traffic = parts.whole.count() * (seam.whole_width + seam.part_width)
     cdef Call call = new_call(NULL if conversion is None else &recipe, traffic)
     if call.traffic == 0:
@@ -99,15 +99,25 @@ cdef inline bint has_runs(const Borrowed* part, const Seam* seam) noexcept:
     return True
 
 
+cdef inline Py_ssize_t checked_end(
+    Parts parts, const Borrowed* part, const Seam* seam, Py_ssize_t start, Py_ssize_t number
+) except -1:
+    if part.itemsize != seam.part_width:
+        raise ValueError("the dtype of an input changed during the call")
+    return parts.end_of(part[0], start, number)
+
+
 cdef bint join_runs(const Call* call, Parts parts, const Seam* seam, Piece* pieces) except -1:
     """Any number of parts with evenly spaced runs."""
     cdef Joined joined = Joined(<address>seam.whole.data, seam.rows, 0, 0, 0, pieces, parts.joins, True)
+    cdef Py_ssize_t end = 0
     cdef Borrowed part
     if not has_even_rows(&seam.whole, seam):
         return False
     joined.step = seam.whole.steps[seam.finest] if seam.outer else 0
-    for item in parts.items:
-        part = borrow(item)
+    for number in range(len(parts.items)):
+        part = borrow(parts.items[number])
+        end = checked_end(parts, &part, seam, end, number)
         if width := extent_in(&part, seam) * seam.part_slab:
             if not (has_runs(&part, seam) and has_even_rows(&part, seam)):
                 return False
@@ -130,7 +140,7 @@ cdef bint join_runs(const Call* call, Parts parts, const Seam* seam, Piece* piec
 cdef bint join_lanes(const Call* call, Parts parts, const Seam* seam) except -1:
     """A few narrow parts of any layout."""
     cdef Lane lanes[jobs.MAX_LANES]
-    cdef Py_ssize_t count = 0, dim
+    cdef Py_ssize_t count = 0, end = 0, dim
     cdef Borrowed part
     cdef Dim* loop
     cdef Nest nest
@@ -140,8 +150,9 @@ cdef bint join_lanes(const Call* call, Parts parts, const Seam* seam) except -1:
         return False
     nest.ndim, nest.operands, nest.width = seam.outer, jobs.SOURCE, seam.part_width
     nest.start[jobs.TARGET] = <address>seam.whole.data
-    for item in parts.items:
-        part, loop = borrow(item), nest.dims
+    for number in range(len(parts.items)):
+        part, loop = borrow(parts.items[number]), nest.dims
+        end = checked_end(parts, &part, seam, end, number)
         if extent_in(&part, seam) == 0:
             continue
         count = add_lanes(lanes, count, &part, seam, nest.operands)

@@ -69,6 +69,19 @@ cdef class Parts:
         item = self.items[number]
         return item if type(item) is View else host_view(item, self.whole.backend)
 
+    cdef Py_ssize_t end_of(self, Borrowed part, Py_ssize_t start, Py_ssize_t number) except -1:
+        """Where an item ends along `dim`. Since the op checked it, another thread may have reshaped it."""
+        cdef bint lacks = part.ndim == self.whole.ndim - 1, fits = lacks or part.ndim == self.whole.ndim
+        cdef Py_ssize_t left = self.whole.extents[self.dim] - start, extent = 1
+        for dim in range(self.whole.ndim if fits else 0):
+            if dim != self.dim:
+                fits &= part.extents[dim - (lacks and dim > self.dim)] == self.whole.extents[dim]
+            elif not lacks:
+                extent = part.extents[dim]
+        if not fits or extent > left or extent < left and number == len(self.items) - 1:
+            raise ValueError("the shape of an input changed during the call")
+        return start + extent
+
     cdef View slot(self, View part, Py_ssize_t start):
         if part.ndim < self.whole.ndim:
             return self.whole.selected(self.dim, start)
@@ -81,8 +94,8 @@ cdef class Parts:
         cdef Py_ssize_t number, start = 0
         for number in range(len(self.items)):
             part = self.view(number)
-            slot = self.slot(part, start)
-            start += 1 if part.ndim < self.whole.ndim else part.extents[self.dim]
+            end = self.end_of(borrow(part), start, number)
+            slot, start = self.slot(part, start), end
             if part.count():
                 yield (slot, part) if self.joins else (part, slot)
 

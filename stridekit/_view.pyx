@@ -260,7 +260,7 @@ cdef class View:
             view.extents[dim], view.steps[dim] = self.extents[dim], step
             step *= max(self.extents[dim], 1)
             if __builtin_mul_overflow(bound, max(self.extents[dim], 1), &bound):
-                raise ValueError(f"the size of a {dtype} array of shape {self.shape} overflows 64 bits")
+                raise ValueError(f"the size of an array of {dtype} and shape {self.shape} overflows 64 bits")
         return view
 
     cpdef View placed(self, backend, Py_ssize_t device):
@@ -311,6 +311,8 @@ cpdef View host_view(array, backend):
     """All of a NumPy array."""
     cdef View view = View.__new__(View)
     cdef cnp.ndarray checked = <cnp.ndarray?>array
+    if cnp.PyArray_ITEMSIZE(checked) == 0 and cnp.PyArray_ISSTRING(checked):  # NumPy allocates no strings so short.
+        checked = np.broadcast_to(np.zeros((), checked.dtype), array.shape)
     view.attach(checked)
     view.backend = backend
     view.reserve(cnp.PyArray_NDIM(checked))

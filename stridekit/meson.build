@@ -26,7 +26,7 @@ layer = [
   'ops/views.py',
 ]
 
-threads = dependency('threads')
+libraries = [dependency('threads'), meson.get_compiler('c').find_library('m')]
 modules = []
 foreach source : layer
   modules += {'source': source, 'name': source.split('.')[0], 'c_args': ['-O2', '-Wno-unused-function']}
@@ -73,7 +73,7 @@ foreach module : modules
     fs.name(path), generated,
     c_args: module['c_args'],
     include_directories: '_engine',
-    dependencies: threads,
+    dependencies: libraries,
     subdir: fs.parent(path),
     install: true,
   )

@@ -118,6 +118,36 @@ def test_indices_that_change_during_a_gather_cause_no_stray_read(shared, with_ou
         meddler.join()
 
 
+@pytest.mark.parametrize("parts_dtype", ["f8", "f4"])
+def test_an_input_reshaped_after_the_checks_is_refused(parts_dtype):
+    """A primitive's wrapper stands in for the other thread, so that the change comes at the worst moment."""
+    last, space = np.ones((2, 100), parts_dtype), np.zeros(1000)
+    cpu = sk.get_backend("cpu")
+    copy = cpu.primitives["copy"]
+
+    class Meddler(sk.Backend):
+        def copy(self, pairs, conversion):
+            last.resize((4, 50), refcheck=False)
+            copy(pairs, conversion)
+
+    meddler = Meddler("meddler", np.ndarray)
+    meddler.primitives.update(cpu.primitives)
+    with sk.use_backend(meddler), pytest.raises(ValueError, match="cat: the shape of an input changed"):
+        sk.cat([np.ones((2, 100)), last], out=space[:400].reshape(4, 100))
+    assert not space[400:].any()
+
+
+def test_workers_round_as_the_caller_does():
+    script = """
+        import ctypes, platform
+        works()
+        values = np.full(1 << 22, 1 + 2.0**-30)
+        ctypes.CDLL("libm.so.6").fesetround({"x86_64": 0x800, "aarch64": 0x400000}[platform.machine()])  # Upwards.
+        print(all((sk.to_copy(values, "float32") > 1).all() for _ in range(10)))
+    """
+    assert run(script) == "True"
+
+
 @forks
 def test_fork_while_other_threads_are_inside_a_call():
     script = """
@@ -208,9 +238,10 @@ def test_exit_with_results_alive_and_a_call_under_way():
     assert run(script) == "True"
 
 
+@pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="AddressSanitizer widens the frames")
 def test_a_thread_with_a_small_stack():
     script = """
-        threading.stack_size(256 << 10)
+        threading.stack_size(max(64 << 10, os.sysconf("SC_THREAD_STACK_MIN")))
         def calls():
             print(works(), sk.tril(x.T).any(), sk.stack([x, x], -1).any(), sk.gather(x, 1, x % 5).any())
         threading.Thread(target=calls).start()

@@ -18,15 +18,15 @@ cdef struct InStep:
 
 
 cdef void copy(const Call* call, Nest* nest) noexcept nogil:
-    cdef Copy job
+    cdef Copy* job = &plans_of(call).copy
     cdef Py_ssize_t traffic = traffic_of(call, nest)
     cdef bint is_small = nest.ndim <= 2 and traffic < min(<Py_ssize_t>UNPLANNED, limits.thread_bytes)
     if is_small and call.recipe == NULL and copy_small(nest):
         return
-    plan_copy(&job, call, nest)
+    plan_copy(job, call, nest)
     if call.recipe == NULL and not job.tiled and job.rows.is_run:
         traffic //= RUN_DISCOUNT
-    share(run_copy, &job, count_of(nest), traffic, call.scratch)
+    share(run_copy, job, count_of(nest), traffic, call.scratch)
 
 
 cdef inline Py_ssize_t traffic_of(const Call* call, const Nest* nest) noexcept nogil:

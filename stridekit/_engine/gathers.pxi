@@ -25,8 +25,8 @@ cdef enum:
 
 cdef bint gather(const Call* call, Nest* nest, const Term* terms) noexcept nogil:
     """Returns False on a bad index. None is ever followed, even if another thread changes it meanwhile."""
-    cdef Gather job
-    cdef Nest inner
+    cdef Gather* job = &plans_of(call).gather
+    cdef Nest* inner = &plans_of(call).nests[0]
     cdef Outlet* outlet = &job.slice.outlet
     sort_dims(nest)
     plan_outlet(outlet, call, nest)
@@ -37,9 +37,9 @@ cdef bint gather(const Call* call, Nest* nest, const Term* terms) noexcept nogil
     cdef Py_ssize_t size = nest.width
     job.lookups, job.reach, job.sweeps, job.failed = nest.operands - INDICES, 0, 0, 0
     job.width, job.slice_units, job.slice_shares = nest.width, 0, 1
-    if take_slice(&inner, nest):
-        size *= count_of(&inner)
-        plan_slice(&job, &inner, nest, terms)
+    if take_slice(inner, nest):
+        size *= count_of(inner)
+        plan_slice(job, inner, nest, terms)
         job.slice_shares = min(ceil_div(size, BLOCK), job.slice_units)
     job.count = count_of(nest)
     job.batch = BATCH if size <= 32 else 1 if job.slice_shares > 1 else max(2 * BLOCK // size, 1)
@@ -50,10 +50,10 @@ cdef bint gather(const Call* call, Nest* nest, const Term* terms) noexcept nogil
         job.reach += terms[number].extent * magnitude(terms[number].stride)
     if not job.slice_units:
         expect_runs(outlet, size * (job.target.extent[0] if job.target.step[0] == size else 1))
-        outlet.streams &= size >= LONG_RUN or has_long_runs(&job)
-        plan_sweeps(&job, terms)
+        outlet.streams &= size >= LONG_RUN or has_long_runs(job)
+        plan_sweeps(job, terms)
     share(
-        run_gather, &job, job.slice_shares * (1 if job.count <= job.batch else ceil_div(job.count, job.batch)),
+        run_gather, job, job.slice_shares * (1 if job.count <= job.batch else ceil_div(job.count, job.batch)),
         job.count * (2 * size + (LINE if job.reach > FAR_REACH else 16)), call.scratch,
     )
     return not job.failed
@@ -151,15 +151,19 @@ cdef inline const i64[::1] read_indices(
     return line(<i64*>(convert(&indices.steps, 0, raw, count, 0, 0, scratch) if indices.steps.count else raw), count)
 
 
+cdef inline i64 wrapped(i64 value, Term term) noexcept nogil:
+    return value + (value >> 63 & (term.extent if term.mode == WRAP else 0))
+
+
 cdef inline bint resolve(i64[::1] offsets, const i64[::1] values, Term term, bint adds) noexcept nogil:
     """Returns whether all are good. What it checks is what it uses, whatever other threads do to the values."""
-    cdef i64 index, outside = 0, wrap = term.extent if term.mode == WRAP else 0, last = term.extent - 1
+    cdef i64 index, outside = 0, last = term.extent - 1
     if term.mode == CLIP:
         for i in range(values.shape[0]):
             offsets[i] = (offsets[i] if adds else 0) + min(max(values[i], 0), last) * term.stride
         return last >= 0
     for i in range(values.shape[0]):
-        index = values[i] + (values[i] >> 63 & wrap)
+        index = wrapped(values[i], term)
         outside |= index | last - index
         offsets[i] = (offsets[i] if adds else 0) + index * term.stride
     return outside >= 0
@@ -267,20 +271,21 @@ cdef struct Check:
 
 cdef bint check(const Call* call, Nest* nest, const Term* term) noexcept nogil:
     """Whether all indices are good. They are the nest's only operand."""
-    cdef Check job
+    cdef Check* job = &plans_of(call).check
     sort_dims(nest)
     plan_indices(&job.indices, nest, 0, term)
     job.count, job.failed = count_of(nest), 0
-    share(run_check, &job, ceil_div(job.count, BATCH), job.count * 8, call.scratch)
+    share(run_check, job, ceil_div(job.count, BATCH), job.count * 8, call.scratch)
     return not job.failed
 
 
 cdef inline bint all_good(const i64[::1] values, Term term) noexcept nogil:
-    cdef i64 low = -term.extent if term.mode == WRAP else 0, outside = 0
+    cdef i64 index, outside = 0
     if term.mode == CLIP:
         return term.extent > 0
     for i in range(values.shape[0]):
-        outside |= (values[i] - low) | (term.extent - 1 - values[i])
+        index = wrapped(values[i], term)
+        outside |= index | term.extent - 1 - index
     return outside >= 0
 
 

@@ -24,6 +24,7 @@ include "copies.pxi"
 include "joins.pxi"
 include "gathers.pxi"
 include "triangles.pxi"
+include "plans.pxi"
 
 cdef Engine table = Engine(copy, copy_in_step, weave, join, gather, check, triangle)
 engine = PyCapsule_New(&table, NULL, NULL)

@@ -8,7 +8,7 @@ cdef struct Join:
 
 cdef void weave(const Call* call, Nest* nest, const Lane* lanes, Py_ssize_t count) noexcept nogil:
     """Join a few narrow parts, one for each source of the nest, which loops over the rows."""
-    cdef Copy job
+    cdef Copy* job = &plans_of(call).copy
     cdef Cell* cell = &job.rows.cell
     cell.lanes, cell.width = count, 0
     for number in range(count):
@@ -23,7 +23,7 @@ cdef void weave(const Call* call, Nest* nest, const Lane* lanes, Py_ssize_t coun
     plan_shuffles(cell, &nest.dims[0], 16)
     job.nest, job.tiled = nest, False
     plan_rows(&job.rows, nest, &job.outlet, 0)
-    share(run_copy, &job, count_of(nest), traffic, call.scratch)
+    share(run_copy, job, count_of(nest), traffic, call.scratch)
 
 
 cdef inline Span lanes_span(const Cell* cell, int operand) noexcept nogil:
@@ -44,16 +44,16 @@ cdef void plan_row_outlet(Outlet* outlet, const Call* call, Nest* nest, Py_ssize
 
 cdef void join(const Call* call, const Joined* joined) noexcept nogil:
     """Any number of parts, whose rows are evenly spaced."""
-    cdef Join job
+    cdef Join* job = &plans_of(call).join
     cdef Joined seen = joined[0]
-    cdef Nest nest
+    cdef Nest* nest = &plans_of(call).nests[0]
     cdef Py_ssize_t total = joined.rows * joined.width
     nest.ndim, nest.operands, nest.start[TARGET] = 1, 1, joined.start
     nest.dims[0].extent, nest.dims[0].step[TARGET] = joined.rows, joined.step
     start_outlet(&job.outlet, call)
     if call.recipe != NULL:
         nest.width = width_of(call.recipe.source)
-        plan_row_outlet(&job.outlet, call, &nest, joined.width)
+        plan_row_outlet(&job.outlet, call, nest, joined.width)
         seen.start, seen.step = 0, joined.width
     if joined.has_columns:
         join_columns(call, &seen, &job.outlet)
@@ -62,23 +62,23 @@ cdef void join(const Call* call, const Joined* joined) noexcept nogil:
     if joined.rows > 1 and joined.width <= min(joined.count * LONG_RUN, CHUNK // 4 if joined.is_target else 4 * CHUNK):
         job.block_rows = (CHUNK if joined.is_target else 16 * CHUNK) // joined.width
         expect_runs(&job.outlet, total if joined.is_target and seen.step == seen.width else 0)
-        share(run_blocks, &job, ceil_div(joined.rows, job.block_rows), 2 * total, call.scratch)
+        share(run_blocks, job, ceil_div(joined.rows, job.block_rows), 2 * total, call.scratch)
     else:
         expect_runs(&job.outlet, joined.width if joined.is_target else joined.width // joined.count)
         traffic = 2 * total // (1 if job.outlet.converts else RUN_DISCOUNT)
-        share(run_stretches, &job, ceil_div(total, CHUNK), traffic, call.scratch)
+        share(run_stretches, job, ceil_div(total, CHUNK), traffic, call.scratch)
 
 
 cdef void join_columns(const Call* call, const Joined* joined, const Outlet* outlet) noexcept nogil:
-    cdef Copy job
-    cdef Nest nest
+    cdef Copy* job = &plans_of(call).copy
+    cdef Nest* nest = &plans_of(call).nests[1]
     cdef Py_ssize_t width = joined.pieces[0].width
     cdef Side* parts = &job.tiles.across if joined.is_target else &job.tiles.down
     cdef Side* rows = &job.tiles.down if joined.is_target else &job.tiles.across
     nest.ndim, nest.operands, nest.width = 0, SOURCE + 1, width
     nest.start[TARGET] = nest.start[SOURCE] = 0
     nest.start[TARGET if joined.is_target else SOURCE] = joined.start
-    job.nest, job.tiled, job.outlet = &nest, True, outlet[0]
+    job.nest, job.tiled, job.outlet = nest, True, outlet[0]
     job.tiles.width = job.tiles.target_step = width
     job.tiles.source = Span(joined.start, joined.start + joined.width)
     widen(&job.tiles.source, (joined.rows - 1) * joined.step)
@@ -86,8 +86,8 @@ cdef void join_columns(const Call* call, const Joined* joined, const Outlet* out
     start_side(rows, width)
     parts.extent, parts.pieces, rows.extent = joined.count, joined.pieces, joined.rows
     add_axis(&rows.target if joined.is_target else &rows.source, joined.rows, joined.step)
-    plan_tiles(&job.tiles, &nest, &job.outlet)
-    share(run_copy, &job, count_of(&nest), 2 * joined.rows * joined.width, call.scratch)
+    plan_tiles(&job.tiles, nest, &job.outlet)
+    share(run_copy, job, count_of(nest), 2 * joined.rows * joined.width, call.scratch)
 
 
 cdef void run_blocks(const void* job, Py_ssize_t first, Py_ssize_t last, void* scratch) noexcept nogil:

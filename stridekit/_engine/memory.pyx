@@ -101,7 +101,7 @@ cdef Block recycled(size_t size) noexcept nogil:
 
 cdef Block mapped(size_t size) noexcept nogil:
     cdef size_t page = system.getpagesize(), slack = HUGE_PAGE if size >= HUGE_PAGE else 0
-    size = (size + size // 16 + page - 1) // page * page  # Room for the next result to be a little larger.
+    size = (size + page - 1) // page * page
     cdef char* start = <char*>mmap(NULL, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
     if start == MAP_FAILED:
         return Block(NULL, 0, 0)
@@ -113,7 +113,7 @@ cdef Block mapped(size_t size) noexcept nogil:
     return Block(start + lead, size, 0)
 
 
-cdef void* allocate(void* context, size_t size) noexcept nogil:
+cdef void* obtain(size_t size, bint zeroed) noexcept nogil:
     cdef Block block = Block(NULL, size + HEADER, 0)
     if block.size < MAPPED_FROM:
         if posix_memalign(<void**>&block.start, HEADER, block.size):
@@ -121,14 +121,19 @@ cdef void* allocate(void* context, size_t size) noexcept nogil:
     else:
         block = recycled(size + HEADER)
         if block.start == NULL:
-            block = mapped(size + HEADER)
+            zeroed = False  # New pages are, and stay untouched until they are used.
+            block = mapped(size + size // 16 + HEADER)  # With room for the next result to be a little larger.
         if block.start == NULL:
             empty_cache()
             block = mapped(size + HEADER)
         if block.start == NULL:
             return NULL
     (<size_t*>block.start)[0] = block.size
-    return block.start + HEADER
+    return memset(block.start + HEADER, 0, size if zeroed else 0)
+
+
+cdef void* allocate(void* context, size_t size) noexcept nogil:
+    return obtain(size, False)
 
 
 cdef void release(void* context, void* data, size_t size) noexcept nogil:
@@ -158,8 +163,7 @@ cdef void release(void* context, void* data, size_t size) noexcept nogil:
 
 
 cdef void* allocate_zeros(void* context, size_t count, size_t size) noexcept nogil:
-    cdef void* data = allocate(context, count * size)
-    return memset(data, 0, count * size) if data else NULL
+    return obtain(count * size, True)
 
 
 cdef void* reallocate(void* context, void* data, size_t size) noexcept nogil:

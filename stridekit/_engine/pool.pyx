@@ -31,7 +31,8 @@ cdef struct Pool:
     Work work
     const void* job
     Py_ssize_t grain, sharers
-    char own_cache_line[80]
+    system.fenv_t float_mode  # The caller's, so that all threads round and flush alike.
+    char own_cache_line[64]
     Py_ssize_t taken, started, last_call
     system.pthread_mutex_t lock
 
@@ -95,6 +96,7 @@ cdef void run_shared(
     for place in range(sharers):
         shares[place].next = units // sharers * place + min(place, units % sharers)
         shares[place].end = shares[place].next + units // sharers + (place < units % sharers)
+    system.fegetenv(&pool.float_mode)
     atomic_set(&pool.sharers, sharers)
     atomic_add(&pool.serial, 1)
     for place in range(1, sharers if wakes else 0):
@@ -138,6 +140,7 @@ cdef void* serve(void* argument) noexcept nogil:
         if serial % 2 and serial != served and place < atomic_get(&pool.sharers):
             atomic_add(&pool.inside, 1)
             if atomic_get(&pool.serial) == serial:  # Still open, so the caller now waits for us.
+                system.fesetenv(&pool.float_mode)
                 take_tasks(place, workers[place].scratch)
             atomic_add(&pool.inside, -1)
             served, spins, idle_since = serial, 0, microseconds()

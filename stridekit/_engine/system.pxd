@@ -36,6 +36,12 @@ cdef extern from "<pthread.h>" nogil:
     int pthread_sigmask(int how, sigset_t* signals, sigset_t* previous)
     int sched_yield()
 
+cdef extern from "<fenv.h>" nogil:
+    ctypedef struct fenv_t:
+        pass
+    int fegetenv(fenv_t* mode)
+    int fesetenv(const fenv_t* mode)
+
 cdef extern from "<unistd.h>" nogil:
     int getpagesize()
 

@@ -25,6 +25,7 @@ cdef struct Tiles:
     # Elements that are spaced out or of an odd width are shuffled into slots that can be zipped, and back.
     Py_ssize_t slot
     Cell spread, squeeze
+    Dim dims[MAX_DIMS]  # The nest's, kept for a second try at the sides.
 
 
 cdef inline void start_side(Side* side, Py_ssize_t width) noexcept nogil:
@@ -57,12 +58,11 @@ cdef inline bint zippable(Py_ssize_t width) noexcept nogil:
 
 cdef void choose_sides(Tiles* tiles, Nest* nest, Span around) noexcept nogil:
     """Share the inner dims of target and source between the two sides."""
-    cdef Dim dims[MAX_DIMS]
     cdef int ndim = nest.ndim
     cdef address target = nest.start[TARGET], source = nest.start[SOURCE]
     tiles.width, tiles.target_step = nest.width, nest.dims[0].step[TARGET]
     tiles.source = span_around(nest, SOURCE, around)
-    memcpy(dims, nest.dims, ndim * sizeof(Dim))
+    memcpy(tiles.dims, nest.dims, ndim * sizeof(Dim))
     grow_sides(tiles, nest, max(8 // nest.width, 1))
     # Where the sides stay too short to zip with profit, one long side at least saves the cost of many short picks.
     if nest.ndim and (
@@ -70,7 +70,7 @@ cdef void choose_sides(Tiles* tiles, Nest* nest, Span around) noexcept nogil:
         or tiles.across.extent < 32 and not (zippable(nest.width) and is_adjacent(&tiles.down, nest.width))
     ):
         nest.ndim, nest.start[TARGET], nest.start[SOURCE] = ndim, target, source
-        memcpy(nest.dims, dims, ndim * sizeof(Dim))
+        memcpy(nest.dims, tiles.dims, ndim * sizeof(Dim))
         grow_sides(tiles, nest, 0)
 
 

@@ -15,7 +15,7 @@ cdef u8 ZEROS[CHUNK]
 
 cdef void triangle(const Call* call, Nest* nest, Dim rows, Dim columns, Py_ssize_t diagonal, bint upper) noexcept nogil:
     """`nest` loops over the matrices."""
-    cdef Triangle job
+    cdef Triangle* job = &plans_of(call).triangle
     if columns.extent == 1 or (rows.extent > 1 and magnitude(rows.step[TARGET]) < magnitude(columns.step[TARGET])):
         rows, columns, diagonal, upper = columns, rows, -diagonal, not upper
     job.nest, job.columns, job.width, job.diagonal, job.upper = nest, columns, nest.width, diagonal, upper
@@ -36,22 +36,23 @@ cdef void triangle(const Call* call, Nest* nest, Dim rows, Dim columns, Py_ssize
         job.mask_size = CHUNK // size * size
         memset(job.mask, 0, CHUNK)
         for row in range(job.mask_size // row_size):
-            first, last = kept_columns(&job, row % rows.extent)
+            first, last = kept_columns(job, row % rows.extent)
             memset(&job.mask[row * row_size] + first * job.width, 0xFF, (last - first) * job.width)
-        share(run_mask, &job, ceil_div(job.total, job.mask_size), call.traffic, call.scratch)
+        share(run_mask, job, ceil_div(job.total, job.mask_size), call.traffic, call.scratch)
     else:
         add_dim(nest, 0, 0)[0] = rows
         expect_runs(&job.outlet, row_size)
-        share(run_triangle, &job, count_of(nest), call.traffic, call.scratch)
+        share(run_triangle, job, count_of(nest), call.traffic, call.scratch)
 
 
 cdef void copy_matrices(const Call* call, const Nest* nest, const Dim* rows, const Dim* columns) noexcept nogil:
-    cdef Nest whole = nest[0]
+    cdef Nest* whole = &plans_of(call).nests[0]
+    whole[0] = nest[0]
     if rows.extent > 1:
-        add_dim(&whole, 0, 0)[0] = rows[0]
+        add_dim(whole, 0, 0)[0] = rows[0]
     if columns.extent > 1:
-        add_dim(&whole, 0, 0)[0] = columns[0]
-    copy(call, &whole)
+        add_dim(whole, 0, 0)[0] = columns[0]
+    copy(call, whole)
 
 
 cdef inline (Py_ssize_t, Py_ssize_t) kept_columns(const Triangle* job, Py_ssize_t row) noexcept nogil:

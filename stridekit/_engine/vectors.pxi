@@ -103,7 +103,7 @@ cdef enum:
     CHUNK = 4096  # What a leaf may reserve in a sink at a time.
     BATCH = 1024  # Numbers that a conversion takes through its steps at a time.
     TABLE = 1024 + 2 * LINE
-    STAGE_BYTES = 400 << 10
+    STAGE_BYTES = 256 << 10
     STRIP_BYTES = 24 << 10
 
 cdef struct Scratch:
@@ -114,8 +114,6 @@ cdef struct Scratch:
     Py_ssize_t spare[BATCH]
     u8 strips[2][STRIP_BYTES + LINE]
     u8 stages[2][STAGE_BYTES]
-
-assert sizeof(Scratch) <= SCRATCH_BYTES
 
 
 cdef inline Py_ssize_t ceil_div(Py_ssize_t a, Py_ssize_t b) noexcept nogil:

@@ -19,6 +19,7 @@ cdef class Cpu(Backend):
 
 cdef int format_of(dtype) except -2
 cdef copy_pair(View target, View source, Conversion conversion)
+cdef bint has_recipe(Conversion conversion, source, target) except -1
 cdef bint copy_parts(Parts parts, Conversion conversion) except -1
 
 @cython.locals(target=View, source=View)

@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from stridekit._dtypes import integer_range, scaling_dtype
 from stridekit._kernels import FORMATS, MAX_LOOKUPS, SWAPPED, allocate, check, convert, gather, join, move, triangle
 from stridekit._primitives import Conversion, Lookup, Parts, shared_dtype
 from stridekit._view import View, host_view
@@ -73,7 +74,7 @@ def format_of(dtype: np.dtype) -> int:
 def allocate_strided(size: Sequence[int], stride: Sequence[int], dtype: np.dtype, device: int) -> np.ndarray:
     layout = View(None, dtype, size, [step * dtype.itemsize for step in stride])
     order = tuple([dim for _, dim in sorted([(-step, dim) for dim, step in enumerate(stride)])])
-    if layout.permuted(order).is_contiguous() and layout.count() and (layout.ndim > 1 or tuple(stride) in ((), (1,))):
+    if layout.permuted(order).is_contiguous() and (layout.ndim > 1 or tuple(stride) in ((), (1,))):
         array = allocate(layout, True).array
     else:
         span = View(None, dtype, [layout.bounds[1] // (dtype.itemsize or 1)], [dtype.itemsize])
@@ -92,10 +93,23 @@ def copy_pair(target: View, source: View, conversion: Conversion | None) -> None
         conversion = None
     if conversion is None and not source.has_references():
         move(target, source)
-    elif conversion is not None and min(format_of(source.dtype), format_of(target.dtype)) >= 0:
+    elif conversion is not None and has_recipe(conversion, source.dtype, target.dtype):
         convert(target, source, conversion, format_of(source.dtype), format_of(target.dtype))
     else:
         reference.copy([(target, source)], conversion)
+
+
+def has_recipe(conversion: Conversion, source: np.dtype, target: np.dtype) -> bool:
+    """Whether the kernels do a conversion. They have those that the ops ask for."""
+    if min(format_of(source), format_of(target)) < 0:
+        return False
+    if conversion.scale is None or conversion.shift is None:
+        return conversion.rule in ("cast", "round") or (source.kind == target.kind == "u" and "pack" in conversion.rule)
+    if not conversion.scale.dtype == conversion.shift.dtype == scaling_dtype(source, target):
+        return False
+    if conversion.rule == "round":
+        return True
+    return conversion.rule == ("quantize" if integer_range(target) else "dequantize")
 
 
 def copy_parts(parts: Parts, conversion: Conversion | None) -> bool:
@@ -105,8 +119,8 @@ def copy_parts(parts: Parts, conversion: Conversion | None) -> bool:
     dtype = shared_dtype(parts.items)
     if dtype is None or conversion.scale is not None or not parts.joins:
         return False
-    source_format, target_format = format_of(dtype), format_of(parts.whole.dtype)
-    return min(source_format, target_format) >= 0 and join(parts, conversion, source_format, target_format)
+    target = parts.whole.dtype
+    return has_recipe(conversion, dtype, target) and join(parts, conversion, format_of(dtype), format_of(target))
 
 
 def gather_elements(target: View, source: View, lookups: Sequence[Lookup]) -> None:

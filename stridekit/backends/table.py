@@ -3,6 +3,7 @@
 import importlib
 import sys
 import threading
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -52,7 +53,7 @@ def register_backend(name: str, array_type: type) -> Backend:
                 raise ValueError(f"register_backend: name {name!r} is taken; unregister that backend first")
             if other.array_type is array_type and not other.on_host:
                 raise ValueError(f"register_backend: backend {other.name!r} already serves {array_type.__name__}")
-        backend = _by_name[name.lower()] = Backend(name, array_type)
+        backend = _by_name[name.lower()] = Backend(str(name), array_type)
         _by_type.clear()
     return backend
 
@@ -165,17 +166,17 @@ def view_of(x: Any, name: str = "x") -> View:
 
 def as_array(x: Any, name: str) -> np.ndarray:
     """`np.asarray`, but for the cases in which that would lose something."""
-    array, masked = np.asarray(x), sys.modules.get("numpy.ma")
-    if masked is not None and _holds(x, masked.MaskedArray, array.ndim):
+    array, masked = np.asanyarray(x), sys.modules.get("numpy.ma")
+    if masked is not None and (isinstance(array, masked.MaskedArray) or _holds(x, masked.MaskedArray, array.ndim)):
         raise TypeError(f"{name} is or holds a masked array, whose mask would be lost; use .filled() or .data")
     if array.ndim == 0 and array.dtype == object and not isinstance(x, np.ndarray):
         raise TypeError(f"{name} is of type {type(x).__name__}, but it must be an array or convertible to one")
-    return array
+    return np.asarray(array)
 
 
 def _holds(x: Any, kind: type, depth: int) -> bool:
     """Whether `x` is of a type, or has one within `depth` levels of lists."""
-    if not depth or not isinstance(x, (list, tuple)):
+    if not depth or not isinstance(x, (list, tuple, deque)):
         return isinstance(x, kind)
     if depth == 1:
         return any([issubclass(held, kind) for held in set(map(type, x))])

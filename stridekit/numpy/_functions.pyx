@@ -51,7 +51,7 @@ cdef class Function:
             return PyObject_Call(self.original, arguments, keywords)
         try:
             result = PyObject_Call(self.attempt, arguments, keywords)
-        except (TypeError, ValueError, IndexError, OverflowError):
+        except (TypeError, ValueError, IndexError, OverflowError, NotImplementedError):
             result = NotImplemented
         return PyObject_Call(self.original, arguments, keywords) if result is NotImplemented else result
 

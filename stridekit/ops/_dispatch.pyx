@@ -25,13 +25,17 @@ cdef extern from *:
     object PyVectorcall_Call(object function, tuple arguments, dict keywords)
     Py_ssize_t PyVectorcall_NARGS(size_t flags)
 
-ERRORS = (ValueError, TypeError, IndexError, np.exceptions.AxisError, MemoryError, NotImplementedError, ImportError)
+ERRORS = (
+    ValueError, TypeError, IndexError, np.exceptions.AxisError, MemoryError, NotImplementedError, ImportError,
+    OverflowError,
+)
 
 
 @cython.final
 cdef class Op:
     cdef void* vectorcall
     cdef dict __dict__
+    cdef object __weakref__
     cdef object function
     cdef str name
     cdef bint is_factory, moves_data
@@ -72,6 +76,8 @@ def factory(function):
 def renamed(error, name):
     """One of our errors, with the name of the call in front, in place of that of an op that the call used."""
     kind = MemoryError if isinstance(error, MemoryError) else type(error)
+    if kind is OverflowError:  # NumPy's, for a string or an object that does not fit an integer dtype.
+        kind = ValueError
     if kind not in ERRORS or str(error).startswith(f"{name}("):
         return error
     inner, colon, rest = str(error).partition(": ")

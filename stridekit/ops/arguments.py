@@ -116,6 +116,8 @@ def choice(value: Any, name: str, options: tuple[str, ...]) -> str:
 
 
 def checked_dtype(dtype: Any, name: str = "dtype") -> np.dtype:
+    if dtype is None:  # NumPy would take it for float64.
+        raise TypeError(f"{name} is None, but it must be a dtype; leave it out for the default")
     if type(dtype) is str and dtype in _COMMON_DTYPES:
         return _COMMON_DTYPES[dtype]
     if isinstance(dtype, str) and dtype.lower().startswith(("bfloat", "float", "int", "uint", "bool", "complex")):

@@ -120,7 +120,9 @@ def add(a: ArrayLike, b: ArrayLike, *, alpha: complex = 1, out: Array = None) ->
     for operand in (a, b, out):
         if owner := foreign_backend(type(operand)):
             raise NotImplementedError(f"backend {owner.name!r} has no 'add'; register one with @backend.impl('add')")
-    if not isinstance(alpha, (int, float, complex, np.number)):
+    if not (
+        isinstance(alpha, (int, float, complex)) or (isinstance(alpha, np.generic) and view_of(alpha).has_numbers())
+    ):
         raise TypeError(f"alpha is {alpha!r}, but it must be a number")
     # Python's scalars stay as they are, so that they do not widen the result.
     first, second = (x if type(x) in (int, float, complex) else as_array(x, name) for x, name in ((a, "a"), (b, "b")))

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from stridekit._primitives import joined_extent, parts, shared_dtype
 from stridekit._view import View, bounds_meet
 from stridekit.backends.backend import CAST
-from stridekit.backends.table import view_of
+from stridekit.backends.table import as_array, view_of
 from stridekit.ops._dispatch import op
 from stridekit.ops.arguments import Array, Ints, checked_dim, checked_size, choice, integer, result_dtype
 from stridekit.ops.overlap import overlapping_pair, overlaps
@@ -38,6 +38,8 @@ def cat(
     >>> sk.cat([[1, 2], [3]])
     array([1, 2, 3])
     """
+    if type(arrays) is not list and type(arrays) is not tuple:
+        return cat(listed(arrays), dim, dtype=dtype, casting=casting, out=out)
     items = operands(arrays)
     first = viewed(items[0])
     if first.ndim == 1 and first.extent(0) == 0:
@@ -72,6 +74,8 @@ def stack(
     array([[1, 3],
            [2, 4]])
     """
+    if type(arrays) is not list and type(arrays) is not tuple:
+        return stack(listed(arrays), dim, dtype=dtype, casting=casting, out=out)
     items = operands(arrays)
     first = viewed(items[0])
     along = checked_dim(dim, first.ndim + 1)
@@ -137,11 +141,16 @@ def unbind_copy(x: ArrayLike, dim: SupportsIndex = 0, *, out: Sequence[Array] | 
     return cut(source, along, [source.selected(along, 0)] * source.extent(along), out)
 
 
+def listed(arrays: Any) -> list[Any]:
+    """Any iterable as a list, in which the dispatch can see the arrays' backend."""
+    if isinstance(arrays, (str, bytes, dict, set)) or not np.iterable(arrays):
+        raise TypeError(f"arrays is of type {type(arrays).__name__}, but it must be a sequence of arrays")
+    return list(as_array(arrays, "arrays") if isinstance(arrays, _ndarray) else arrays)
+
+
 def operands(arrays: Any) -> list[Any]:
     """The inputs of a join, all on one backend. Plain NumPy arrays stay as they are, and the rest become Views."""
-    if type(arrays) is not list and (isinstance(arrays, (str, bytes, dict, set)) or not np.iterable(arrays)):
-        raise TypeError(f"arrays is of type {type(arrays).__name__}, but it must be a sequence of arrays")
-    items = list(arrays if not isinstance(arrays, _ndarray) else view_of(arrays, "arrays").array)
+    items = list(arrays)
     if not items:
         raise ValueError("arrays is empty, but it must hold at least one array")
     plain = True
@@ -172,6 +181,8 @@ def join(items: list[Any], places: list[int] | None, like: View, dim: int, dtype
     """`places` says where the items stood in the caller's list, if some were skipped."""
     rule: Any = choice(casting, "casting", ("same_kind", "no", "equiv", "safe", "unsafe"))
     shared = shared_dtype(items)
+    if shared is not None and shared is not like.dtype:  # The views of strings of length 0 have length 1.
+        items, shared = [viewed(item) for item in items], like.dtype
     if (
         shared is not None
         and dtype is None

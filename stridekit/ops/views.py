@@ -141,7 +141,10 @@ def view_copy(x: ArrayLike, size: Ints, *, out: Array = None) -> Array:
     known = math.prod(checked_size(tuple([1 if extent == -1 else extent for extent in asked]), "size"))
     if asked.count(-1) > 1 or (-1 in asked and not known):
         raise ValueError(f"size is {asked}, but it may have one -1 at most, and none beside a 0")
-    extents = tuple([source.count() // known if extent == -1 else extent for extent in asked])
+    count = math.prod(source.shape)
+    if count >= 2**63:
+        raise ValueError(f"x has shape {source.shape}, whose size overflows 64 bits")
+    extents = tuple([count // known if extent == -1 else extent for extent in asked])
     if math.prod(extents) != source.count():
         raise ValueError(f"size is {asked}, but it must hold the {source.count()} elements of x")
     reshaped = source.reshaped(extents)
