@@ -51,6 +51,8 @@ def move(op, x, **changes):
 
 
 def expected(op, x):
+    if x.dtype.kind == "T":  # Older NumPys corrupt these strings when they index them with arrays.
+        return mapped(lambda result: result.astype(x.dtype), MOVES[op][1](x.astype(object)))
     return MOVES[op][1](x)
 
 

@@ -58,7 +58,7 @@ def gather(target: View, source: View, lookups: Sequence[Lookup]) -> None:
     for start in range(0, into.size, CHUNK):
         where: Any = np.unravel_index(np.arange(start, min(start + CHUNK, into.size)), into.shape) if into.ndim else ()
         key: Any = [*where, *(_resolved(lookup, index[where]) for lookup, index in zip(lookups, indices, strict=True))]
-        into[(*where, ...)] = table.permuted(tuple(kept)).numpy()[(*(key[dim] for dim in kept), ...)]
+        _assign(into, where, table.permuted(tuple(kept)).numpy(), [key[dim] for dim in kept])
 
 
 @backend.primitive("triangle")
@@ -86,6 +86,15 @@ def to_numpy(array: np.ndarray) -> np.ndarray:
 def _raw(seen: View) -> View:
     """As plain bytes where that is safe, so that a record's padding moves too."""
     return seen.retyped(np.dtype(f"V{seen.itemsize}")) if seen.dtype.names and not seen.dtype.hasobject else seen
+
+
+def _assign(into: np.ndarray, where: Any, table: np.ndarray, key: Any) -> None:
+    if into.dtype.kind != "T":
+        into[(*where, ...)] = table[(*key, ...)]
+        return
+    # Before NumPy 2.3.2, indexing a StringDType array with arrays corrupts it.
+    for indices in np.broadcast(0, *where, *key):
+        into[indices[1 : 1 + into.ndim]] = table[indices[1 + into.ndim :]]
 
 
 def _long_dims(seen: View) -> tuple[int, ...]:
