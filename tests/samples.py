@@ -52,7 +52,7 @@ def move(op, x, **changes):
 
 def expected(op, x):
     if x.dtype.kind == "T":  # Older NumPys corrupt these strings when they index them with arrays.
-        return mapped(lambda result: result.astype(x.dtype), MOVES[op][1](x.astype(object)))
+        return mapped(lambda result: result.astype(x.dtype), MOVES[op][1](np.array(x.tolist())))
     return MOVES[op][1](x)
 
 
