@@ -237,7 +237,7 @@ def assert_same(result, expected, any_nan=False):
     assert result.dtype == expected.dtype, f"dtype {result.dtype}, expected {expected.dtype}"
     if result.dtype.hasobject:
         assert result.tolist() == expected.tolist(), f"{result}, expected {expected}"
-    elif result.tobytes() != expected.tobytes():
+    elif result.ravel().tobytes() != expected.ravel().tobytes():  # NumPy 2.0 iterates over 32 dims at most.
         differs = np.asarray(result.view(f"V{result.itemsize}") != expected.view(f"V{result.itemsize}"))
         if any_nan and "float" in result.dtype.name:
             with np.errstate(invalid="ignore"):
