@@ -27,21 +27,24 @@ layer = [
 ]
 
 libraries = [dependency('threads'), meson.get_compiler('c').find_library('m')]
+# Checked builds are for sanitizers, which make optimising slow.
+checked = get_option('boundscheck')
+layer_args = [checked ? '-O0' : '-O2', '-Wno-unused-function']
 modules = []
 foreach source : layer
-  modules += {'source': source, 'name': source.split('.')[0], 'c_args': ['-O2', '-Wno-unused-function']}
+  modules += {'source': source, 'name': source.split('.')[0], 'c_args': layer_args}
 endforeach
 
 # NumPy's names. Its few loops need the vectoriser.
 modules += {
   'source': 'numpy/_functions.pyx', 'name': 'numpy/_functions',
-  'c_args': ['-O2', '-ftree-vectorize', '-Wno-unused-function'],
+  'c_args': layer_args + ['-ftree-vectorize'],
 }
 
 engine_args = ['-X', 'cdivision=True,wraparound=False,initializedcheck=False']
-engine_args += ['-X', 'boundscheck=' + get_option('boundscheck').to_string('True', 'False')]
+engine_args += ['-X', 'boundscheck=' + checked.to_string('True', 'False')]
 foreach source : ['_kernels.pyx', '_engine/memory.pyx', '_engine/pool.pyx']
-  modules += {'source': source, 'name': source.split('.')[0], 'cython_args': engine_args, 'c_args': ['-O2']}
+  modules += {'source': source, 'name': source.split('.')[0], 'cython_args': engine_args, 'c_args': layer_args}
 endforeach
 
 avx2 = ['-mavx2', '-mbmi2', '-mf16c']
@@ -53,9 +56,11 @@ instruction_sets = {
   },
   'aarch64': {'neon': []},
 }
+# Kernels are written once and specialised by constant arguments, which takes inlining for certain.
+kernel_args = checked ? [] : ['-DCYTHON_INLINE=inline __attribute__((always_inline))']
+kernel_args += ['-w']  # Cython drops `const` from its temporaries, and emits every fused variant, used or not.
 foreach name, flags : instruction_sets[host_machine.cpu_family()]
-  # Kernels are written once and specialised by constant arguments, which takes inlining for certain.
-  c_args = flags + ['-DCYTHON_INLINE=inline __attribute__((always_inline))', '-w']
+  c_args = flags + kernel_args
   modules += {'source': '_engine/isa.pyx', 'name': '_engine' / name, 'cython_args': engine_args, 'c_args': c_args}
 endforeach
 

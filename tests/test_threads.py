@@ -238,7 +238,7 @@ def test_exit_with_results_alive_and_a_call_under_way():
     assert run(script) == "True"
 
 
-@pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="AddressSanitizer widens the frames")
+@pytest.mark.skipif("san.so" in os.environ.get("LD_PRELOAD", ""), reason="sanitizers widen the frames")
 def test_a_thread_with_a_small_stack():
     script = """
         threading.stack_size(max(64 << 10, os.sysconf("SC_THREAD_STACK_MIN")))
