@@ -133,6 +133,9 @@ cdef inline void put_cells(
     if sink.direct:
         fill_cells(rows, at[TARGET], at, count, height)
         return
+    # Where more is read than written, the reads are started first, to overlap the streaming of the piece before.
+    cdef Py_ssize_t step = rows.row.step[SOURCE]
+    cdef bint is_sparse = sink.outlet.streams and rows.cell.lanes == 1 and not rows.block_dim and width < step <= LINE
     if count * width > CHUNK:
         wide = CHUNK // width
         wide -= wide % rows.cell.group if rows.cell.passes else 0
@@ -144,6 +147,8 @@ cdef inline void put_cells(
             for operand in range(operands):
                 sources[operand] = at[operand] + top * rows.down.step[operand] + left * rows.row.step[operand]
             cells = min(wide, count - left)
+            if is_sparse:
+                prefetch_span(sources[SOURCE], cells * step)
             fill_cells(rows, reserve(sink, sources[TARGET], tall * cells * width), sources, cells, tall)
             left += wide
         top += tall
