@@ -118,7 +118,8 @@ cpdef convert(View target, View source, Conversion conversion, int source_format
         recipe.working = jobs.F32 if conversion.scale.itemsize == 4 else jobs.F64
         add_operand(&nest, conversion.scale)
         add_operand(&nest, conversion.shift)
-    run_copy(&nest, &recipe, source.count() * (source.itemsize + target.itemsize))
+    # A widening conversion counts as a copy of its result, since it is the writes that overflow the caches.
+    run_copy(&nest, &recipe, source.count() * (max(source.itemsize, target.itemsize) + target.itemsize))
 
 
 cpdef bint gather(View target, View source, tuple lookups, int source_format, int target_format) except -1:
