@@ -13,7 +13,7 @@ from libc.stdlib cimport labs
 from stridekit._engine cimport jobs, memory, system
 from stridekit._engine.jobs cimport Call, Dim, Engine, Joined, Lane, Nest, Piece, Recipe, Term, address
 from stridekit._engine.pool cimport limits, own_scratch
-from stridekit._view cimport Borrowed, borrow
+from stridekit._view cimport Borrowed, borrow, reach
 
 import importlib
 
@@ -106,7 +106,7 @@ cpdef move(View target, View source):
     if target.itemsize != source.itemsize:
         raise TypeError(f"a copy from {source.dtype} to {target.dtype} needs a conversion")
     if source.itemsize and start_nest(&nest, target, source):
-        run_copy(&nest, NULL, 2 * source.count() * source.itemsize)
+        run_copy(&nest, NULL, footprint(target, source))
 
 
 cpdef convert(View target, View source, Conversion conversion, int source_format, int target_format):
@@ -118,8 +118,7 @@ cpdef convert(View target, View source, Conversion conversion, int source_format
         recipe.working = jobs.F32 if conversion.scale.itemsize == 4 else jobs.F64
         add_operand(&nest, conversion.scale)
         add_operand(&nest, conversion.shift)
-    # A widening conversion counts as a copy of its result, since it is the writes that overflow the caches.
-    run_copy(&nest, &recipe, source.count() * (max(source.itemsize, target.itemsize) + target.itemsize))
+    run_copy(&nest, &recipe, footprint(target, source))
 
 
 cpdef bint gather(View target, View source, tuple lookups, int source_format, int target_format) except -1:
@@ -175,6 +174,13 @@ cpdef triangle(View target, View source, Py_ssize_t diagonal, bint upper):
     cdef PyThreadState* state = unlock(&call)
     engine.triangle(&call, &nest, sides[0], sides[1], diagonal, upper)
     relock(state)
+
+
+cdef inline Py_ssize_t footprint(View target, View source) noexcept:
+    """The bytes that a copy touches. A source that repeats its elements counts once."""
+    cdef Py_ssize_t count = target.count()
+    low, high = reach(borrow(source))
+    return count * target.itemsize + min(count * source.itemsize, high - low)
 
 
 cdef inline bint start_nest(Nest* nest, View target, View source, Py_ssize_t left_out=0) noexcept:

@@ -34,6 +34,13 @@ cdef inline void move_bytes(address target, address source, Py_ssize_t size) noe
         (<u8*>target)[0] = (<u8*>source)[0]
 
 
+cdef void move_run(address target, address source, Py_ssize_t size) noexcept nogil:
+    """In pieces, since the C library leaves its fastest method for sizes past a core's cache."""
+    for piece in range(ceil_div(size, STAGE_BYTES)):
+        done = piece * STAGE_BYTES
+        memcpy(<void*>(target + done), <void*>(source + done), min(size - done, <Py_ssize_t>STAGE_BYTES))
+
+
 cdef inline void move_words(word[:, :] target, const word[:, :] source) noexcept nogil:
     """Each element is one word, or two that overlap."""
     for i in range(0, target.shape[0] - 3, 4):

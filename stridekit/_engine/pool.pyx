@@ -36,7 +36,7 @@ cdef struct Pool:
     Py_ssize_t taken, started, last_call
     system.pthread_mutex_t lock
 
-cdef Limits limits = Limits(thread_bytes=256 << 10, stream_bytes=28 << 20, task_bytes=64 << 10)
+cdef Limits limits = Limits(thread_bytes=256 << 10, stream_bytes=36 << 20, task_bytes=64 << 10)
 cdef Py_ssize_t thread_limit = 1
 cdef Pool pool
 cdef Share shares[MAX_THREADS]

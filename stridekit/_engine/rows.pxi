@@ -70,7 +70,12 @@ cdef void plan_blocks(Rows* rows, Nest* nest, Outlet* outlet, Py_ssize_t block) 
             take_dim(nest, dim, &moved)
             add_dim(nest, rows.block_dim, 0)[0] = moved
             rows.block_dim += 1
-    take_dim(nest, nest.ndim if size > block // 2 else rows.block_dim, &rows.down)
+    # Rows that are woven from the same lines, as when channels are split, are made in step.
+    if rows.block_dim and rows.cell.passes and size > LINE * 8 and nest.dims[0].extent <= 16 and is_direct(outlet):
+        rows.block_dim -= 1
+        take_dim(nest, 0, &rows.down)
+    else:
+        take_dim(nest, nest.ndim if size > block // 2 else rows.block_dim, &rows.down)
     rows.row_block, rows.down_block = rows.row.extent, rows.down.extent
     if size > block:
         count = rows.row_block = block // rows.cell.width
@@ -117,7 +122,7 @@ cdef inline void put_runs(
     const Rows* rows, Sink* sink, address target, address source, Py_ssize_t size, Py_ssize_t height
 ) noexcept nogil:
     cdef Py_ssize_t step = rows.down.step[SOURCE]
-    cdef Py_ssize_t ahead = (1 + 2048 // size) * step if sink.outlet.far and magnitude(step) > size else 0
+    cdef Py_ssize_t ahead = (1 + 2048 // size) * step if sink.outlet.streams and magnitude(step) > size else 0
     for r in range(height):
         if ahead:
             prefetch_span(source + r * step + ahead, min(size, 1024))

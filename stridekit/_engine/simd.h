@@ -27,9 +27,15 @@ typedef struct LOOSE { uint8_t bytes[32]; } u256;
 typedef __m512i vector, window;
 #define OP(name) _mm512_##name
 #define BITS(name) _mm512_##name##_si512
-#define load_lanes(p, at, n) \
+#define four_lanes(p, at, n) \
     OP(inserti32x4)(OP(inserti32x4)(OP(inserti32x4)(load_lane((p) + (at)[0]), lane_at((p) + (at)[n]), 1), \
                                     lane_at((p) + (at)[2 * (n)]), 2), lane_at((p) + (at)[3 * (n)]), 3)
+#define half_at(p) _mm256_loadu_si256((const void *)(p))
+#define two_halves(p, at, n) OP(inserti64x4)(OP(castsi256_si512)(half_at((p) + (at)[0])), half_at((p) + (at)[n]), 1)
+#define load_lanes(p, at, n, depth) \
+    ((depth) == 1 ? four_lanes(p, at, n) : (depth) == 2 ? two_halves(p, at, n) : load((p) + (at)[0]))
+#define even_lanes(a, b) OP(shuffle_i32x4)(a, b, 0x88)
+#define odd_lanes(a, b) OP(shuffle_i32x4)(a, b, 0xDD)
 #define load_lane(p) OP(castsi128_si512)(lane_at(p))
 #define store_lane(p, v) _mm_storeu_si128((void *)(p), OP(castsi512_si128)(v))
 #define load_window load
@@ -38,7 +44,7 @@ typedef __m512i vector, window;
 #define first_bytes(n) _bzhi_u64(-1, n)
 #define load_part(p, from, to) OP(maskz_loadu_epi8)(first_bytes(to) & ~first_bytes(from), (const void *)(p))
 #define store_part(p, v, n) OP(mask_storeu_epi8)((void *)(p), first_bytes(n), v)
-#define halves_to_floats(to, p) OP(storeu_ps)(to, OP(cvtph_ps)(_mm256_loadu_si256((const void *)(p))))
+#define halves_to_floats(to, p) OP(storeu_ps)(to, OP(cvtph_ps)(half_at(p)))
 #define floats_to_halves(to, p) _mm256_storeu_si256((void *)(to), OP(cvtps_ph)(OP(loadu_ps)(p), 0))
 #else
 typedef __m128i window;
@@ -49,7 +55,7 @@ typedef __m128i window;
 typedef __m256i vector;
 #define OP(name) _mm256_##name
 #define BITS(name) _mm256_##name##_si256
-#define load_lanes(p, at, n) OP(inserti128_si256)(load_lane((p) + (at)[0]), lane_at((p) + (at)[n]), 1)
+#define load_lanes(p, at, n, depth) OP(inserti128_si256)(load_lane((p) + (at)[0]), lane_at((p) + (at)[n]), 1)
 #define load_lane(p) OP(castsi128_si256)(lane_at(p))
 #define store_lane(p, v) store_window(p, OP(castsi256_si128)(v))
 #define halves_to_floats(to, p) OP(storeu_ps)((float *)(to), OP(cvtph_ps)(lane_at(p)))
@@ -96,9 +102,17 @@ typedef uint64x2_t of64;
 #endif
 
 #ifdef ONE_LANE
-#define load_lanes(p, at, n) load((p) + (at)[0])
+#define load_lanes(p, at, n, depth) load((p) + (at)[0])
 #define load_lane load
 #define store_lane store
+#endif
+
+#ifdef even_lanes
+#define MAX_DEPTH 4
+#else
+#define MAX_DEPTH 1
+#define even_lanes(a, b) (a)
+#define odd_lanes(a, b) (b)
 #endif
 
 #ifdef halves_to_floats

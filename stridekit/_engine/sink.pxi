@@ -5,8 +5,8 @@
 
 cdef struct Outlet:
     bint streams, converts
-    bint far  # Whether the call's data is too large for the caches.
-    bint fetches  # Whether it is too large for the cores' own.
+    bint fetches  # Whether the source is likely to be outside the caches.
+    Py_ssize_t traffic
     Steps steps
     Axes target
     Axes factors[2]
@@ -22,9 +22,9 @@ cdef struct Sink:
 
 
 cdef inline void start_outlet(Outlet* outlet, const Call* call) noexcept nogil:
-    outlet.streams = outlet.far = call.traffic >= limits.stream_bytes
-    outlet.fetches = call.traffic >= limits.stream_bytes // 2
-    outlet.converts = call.recipe != NULL
+    outlet.traffic, outlet.converts = call.traffic, call.recipe != NULL
+    outlet.streams = call.traffic >= limits.stream_bytes
+    outlet.fetches = call.traffic >= limits.stream_bytes * 2 // 5
 
 
 cdef inline void plan_outlet(Outlet* outlet, const Call* call, Nest* nest) noexcept nogil:
@@ -56,8 +56,12 @@ cdef inline Py_ssize_t over(Py_ssize_t size, Py_ssize_t power_of_two) noexcept n
     return size >> __builtin_ctz(power_of_two)
 
 
+cdef inline bint is_direct(const Outlet* outlet) noexcept nogil:
+    return not (outlet.streams or outlet.converts)
+
+
 cdef inline void open_sink(Sink* sink, const Outlet* outlet, void* scratch) noexcept nogil:
-    sink.outlet, sink.scratch, sink.direct = outlet, <Scratch*>scratch, not (outlet.streams or outlet.converts)
+    sink.outlet, sink.scratch, sink.direct = outlet, <Scratch*>scratch, is_direct(outlet)
     sink.begin = sink.end = sink.line_begin = sink.line_end = sink.repeated[0] = sink.repeated[1] = 0
 
 
@@ -81,7 +85,7 @@ cdef inline address reserve(Sink* sink, address target, Py_ssize_t size) noexcep
 
 cdef inline void put(Sink* sink, address target, address source, Py_ssize_t size) noexcept nogil:
     if sink.direct and size >= CHUNK:
-        memcpy(<void*>target, <void*>source, size)
+        move_run(target, source, size)
     elif sink.direct or size < (16 if sink.outlet.converts else 4) * LINE:
         move_bytes(reserve(sink, target, size), source, size)
     else:

@@ -120,7 +120,7 @@ cdef inline void move_tile(const Tiles* tiles, Tile tile, Tile* following, Sink*
         for i in range(tile.across):
             tile.rows[i] = i * pitch
     if following != NULL or not in_place:
-        strip = max(CHUNK // (tile.across * slot * side), 1) * side
+        strip = max(CHUNK // (tile.across * slot * side * tiles.depth), 1) * side * tiles.depth
     while done < total:
         tile.down = total - done if total - done < strip + side else strip
         done += tile.down
@@ -142,7 +142,7 @@ cdef inline void turn(
 ) noexcept nogil:
     """Make the first `count` of a tile's target rows."""
     if tiles.zips:
-        transpose(target, targets, tile.source, tile.rows, tile.across, count, tiles.slot, padded)
+        transpose(target, targets, tile.source, tile.rows, tile.across, count, tiles.slot, tiles.depth, padded)
         return
     for i in range(count):
         source = tile.source + (i * tiles.width if tile.columns == NULL else tile.columns[i])

@@ -18,6 +18,7 @@ cdef struct Side:
 cdef struct Tiles:
     Side across, down
     Py_ssize_t width, target_step
+    Py_ssize_t depth  # The lanes that a transpose reads from a row at a time.
     bint adjacent  # Whether the source's elements lie side by side going down.
     bint zips, staged, fetches
     Span source
@@ -129,8 +130,11 @@ cdef void plan_tiles(Tiles* tiles, Nest* nest, Outlet* outlet) noexcept nogil:
     tiles.fetches &= 0 < down.source.step[0] <= max(width, <Py_ssize_t>LINE)
     # Rows a power of two apart share few sets of the cache, and would push each other out before they are used up.
     tiles.staged = width < LINE and across.tile * min(row_step & -row_step, 4096) > 8 * 4096
-    tiles.staged &= down.extent * width > 16 and (outlet.far or across.extent * down.extent * width > 4 * CHUNK)
+    tiles.staged &= down.extent * width > 16 and (outlet.fetches or across.extent * down.extent * width > 4 * CHUNK)
     tiles.staged |= tiles.spread.passes > 0
+    # Deeper reads make taller strips, which overlap less well with the fetching of the next tile.
+    tiles.depth = min(4 if tiles.staged else 1 if tiles.fetches else 2, deepest(tiles.slot)) if tiles.zips else 1
+    outlet.streams = outlet.traffic >= limits.stream_bytes * 2 // 3  # The CPU does not foresee a tile's writes.
     if not dense:
         expect_runs(outlet, 0)
     elif across.count == 1 and down.target.step[0] == across.extent * width and down.pieces == NULL:

@@ -2,56 +2,90 @@
 
 cdef void transpose(
     address target, const Py_ssize_t* targets, address source, const Py_ssize_t* rows, Py_ssize_t across,
-    Py_ssize_t down, Py_ssize_t width, bint padded,
+    Py_ssize_t down, Py_ssize_t width, Py_ssize_t depth, bint padded,
 ) noexcept nogil:
-    """With `padded`, rows are listed up to a whole vector, and a target row may spill into the next."""
+    """Reads up to `depth` lanes of a row at a time.
+
+    With `padded`, rows are listed up to a whole vector, and a target row may spill into the next.
+    """
     cdef bint wide = across * width > (VECTOR // 2 if padded else VECTOR - 1)
     across = max(across, (VECTOR if wide else 16) // width)
+    depth = min(depth, down * width // 16) if wide else 0
     if width == 4:
-        transpose_either(target, offsets_view(targets, down), source, offsets_view(rows, across), 4, wide)
+        transpose_at_depth(target, offsets_view(targets, down), source, offsets_view(rows, across), 4, depth)
     elif width == 8:
-        transpose_either(target, offsets_view(targets, down), source, offsets_view(rows, across), 8, wide)
+        transpose_at_depth(target, offsets_view(targets, down), source, offsets_view(rows, across), 8, depth)
     elif width == 2:
-        transpose_either(target, offsets_view(targets, down), source, offsets_view(rows, across), 2, wide)
+        transpose_at_depth(target, offsets_view(targets, down), source, offsets_view(rows, across), 2, depth)
     elif width == 1:
-        transpose_either(target, offsets_view(targets, down), source, offsets_view(rows, across), 1, wide)
+        transpose_at_depth(target, offsets_view(targets, down), source, offsets_view(rows, across), 1, depth)
     else:
-        transpose_either(target, offsets_view(targets, down), source, offsets_view(rows, across), 16, wide)
+        transpose_at_depth(target, offsets_view(targets, down), source, offsets_view(rows, across), 16, depth)
 
 
-cdef inline void transpose_either(
+cdef inline Py_ssize_t deepest(Py_ssize_t width) noexcept nogil:
+    """The depth at which a block fills 16 vectors."""
+    return min(width, MAX_DEPTH)
+
+
+cdef inline void transpose_at_depth(
     address target, const Py_ssize_t[::1] targets, address source, const Py_ssize_t[::1] rows, Py_ssize_t width,
-    bint wide,
+    Py_ssize_t depth,
 ) noexcept nogil:
-    if wide or VECTOR == 16:
-        transpose_blocks(target, targets, source, rows, width, True)
+    """A depth of 0 is for rows that fill only one lane of the target."""
+    if deepest(width) >= 4 and depth >= 4:
+        transpose_blocks(target, targets, source, rows, width, 4, True)
+    elif deepest(width) >= 2 and depth >= 2:
+        transpose_blocks(target, targets, source, rows, width, 2, True)
+    elif depth or VECTOR == 16:
+        transpose_blocks(target, targets, source, rows, width, 1, True)
     else:
-        transpose_blocks(target, targets, source, rows, width, False)
+        transpose_blocks(target, targets, source, rows, width, 1, False)
 
 
 cdef inline void transpose_blocks(
     address target, const Py_ssize_t[::1] targets, address source, const Py_ssize_t[::1] rows, Py_ssize_t width,
-    bint wide,
+    Py_ssize_t depth, bint wide,
 ) noexcept nogil:
-    """Each lane holds a square, which log2(side) rounds of zips transpose. The last blocks overlap those before."""
-    cdef Py_ssize_t side = 16 // width, block = (VECTOR if wide else 16) // width, i, j
+    """Each lane holds a square, which zips transpose; then lanes are sorted. The last blocks overlap those before."""
+    cdef Py_ssize_t side = 16 // width, tall = side * depth, block = (VECTOR if wide else 16) // width, i, j
     cdef vector now[16]
-    cdef vector zipped[16]
-    for down in range(ceil_div(targets.shape[0], side)):
-        j = min(down * side, targets.shape[0] - side)
+    for down in range(ceil_div(targets.shape[0], tall)):
+        j = min(down * tall, targets.shape[0] - tall)
         column = source + j * width
         for across in range(ceil_div(rows.shape[0], block)):
             i = min(across * block, rows.shape[0] - block)
-            for k in range(side):
-                now[k] = load_lanes(column, &rows[i + k], side) if wide else load_lane(column + rows[i + k])
-            for _ in range(__builtin_ctz(side)):
-                for k in range(side // 2):
-                    zipped[2 * k] = zip_first(width, now[k], now[k + side // 2])
-                    zipped[2 * k + 1] = zip_second(width, now[k], now[k + side // 2])
+            for group in range(depth):
                 for k in range(side):
-                    now[k] = zipped[k]
-            for k in range(side):
+                    row = &rows[i + group * block // depth + k]
+                    now[group * side + k] = load_lanes(column, row, side, depth) if wide else load_lane(column + row[0])
+                zip_squares(&now[group * side], width)
+            sort_lanes(now, side, depth)
+            for k in range(tall):
                 if wide:
                     store(<void*>(target + targets[j + k] + i * width), now[k])
                 else:
                     store_lane(<void*>(target + targets[j + k] + i * width), now[k])
+
+
+cdef inline void zip_squares(vector* now, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t side = 16 // width
+    cdef vector zipped[16]
+    for _ in range(__builtin_ctz(side)):
+        for k in range(side // 2):
+            zipped[2 * k] = zip_first(width, now[k], now[k + side // 2])
+            zipped[2 * k + 1] = zip_second(width, now[k], now[k + side // 2])
+        for k in range(side):
+            now[k] = zipped[k]
+
+
+cdef inline void sort_lanes(vector* now, Py_ssize_t side, Py_ssize_t depth) noexcept nogil:
+    cdef vector parted[16]
+    for _ in range(__builtin_ctz(depth)):
+        for pair in range(depth // 2):
+            for k in range(side):
+                first, second = now[2 * pair * side + k], now[(2 * pair + 1) * side + k]
+                parted[pair * side + k] = even_lanes(first, second)
+                parted[(pair + depth // 2) * side + k] = odd_lanes(first, second)
+        for k in range(side * depth):
+            now[k] = parted[k]

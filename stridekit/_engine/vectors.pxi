@@ -20,12 +20,12 @@ cdef extern from "simd.h" nogil:
     ctypedef struct window:
         pass
 
-    const Py_ssize_t VECTOR, WINDOW, HALVES
+    const Py_ssize_t VECTOR, WINDOW, HALVES, MAX_DEPTH
     const bint HAS_PARTS, STREAMS_PARTS
 
     vector load(const void* place)
     vector load_lane(address place)
-    vector load_lanes(address base, const Py_ssize_t* offsets, Py_ssize_t apart)
+    vector load_lanes(address base, const Py_ssize_t* offsets, Py_ssize_t apart, Py_ssize_t depth)
     void store(void* place, vector value)
     void store_lane(void* place, vector value)
     void stream(void* place, vector value)
@@ -34,6 +34,8 @@ cdef extern from "simd.h" nogil:
     void end_streaming()
     vector zip_first(Py_ssize_t width, vector a, vector b)
     vector zip_second(Py_ssize_t width, vector a, vector b)
+    vector even_lanes(vector a, vector b)
+    vector odd_lanes(vector a, vector b)
 
     window no_bytes()
     window load_window(const void* place)
@@ -104,7 +106,7 @@ cdef enum:
     BATCH = 1024  # Numbers that a conversion takes through its steps at a time.
     TABLE = 1024 + 2 * LINE
     STAGE_BYTES = 256 << 10
-    STRIP_BYTES = 24 << 10
+    STRIP_BYTES = 40 << 10
 
 cdef struct Scratch:
     u8 pending[2 * CHUNK]

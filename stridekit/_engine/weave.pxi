@@ -3,6 +3,7 @@
 
 cdef enum:
     MAX_WINDOWS = 32
+    STRETCH = 32  # Vectors.
 
 cdef struct Window:  # One load, and where its bytes go in the stored vector.
     int operand
@@ -100,78 +101,94 @@ cdef void weave_rows(
     """`rows` rows of `count` cells."""
     cdef Py_ssize_t size = count * cell.width if cell.passes == 1 else (count - 1) * cell.width + WINDOW, loads
     cdef const Window* windows
-    cdef Span span
-    cdef bint guarded
     cdef u8[:, :] into
     for number in range(cell.passes):
         windows = &cell.windows[cell.first_window[number]]
         loads = cell.first_window[number + 1] - cell.first_window[number]
-        guarded = False
-        for k in range(loads):
-            span.low = sources[windows[k].operand] + windows[k].offset
-            span.high = span.low + WINDOW
-            widen(&span, (count - 1) * row.step[windows[k].operand])
-            widen(&span, (rows - 1) * down.step[windows[k].operand])
-            guarded |= span.low < cell.readable[windows[k].operand].low
-            guarded |= span.high > cell.readable[windows[k].operand].high
         into = grid(<u8*>(target + pass_place(cell, number)), rows, size, pitch, 1)
-        if guarded:
-            shuffle_rows(into, cell, windows, loads, sources, row, down, True)
-        elif loads == 1:
-            shuffle_rows(into, cell, windows, 1, sources, row, down, False)
+        if loads == 1:
+            shuffle_rows(into, cell, windows, 1, sources, row, count, down)
         elif loads == 2:
-            shuffle_rows(into, cell, windows, 2, sources, row, down, False)
+            shuffle_rows(into, cell, windows, 2, sources, row, count, down)
         elif loads == 3:
-            shuffle_rows(into, cell, windows, 3, sources, row, down, False)
+            shuffle_rows(into, cell, windows, 3, sources, row, count, down)
         elif loads == 4:
-            shuffle_rows(into, cell, windows, 4, sources, row, down, False)
+            shuffle_rows(into, cell, windows, 4, sources, row, count, down)
         else:
-            shuffle_rows(into, cell, windows, loads, sources, row, down, False)
+            shuffle_rows(into, cell, windows, loads, sources, row, count, down)
+
+
+cdef struct Reader:  # A window at work.
+    window picks
+    address start, place
+    Py_ssize_t step, row_step
+    Span readable
 
 
 cdef inline void shuffle_rows(
     u8[:, :] target, const Cell* cell, const Window* windows, Py_ssize_t loads, const address* sources, const Dim* row,
-    const Dim* down, bint guarded,
+    Py_ssize_t count, const Dim* down,
 ) noexcept nogil:
-    cdef window picks[MAX_WINDOWS]
-    cdef address places[MAX_WINDOWS]
-    cdef Py_ssize_t steps[MAX_WINDOWS]
-    cdef Py_ssize_t done, size = target.shape[1], advance = cell.group * cell.width
+    cdef Reader readers[MAX_WINDOWS]
+    cdef Py_ssize_t size = target.shape[1], advance = cell.group * cell.width, first = 0, stretch = size
+    cdef Py_ssize_t done, end, plain
+    cdef bint guarded = False
+    cdef Span span
     for k in range(loads):
-        picks[k], steps[k] = load_window(windows[k].picks), cell.group * row.step[windows[k].operand]
-    for r in range(target.shape[0]):
-        for k in range(loads):
-            places[k] = sources[windows[k].operand] + windows[k].offset + r * down.step[windows[k].operand]
-        done = 0
-        while not guarded and done + advance + WINDOW <= size:
-            for turn in range(2):
-                cells = woven(cell, windows, picks, places, steps, turn, loads, False)
-                store_window(&target[r, done + turn * advance], cells)
+        operand = windows[k].operand
+        readers[k].picks, readers[k].readable = load_window(windows[k].picks), cell.readable[operand]
+        readers[k].start = sources[operand] + windows[k].offset
+        readers[k].step, readers[k].row_step = cell.group * row.step[operand], down.step[operand]
+        span = Span(readers[k].start, readers[k].start + WINDOW)
+        widen(&span, (count - 1) * row.step[operand])
+        widen(&span, (target.shape[0] - 1) * down.step[operand])
+        guarded |= (span.low < cell.readable[operand].low) | (span.high > cell.readable[operand].high)
+    if target.shape[0] > 1 and magnitude(readers[0].row_step) < magnitude(row.step[windows[0].operand]):
+        stretch = STRETCH  # Rows that share their source's lines take turns.
+    while first * advance < size:
+        end = min((first + stretch) * advance, size)
+        for r in range(target.shape[0]):
             for k in range(loads):
-                places[k] += 2 * steps[k]
-            done += 2 * advance
-        while done < size:
-            store_first(&target[r, done], woven(cell, windows, picks, places, steps, 0, loads, guarded), size - done)
-            for k in range(loads):
-                places[k] += steps[k]
-            done += advance
+                readers[k].place = readers[k].start + r * readers[k].row_step + first * readers[k].step
+            done, plain = first * advance, min(end, size - WINDOW + 1)
+            if guarded:
+                plain = min(plain, done + readable_groups(readers, loads, ceil_div(end - done, advance)) * advance)
+            while done < plain:
+                store_window(&target[r, done], woven(readers, loads, False))
+                done += advance
+            while done < end:
+                store_first(&target[r, done], woven(readers, loads, guarded), size - done)
+                done += advance
+        first += stretch
 
 
-cdef inline window woven(
-    const Cell* cell, const Window* windows, const window* picks, const address* places, const Py_ssize_t* steps,
-    Py_ssize_t turn, Py_ssize_t loads, bint guarded,
-) noexcept nogil:
+cdef inline Py_ssize_t readable_groups(const Reader* readers, Py_ssize_t loads, Py_ssize_t groups) noexcept nogil:
+    """How many of the next groups can be loaded whole."""
+    for k in range(loads):
+        if not is_readable(readers[k].place, readers[k].readable):
+            return 0
+        while not is_readable(readers[k].place + (groups - 1) * readers[k].step, readers[k].readable):
+            groups -= 1
+    return groups
+
+
+cdef inline bint is_readable(address start, Span readable) noexcept nogil:
+    return readable.low <= start <= readable.high - WINDOW
+
+
+cdef inline window woven(Reader* readers, Py_ssize_t loads, bint guarded) noexcept nogil:
+    """The next group of cells."""
     cdef window result = no_bytes(), loaded
     for k in range(loads):
-        place = places[k] + turn * steps[k]
-        loaded = load_within(place, cell.readable[windows[k].operand]) if guarded else load_window(<void*>place)
-        result = shuffle(result, loaded, picks[k])
+        loaded = load_within(readers[k].place, readers[k].readable) if guarded else load_window(<void*>readers[k].place)
+        result = shuffle(result, loaded, readers[k].picks)
+        readers[k].place += readers[k].step
     return result
 
 
 cdef inline window load_within(address start, Span readable) noexcept nogil:
     cdef u8 spare[LINE]
-    if readable.low <= start <= readable.high - WINDOW:
+    if is_readable(start, readable):
         return load_window(<void*>start)
     cdef Py_ssize_t first = min(max(readable.low - start, 0), WINDOW)
     cdef Py_ssize_t last = max(min(readable.high - start, WINDOW), first)
