@@ -51,6 +51,7 @@ cdef class View:
 
 
 cpdef View host_view(array, backend)
+cpdef dtype_of(array)
 cpdef bint bounds_meet(first, second) noexcept
 
 

@@ -297,6 +297,11 @@ cpdef bint bounds_meet(first, second) noexcept:
     return max(low, other_low + (other.data - one.data)) < min(high, other_high + (other.data - one.data))
 
 
+cpdef dtype_of(array):
+    """`None` for what has none."""
+    return <object>cnp.PyArray_DESCR(<cnp.ndarray>array) if type(array) is cnp.ndarray else getattr(array, "dtype", None)
+
+
 cpdef View host_view(array, backend):
     """All of a NumPy array."""
     cdef View view = View.__new__(View)

@@ -21,6 +21,7 @@ layer = [
   'ops/reorder.py',
   'ops/results.py',
   'ops/scales.py',
+  'ops/slices.py',
   'ops/transfers.py',
   'ops/triangles.py',
   'ops/views.py',

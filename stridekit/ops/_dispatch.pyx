@@ -149,7 +149,7 @@ cdef inline Backend addressee(Op self, PyObject** values, Py_ssize_t count, tupl
         backend = owner(<object>values[place])
         if backend is not None:
             return backend
-    for place in range(len(keys)):
+    for place in range(len(keys) if self.is_factory or self.moves_data else 0):
         if keys[place] == "backend" and <object>values[count + place] is not None:
             return locate(<object>values[count + place])[0]
     return locate(None)[0] if self.is_factory else host_backend()

@@ -1,6 +1,6 @@
 cimport cython
 
-from stridekit._view cimport View
+from stridekit._view cimport View, dtype_of
 
 cdef object LARGEST, _dtype_type
 cdef dict _COMMON_DTYPES

@@ -8,7 +8,7 @@ from typing import Any, SupportsIndex, TypeAlias
 import numpy as np
 from numpy.exceptions import AxisError
 
-from stridekit._view import View
+from stridekit._view import View, dtype_of
 
 Array: TypeAlias = Any  # A NumPy array, or one of another backend.
 Ints: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | np.ndarray
@@ -31,7 +31,8 @@ def integer(value: Any, name: str) -> int:
 
 def clamped(value: Any, name: str, low: int, high: int) -> int:
     """An integer for which all values past a limit mean the same."""
-    value = integer(value, name)
+    if type(value) is not int:
+        value = integer(value, name)
     if -0x3FFF_FFFF < value < 0x3FFF_FFFF:  # Compared in C.
         small = value
         return min(max(small, low), high)
@@ -139,7 +140,7 @@ def checked_dtype(dtype: Any, name: str = "dtype") -> np.dtype:
 def result_dtype(dtype: Any, out: Any, source: np.dtype) -> np.dtype:
     """`dtype`, else that of `out`, else the source's. A length or unit that is left open comes from the source."""
     if dtype is None:
-        held = source if out is None else getattr(out, "dtype", None)
+        held = source if out is None else dtype_of(out)
         return held if held is source or isinstance(held, _dtype_type) else source
     dtype = checked_dtype(dtype)
     if dtype.kind not in "SUVMm" or not _is_open(dtype):

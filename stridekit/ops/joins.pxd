@@ -1,7 +1,7 @@
 cimport cython
 
 from stridekit._primitives cimport joined_extent, parts, shared_dtype
-from stridekit._view cimport View, bounds_meet
+from stridekit._view cimport View, bounds_meet, dtype_of
 from stridekit.backends.table cimport view_of
 from stridekit.ops.arguments cimport checked_dim, choice, integer, result_dtype
 from stridekit.ops.overlap cimport overlaps

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from stridekit._primitives import joined_extent, parts, shared_dtype
-from stridekit._view import View, bounds_meet
+from stridekit._view import View, bounds_meet, dtype_of
 from stridekit.backends.backend import CAST
 from stridekit.backends.table import as_array, view_of
 from stridekit.ops._dispatch import op
@@ -42,12 +42,13 @@ def cat(
         return cat(listed(arrays), dim, dtype=dtype, casting=casting, out=out)
     items = operands(arrays)
     first = viewed(items[0])
-    if first.ndim == 1 and first.extent(0) == 0:
+    rank = first.ndim
+    if rank == 1 and first.extent(0) == 0:
         first = viewed(next(filter(lambda item: item.ndim > 1, items), items[0]))
     if first.ndim == 0:
         raise ValueError("arrays[0] is 0-d, but cat needs a dim to join along; use stack")
     along = checked_dim(dim, first.ndim)
-    extent = joined_extent(items, along) if viewed(items[0]).ndim == first.ndim else -1
+    extent = joined_extent(items, along) if rank == first.ndim else -1
     places = None
     if extent < 0:
         places = [place for place, item in enumerate(items) if first.ndim == 1 or item.shape != (0,)]
@@ -183,17 +184,15 @@ def join(items: list[Any], places: list[int] | None, like: View, dim: int, dtype
     shared = shared_dtype(items)
     if shared is not None and shared is not like.dtype:  # The views of strings of length 0 have length 1.
         items, shared = [viewed(item) for item in items], like.dtype
-    if (
-        shared is not None
-        and dtype is None
-        and (shared.isbuiltin if out is None else getattr(out, "dtype", 0) is shared)
-    ):
+    if shared is not None and dtype is None and (shared.isbuiltin if out is None else dtype_of(out) is shared):
         dtype = shared
     else:
         dtypes = [shared] if shared is not None else [item.dtype for item in items]
         dtype = joined_dtype(dtypes, places or range(len(items)), dtype, rule, out)
-    target = destination(like, dtype, out, viewed(items[0]))
-    if out is not None:
+    if out is None:
+        target = destination(like, dtype, None, like)
+    else:
+        target = checked_out(out, like, dtype)
         for item in items:
             if target.array is out and (shared is not dtype or type(item) is View or bounds_meet(target, item)):
                 target = apart(target, viewed(item))

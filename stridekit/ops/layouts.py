@@ -92,12 +92,16 @@ class Layout:
         return f"Layout({', '.join([repr(self._tag), *(f'{letter}={n}' for letter, n in self._sizes.items())])})"
 
 
-def parse(tag: Any, name: str) -> tuple[Digit, ...]:
-    """The physical dims of a tag, outermost first."""
+def checked_tag(tag: Any, name: str) -> str:
     if not isinstance(tag, str):
         raise TypeError(f"{name} is {tag!r}, but it must be a tag such as 'nchw' or 'nChw16c'")
+    return tag
+
+
+def parse(tag: Any, name: str) -> tuple[Digit, ...]:
+    """The physical dims of a tag, outermost first."""
     try:
-        return _parse(tag)
+        return _parse(checked_tag(tag, name))
     except ValueError as error:
         raise ValueError(f"{name} is {reprlib.repr(tag)}, {error}") from None
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from stridekit._dtypes import integer_range
 from stridekit._primitives import Conversion
 from stridekit._view import View
 from stridekit.backends.table import view_of
@@ -15,6 +16,7 @@ from stridekit.ops.results import deliver, destination, materialize, server
 
 _BYTE, _PAIR = np.dtype("u1"), np.dtype("<u2")
 _PACK, _UNPACK = Conversion("pack"), Conversion("unpack")
+_RANGES = (-8, 7), (0, 15)
 _STAGED = 1 << 20  # Bytes of a strided array that are laid flat at a time.
 
 
@@ -28,7 +30,7 @@ def pack_int4(q: ArrayLike, *, out: Array = None) -> Array:
     array([33, 15], dtype=uint8)
     """
     source = view_of(q, "q")
-    if source.dtype.name not in ("int4", "uint4"):
+    if integer_range(source.dtype) not in _RANGES:
         raise TypeError(f"q has dtype {source.dtype}, but it must be int4 or uint4")
     target = destination(source.restrided([(source.count() + 1) // 2], None), _BYTE, out, source)
     _repack(target, source.retyped(_BYTE), packs=True)
@@ -45,7 +47,7 @@ def unpack_int4(packed: ArrayLike, size: Ints, dtype: DTypeLike, *, out: Array =
     [1, 2, -1]
     """
     source, shape, kind = view_of(packed, "packed"), checked_size(size, "size"), checked_dtype(dtype)
-    if kind.name not in ("int4", "uint4"):
+    if integer_range(kind) not in _RANGES:
         raise TypeError(f"dtype is {kind}, but it must be int4 or uint4")
     if source.dtype not in (_BYTE, np.int8):
         raise TypeError(f"packed has dtype {source.dtype}, but it must be uint8")
@@ -66,8 +68,9 @@ def _repack(packed: View, values: View, *, packs: bool) -> None:
         pairs = flat.retyped(_PAIR).restrided([count // 2], [2])
         odd = flat.restrided([count % 2], [1], count - count % 2)
         for start, loose in ((first // 2, pairs), ((first + count) // 2, odd)):
-            tight = packed.sliced(0, start, loose.count())
-            backend.move(*((tight, loose, _PACK) if packs else (loose, tight, _UNPACK)))
+            if loose.count():
+                tight = packed.sliced(0, start, loose.count())
+                backend.move(*((tight, loose, _PACK) if packs else (loose, tight, _UNPACK)))
 
     if values.is_contiguous() or not backend.holds_data:
         convert(0, values, values.count())

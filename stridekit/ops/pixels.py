@@ -76,16 +76,17 @@ def deepened(wide: View, r: int) -> View:
 
 
 def deep_cells(deep: View, factor: int, mode: Any) -> View:
-    """A deep image as (..., C, row, column, H, W)."""
+    """A deep image as (..., C, H, row, W, column)."""
     h = deep.ndim - 2
-    channels = deep.extent(h - 1) // (factor * factor)
+    channels, column = deep.extent(h - 1) // (factor * factor), deep.stride(h - 1)
     if choice(mode, "mode", ("CRD", "DCR")) == "CRD":
-        return deep.split(h - 1, channels, factor * factor).split(h, factor, factor)
-    return deep.split(h - 1, factor * factor, channels).swapped(h - 1, h).split(h, factor, factor)
+        firsts = deep.sliced(h - 1, 0, channels, factor * factor)
+    else:
+        firsts, column = deep.sliced(h - 1, 0, channels), column * channels
+    return firsts.inserted(h + 1, factor, column * factor).inserted(h + 3, factor, column)
 
 
 def wide_cells(wide: View, factor: int) -> View:
-    """A wide image as (..., C, row, column, H, W)."""
+    """A wide image as (..., C, H, row, W, column)."""
     h = wide.ndim - 2
-    cells = wide.split(h + 1, wide.extent(h + 1) // factor, factor).split(h, wide.extent(h) // factor, factor)
-    return cells.swapped(h, h + 1).swapped(h + 1, h + 3).swapped(h + 2, h + 3)
+    return wide.split(h + 1, wide.extent(h + 1) // factor, factor).split(h, wide.extent(h) // factor, factor)

@@ -79,7 +79,7 @@ def quantized_dtype(dtype: Any) -> np.dtype:
 
 def checked_parameters(scale: Any, zero_point: Any, integers: np.dtype, working: np.dtype) -> tuple[View, View]:
     """The scale and the zero point, in the working dtype."""
-    scales, (low, high) = finite_numbers(scale, "scale", working, signed=False), integer_range(integers) or (0, 0)
+    scales, (low, high) = finite_numbers(scale, "scale", working, is_signed=False), integer_range(integers) or (0, 0)
     if type(zero_point) is int:
         if not low <= zero_point <= high:
             raise ValueError(f"zero_point is {zero_point}, but for {integers} it must be from {low} to {high}")
@@ -109,9 +109,9 @@ def _affine(
     whole, rest = divmod(source.extent(along), block)
     for first, count, length in ((0, whole, block), (whole, 1, rest)):
         if count and length:
-            pair = (seen.sliced(along, first * block, 0).split(along, count, length) for seen in (target, source))
-            per_block = (seen.sliced(along, first, count).inserted(along + 1, length) for seen in (scale, zeros))
-            server(source).move(next(pair), next(pair), Conversion(rule, *per_block))
+            pair = [seen.sliced(along, first * block, 0).split(along, count, length) for seen in (target, source)]
+            per_block = [seen.sliced(along, first, count).inserted(along + 1, length) for seen in (scale, zeros)]
+            server(source).move(pair[0], pair[1], Conversion(rule, *per_block))
     return deliver(target, out)
 
 
@@ -120,7 +120,7 @@ def _spread(factor: View, name: str, source: View, dim: int | None, block: int |
     factor = beside(factor, source, name)
     if dim is not None and block is not None:
         source = source.repeated(dim, -(-source.extent(dim) // block))
-    if factor.ndim == 0 or factor.shape == (1,):
+    if factor.ndim <= 1 and factor.count() == 1:
         return factor.permuted(()).spread(source, 0)
     if dim is None:
         raise ValueError(f"{name} has shape {factor.shape}, but without dim it must be a scalar")

@@ -3,11 +3,14 @@ cimport cython
 from stridekit._primitives cimport Conversion, parts
 from stridekit._view cimport View
 from stridekit.backends.table cimport foreign_backend, view_of
+from stridekit.ops.arguments cimport result_dtype
 from stridekit.ops.results cimport apart, beside, deliver, destination, server
+from stridekit.ops.scales cimport finite_numbers
 from stridekit.ops.transfers cimport carried
 
 @cython.locals(total=Py_ssize_t, dim=Py_ssize_t, amount=Py_ssize_t)
 cdef Py_ssize_t distance(View view, tuple terms) except? -1
+cdef View as_vector(View factor, View source, str name)
 cdef View walked(View view, tuple shape, walk)
 
 @cython.locals(scale=View, shift=View, zero=View, into=View)

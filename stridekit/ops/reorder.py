@@ -15,7 +15,7 @@ from stridekit.ops._dispatch import ERRORS, op, renamed
 from stridekit.ops.arguments import Array, checked_dtype, result_dtype
 from stridekit.ops.boxes import Box, Walk, plan_boxes
 from stridekit.ops.casts import to_copy
-from stridekit.ops.layouts import Digit, Layout, letters, named_sizes, parse, physical_shape
+from stridekit.ops.layouts import Layout, checked_tag, letters, named_sizes, parse, physical_shape
 from stridekit.ops.results import apart, beside, deliver, destination, server
 from stridekit.ops.scales import finite_numbers
 from stridekit.ops.transfers import carried
@@ -59,12 +59,12 @@ def reorder(
     array([[[1, 2, 3, 0]]])
     """
     source = view_of(x)
-    before, after = parse(src, "src"), parse(dst, "dst")
-    given = () if sizes is None else tuple(named_sizes(sizes, before, "sizes").items())
+    src, dst = checked_tag(src, "src"), checked_tag(dst, "dst")
+    given = () if sizes is None else tuple(named_sizes(sizes, parse(src, "src"), "sizes").items())
     extents = true_sizes(src, dst, source.shape, given)
     kind = target_dtype(source.dtype, dtype, out, scale is not None or shift is not None)
     letter, factors = checked_factors(scale, shift, dim, extents, source.dtype, kind)
-    plan = cached_plan(before, after, extents, letter, factors is None and kind == source.dtype)
+    plan = cached_plan(src, dst, extents, letter, factors is None and kind == source.dtype)
     return carried(functools.partial(run, *plan, factors), source, kind, out, None, backend)
 
 
@@ -106,7 +106,7 @@ class Reorder:
         owned = [to_copy(factor.array, backend="cpu") for factor in factors or ()]
         self._scaling: dict[str, Any] = dict(zip(("scale", "shift"), owned, strict=False), dim=dim)
         plain = factors is None and self._dtype == self._src_dtype
-        plan = cached_plan(parse(src.tag, "src"), parse(dst.tag, "dst"), extents, letter, plain)
+        plan = cached_plan(src.tag, dst.tag, extents, letter, plain)
         self._run = functools.partial(run, *plan, [view_of(factor) for factor in owned] or None)
 
     @property
@@ -177,6 +177,8 @@ def checked_factors(
     scale: Any, shift: Any, dim: Any, extents: tuple[tuple[str, int], ...], source: np.dtype, target: np.dtype
 ) -> tuple[str | None, list[View] | None]:
     """The letter that scale and shift run along, and the two in the working dtype."""
+    if scale is None and shift is None and dim is None:
+        return None, None
     sizes = dict(extents)
     if dim is not None and not isinstance(dim, str):
         raise TypeError(f"dim is {dim!r}, but it must be one of the letters {list(sizes)}")
@@ -187,7 +189,7 @@ def checked_factors(
         return None, None
     factors, working = [], scaling_dtype(source, target)
     for name, value, neutral in (("scale", scale, 1.0), ("shift", shift, -0.0)):  # Adding +0 would turn -0 into +0.
-        factor = finite_numbers(neutral if value is None else value, name, working, signed=True)
+        factor = finite_numbers(neutral if value is None else value, name, working, is_signed=True)
         if factor.shape not in ((), (1,), (sizes.get(letter or ""),)):
             fits = f"or a vector of {sizes[letter]} for {letter!r}" if letter else "unless dim names a letter"
             raise ValueError(f"{name} has shape {factor.shape}, but it must be a scalar {fits}")
@@ -197,16 +199,13 @@ def checked_factors(
 
 @functools.lru_cache(64)
 def cached_plan(
-    src: tuple[Digit, ...],
-    dst: tuple[Digit, ...],
-    extents: tuple[tuple[str, int], ...],
-    letter: str | None,
-    plain: bool,
+    src: str, dst: str, extents: tuple[tuple[str, int], ...], letter: str | None, plain: bool
 ) -> tuple[tuple[int, ...], tuple[Box, ...]]:
-    shape = physical_shape(dst, dict(extents))
+    before, after = parse(src, "src"), parse(dst, "dst")
+    shape = physical_shape(after, dict(extents))
     if max(shape) >= 2**63:
         raise ValueError(f"the result's shape {shape} overflows 64 bits")
-    return shape, plan_boxes(src, dst, dict(extents), letter, plain)
+    return shape, plan_boxes(before, after, dict(extents), letter, plain)
 
 
 def run(

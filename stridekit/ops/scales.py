@@ -11,6 +11,8 @@ from stridekit._view import View
 from stridekit.backends.table import view_of
 from stridekit.ops.results import converted, server
 
+_FEW = 128  # Values that are checked sooner one by one than by NumPy's reductions.
+
 
 def real_numbers(value: Any, name: str) -> View:
     numbers = view_of(value, name)
@@ -20,17 +22,21 @@ def real_numbers(value: Any, name: str) -> View:
 
 
 def as_working(numbers: View, dtype: np.dtype) -> View:
-    return numbers if numbers.dtype == dtype else view_of(converted(numbers, dtype, None, None))
+    return numbers if numbers.dtype is dtype or numbers.dtype == dtype else view_of(converted(numbers, dtype, None, None))
 
 
 def check_range(numbers: View, name: str, low: float, high: float, fits: str) -> None:
     """Refuse values outside [low, high] and NaN. Those on a device are left to its primitives."""
-    if server(numbers).on_host and numbers.count():
-        values = numbers.distinct().numpy()
+    if not server(numbers).on_host:
+        return
+    if numbers.count() <= _FEW:
+        values = numbers.numpy().ravel().tolist()
+    else:
+        distinct = numbers.distinct().numpy()
         with np.errstate(invalid="ignore"):
-            extremes = [values.item()] if values.size == 1 else [values.min().item(), values.max().item()]
-        for value in extremes:
-            _check_value(value, name, low, high, fits)
+            values = [distinct.min().item(), distinct.max().item()]
+    for value in values:
+        _check_value(value, name, low, high, fits)
 
 
 def _check_value(value: float, name: str, low: float, high: float, fits: str) -> None:
@@ -38,17 +44,18 @@ def _check_value(value: float, name: str, low: float, high: float, fits: str) ->
         raise ValueError(f"{name} has the value {reprlib.repr(value)}, but it must be {fits}")
 
 
-def finite_numbers(value: Any, name: str, dtype: np.dtype, *, signed: bool) -> View:
+def finite_numbers(value: Any, name: str, dtype: np.dtype, is_signed: bool) -> View:
     """In the working dtype."""
+    low, high, fits = _finite_range(dtype, is_signed)
     if type(value) is float or type(value) is int:
-        _check_value(value, name, *_finite_range(dtype, signed))
+        _check_value(value, name, low, high, fits)
         return view_of(np.array(value, dtype))
     numbers = real_numbers(value, name)
-    check_range(numbers, name, *_finite_range(dtype, signed))
+    check_range(numbers, name, low, high, fits)
     return as_working(numbers, dtype)
 
 
 @functools.cache
-def _finite_range(dtype: np.dtype, signed: bool) -> tuple[float, float, str]:
+def _finite_range(dtype: np.dtype, is_signed: bool) -> tuple[float, float, str]:
     largest, finite = float(np.finfo(dtype).max), f"finite in {8 * dtype.itemsize} bits"
-    return (-largest, largest, finite) if signed else (0, largest, f"0 or more, and {finite}")
+    return (-largest, largest, finite) if is_signed else (0, largest, f"0 or more, and {finite}")

@@ -2,5 +2,7 @@ cimport cython
 
 from stridekit._view cimport View
 from stridekit.backends.table cimport view_of
-from stridekit.ops.arguments cimport at_least_1d, checked_dim, clamped, distinct_dims, integer, integers, permutation
+from stridekit.ops.arguments cimport (
+    at_least_1d, checked_dim, checked_size, clamped, distinct_dims, integer, integers, permutation,
+)
 from stridekit.ops.results cimport deliver, destination, materialize, server

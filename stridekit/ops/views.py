@@ -58,20 +58,22 @@ def as_strided_copy(
         raise ValueError(f"stride is {steps}, but it must have one entry for each of size {extents}")
     if first < 0:
         raise ValueError(f"storage_offset is {first}, but it must be 0 or more")
-    if max(first, max(map(abs, steps), default=0)) * source.itemsize >= 2**63:
+    width = source.dtype.itemsize
+    offset, strides = first * width, [step * width for step in steps]
+    if any([abs(distance) >= 2**63 for distance in [offset, *strides]]):
         raise ValueError(f"stride {steps} or storage_offset {first} overflows 64 bits")
     if 0 in extents:
         return materialize(source.restrided(extents, None), out)
     low = high = first
-    for extent, step in zip(extents, steps, strict=True):
-        low, high = low + (extent - 1) * min(step, 0), high + (extent - 1) * max(step, 0)
+    for dim, step in enumerate(steps):
+        reach = (extents[dim] - 1) * step
+        low, high = (low + reach, high) if reach < 0 else (low, high + reach)
     if low < 0 or high >= source.count():
         raise ValueError(
             f"size {extents}, stride {steps} and storage_offset {first} reach elements {low} to {high}, "
             f"but x has {source.count()}"
         )
-    width = source.itemsize
-    return materialize(source.restrided(extents, [step * width for step in steps], first * width), out)
+    return materialize(source.restrided(extents, strides, offset), out)
 
 
 @op
