@@ -126,7 +126,8 @@ cdef bint join_runs(const Call* call, Parts parts, const Seam* seam, Piece* piec
             joined.has_columns &= width == step == pieces[0].width
             joined.width += width
             joined.count += 1
-    joined.has_columns &= pieces[0].width < 64 and joined.width >= 16 and joined.count > 4 and joined.rows >= 16
+    joined.has_columns &= pieces[0].width < 64 and joined.rows >= 16
+    joined.has_columns &= joined.count > (4 if joined.width >= 24 else 7)
     cdef bint is_narrow = joined.width <= 64 and len(parts.items) <= jobs.MAX_SOURCES and seam.rows >= 32
     cdef bint shuffles_pay = parts.joins or joined.width < 16 * joined.count and call.traffic > 4096
     if is_narrow and shuffles_pay and not joined.has_columns:

@@ -59,6 +59,9 @@ instruction_sets = {
 }
 # Kernels are written once and specialised by constant arguments, which takes inlining for certain.
 kernel_args = checked ? [] : ['-DCYTHON_INLINE=inline __attribute__((always_inline))']
+if not checked  # GCC would leave the loops over a block's 16 vectors rolled up, and the vectors in memory.
+  kernel_args += meson.get_compiler('c').get_supported_arguments('--param=max-completely-peeled-insns=1000')
+endif
 kernel_args += ['-w']  # Cython drops `const` from its temporaries, and emits every fused variant, used or not.
 foreach name, flags : instruction_sets[host_machine.cpu_family()]
   c_args = flags + kernel_args

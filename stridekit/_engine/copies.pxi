@@ -87,7 +87,7 @@ cdef void plan_leaf(Copy* job, Nest* nest, Span around) noexcept nogil:
     cdef int inner = plan_cell(cell, nest), finest = finest_dim(nest)
     cdef const Dim* row = &nest.dims[inner]
     cdef Py_ssize_t step = magnitude(row.step[SOURCE]), square = square_size(nest, finest)
-    cdef Py_ssize_t loads = 16 if square < 8 else (8 if square < 16 else 4) // (1 if WINDOW > 16 else 2)
+    cdef Py_ssize_t loads = 16 if square < 8 else (7 if square < 16 else 5) - (0 if WINDOW > 16 else 3)
     cdef Py_ssize_t returns = returns_to(nest, inner + 1, step) if step > max(<Py_ssize_t>LINE, cell.width) else 1
     cdef Py_ssize_t count = count_of(nest)
     if returns <= 16 and count > FEW_ELEMENTS and plan_shuffles(cell, row, loads):

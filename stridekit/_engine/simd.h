@@ -37,7 +37,9 @@ typedef __m512i vector, window;
 #define even_lanes(a, b) OP(shuffle_i32x4)(a, b, 0x88)
 #define odd_lanes(a, b) OP(shuffle_i32x4)(a, b, 0xDD)
 #define load_lane(p) OP(castsi128_si512)(lane_at(p))
-#define store_lane(p, v) _mm_storeu_si128((void *)(p), OP(castsi512_si128)(v))
+#define lane_of(v, n) \
+    ((n) == 0 ? OP(castsi512_si128)(v) : (n) == 1 ? OP(extracti32x4_epi32)(v, 1) \
+     : (n) == 2 ? OP(extracti32x4_epi32)(v, 2) : OP(extracti32x4_epi32)(v, 3))
 #define load_window load
 #define store_window store
 #define shuffle(kept, bytes, picks) OP(mask_permutexvar_epi8)(kept, ~OP(movepi8_mask)(picks), picks, bytes)
@@ -57,7 +59,7 @@ typedef __m256i vector;
 #define BITS(name) _mm256_##name##_si256
 #define load_lanes(p, at, n, depth) OP(inserti128_si256)(load_lane((p) + (at)[0]), lane_at((p) + (at)[n]), 1)
 #define load_lane(p) OP(castsi128_si256)(lane_at(p))
-#define store_lane(p, v) store_window(p, OP(castsi256_si128)(v))
+#define lane_of(v, n) ((n) == 0 ? OP(castsi256_si128)(v) : OP(extracti128_si256)(v, 1))
 #define halves_to_floats(to, p) OP(storeu_ps)((float *)(to), OP(cvtph_ps)(lane_at(p)))
 #define floats_to_halves(to, p) store_window(to, OP(cvtps_ph)(OP(loadu_ps)((const float *)(p)), 0))
 #else
@@ -104,7 +106,9 @@ typedef uint64x2_t of64;
 #ifdef ONE_LANE
 #define load_lanes(p, at, n, depth) load((p) + (at)[0])
 #define load_lane load
-#define store_lane store
+#define store_lane(p, v, n) store(p, v)
+#else
+#define store_lane(p, v, n) _mm_storeu_si128((void *)(p), lane_of(v, n))
 #endif
 
 #ifdef even_lanes

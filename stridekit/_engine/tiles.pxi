@@ -47,7 +47,16 @@ cdef inline void find_tile(Tile* tile, const Tiles* tiles, const Walker* walker)
     tile.target = walker.at[TARGET] + left * tiles.target_step
     tile.source = walker.at[SOURCE] + (top * down.step[0] if down.ndim == 1 else 0)
     # A short row is loaded as a whole lane, which must not reach past the source.
-    tile.stages = tiles.staged or (tiles.zips and tile.down * tiles.slot < 16 and tile.source > tiles.last_safe)
+    tile.stages = tiles.staged or tiles.zips and tile.down * tiles.slot < 16 and (
+        tile.source + largest(offsets_view(tile.rows, tile.across)) > tiles.source.high - 16
+    )
+
+
+cdef inline Py_ssize_t largest(const Py_ssize_t[::1] offsets) noexcept nogil:
+    cdef Py_ssize_t most = offsets[0]
+    for i in range(offsets.shape[0]):
+        most = max(most, offsets[i])
+    return most
 
 
 cdef void run_tiles(
@@ -120,7 +129,8 @@ cdef inline void move_tile(const Tiles* tiles, Tile tile, Tile* following, Sink*
         for i in range(tile.across):
             tile.rows[i] = i * pitch
     if following != NULL or not in_place:
-        strip = max(CHUNK // (tile.across * slot * side * tiles.depth), 1) * side * tiles.depth
+        tall = side * (VECTOR // 16 if tile.across * slot < VECTOR else tiles.depth)
+        strip = max(CHUNK // (tile.across * slot * tall), 1) * tall
     while done < total:
         tile.down = total - done if total - done < strip + side else strip
         done += tile.down
@@ -160,10 +170,14 @@ cdef inline void put_strip(const Tiles* tiles, const Tile* tile, Sink* sink) noe
     for i in range(tile.across, LINE // tiles.slot):
         tile.rows[i] = tile.rows[0]
     turn(tiles, tile, strip, places, made, True)
+    if tiles.slot != tiles.width and sink.direct and tiles.pitch:
+        target, pitch = tile.target + tile.targets[0], tile.across * tiles.slot
+        shuffle_one_source(&tiles.squeeze, target, tiles.pitch, strip, tiles.slot, tile.across, pitch, tile.down)
+        return
     if tiles.slot != tiles.width:
         slots, strip = strip, <address>sink.scratch.strips[1]
         shuffle_one_source(&tiles.squeeze, strip, 0, slots, tiles.slot, tile.down * tile.across, 0, 1)
-    for i in range(1, tile.down + 1):
+    for i in range(tile.down if tiles.pitch == size else 1, tile.down + 1):
         if i == tile.down or tile.targets[i] != tile.targets[i - 1] + size:
             put(sink, tile.target + tile.targets[first], strip + first * size, (i - first) * size)
             first = i

@@ -20,9 +20,9 @@ cdef struct Tiles:
     Py_ssize_t width, target_step
     Py_ssize_t depth  # The lanes that a transpose reads from a row at a time.
     bint adjacent  # Whether the source's elements lie side by side going down.
+    Py_ssize_t pitch  # From one of the target's rows to the next, if that is always the same; else 0.
     bint zips, staged, fetches
     Span source
-    address last_safe  # The last place for a tile whose rows can all be read as whole lanes.
     # Elements that are spaced out or of an odd width are shuffled into slots that can be zipped, and back.
     Py_ssize_t slot
     Cell spread, squeeze
@@ -93,7 +93,7 @@ cdef void grow_sides(Tiles* tiles, Nest* nest, Py_ssize_t least) noexcept nogil:
             or down.extent <= least or not least or not is_adjacent(down, width)
         )
         if grows_across and (
-            not grows_down or across.extent < (down.extent if least else 64) or finest == 0 and across.extent <= least
+            not grows_down or across.extent < (down.extent if least else 64) or finest == 0 and across.extent < least
         ):
             extend_side(across, nest, 0)
         elif grows_down:
@@ -123,9 +123,7 @@ cdef void plan_tiles(Tiles* tiles, Nest* nest, Outlet* outlet) noexcept nogil:
     if across.count > 1 and dense and zippable(width) and across.tile >= 2 * block and not outlet.converts:
         across.skew = nest.start[TARGET] % LINE // width
         across.count = (across.extent + across.skew - block) // across.tile + 1
-    tiles.last_safe = tiles.source.high - 16
-    for dim in range(across.source.ndim):
-        tiles.last_safe -= max((across.source.extent[dim] - 1) * across.source.step[dim], 0)
+    tiles.pitch = down.target.step[0] if down.target.ndim == 1 and down.pieces == NULL else 0
     tiles.fetches = outlet.fetches and down.extent * width >= 32 and down.source.ndim == 1
     tiles.fetches &= 0 < down.source.step[0] <= max(width, <Py_ssize_t>LINE)
     # Rows a power of two apart share few sets of the cache, and would push each other out before they are used up.

@@ -8,19 +8,19 @@ cdef void transpose(
 
     With `padded`, rows are listed up to a whole vector, and a target row may spill into the next.
     """
-    cdef bint wide = across * width > (VECTOR // 2 if padded else VECTOR - 1)
-    across = max(across, (VECTOR if wide else 16) // width)
+    cdef bint wide = across * width > (VECTOR // 2 if padded else VECTOR - 1) or VECTOR == 16
+    cdef const Py_ssize_t[::1] listed = offsets_view(rows, max(across, (VECTOR if wide else 16) // width))
     depth = min(depth, down * width // 16) if wide else 0
     if width == 4:
-        transpose_at_depth(target, offsets_view(targets, down), source, offsets_view(rows, across), 4, depth)
+        transpose_at_depth(target, offsets_view(targets, down), source, listed, 4, depth)
     elif width == 8:
-        transpose_at_depth(target, offsets_view(targets, down), source, offsets_view(rows, across), 8, depth)
+        transpose_at_depth(target, offsets_view(targets, down), source, listed, 8, depth)
     elif width == 2:
-        transpose_at_depth(target, offsets_view(targets, down), source, offsets_view(rows, across), 2, depth)
+        transpose_at_depth(target, offsets_view(targets, down), source, listed, 2, depth)
     elif width == 1:
-        transpose_at_depth(target, offsets_view(targets, down), source, offsets_view(rows, across), 1, depth)
+        transpose_at_depth(target, offsets_view(targets, down), source, listed, 1, depth)
     else:
-        transpose_at_depth(target, offsets_view(targets, down), source, offsets_view(rows, across), 16, depth)
+        transpose_at_depth(target, offsets_view(targets, down), source, listed, 16, depth)
 
 
 cdef inline Py_ssize_t deepest(Py_ssize_t width) noexcept nogil:
@@ -32,23 +32,25 @@ cdef inline void transpose_at_depth(
     address target, const Py_ssize_t[::1] targets, address source, const Py_ssize_t[::1] rows, Py_ssize_t width,
     Py_ssize_t depth,
 ) noexcept nogil:
-    """A depth of 0 is for rows that fill only one lane of the target."""
+    """A depth of 0 is for target rows that are shorter than a vector."""
     if deepest(width) >= 4 and depth >= 4:
-        transpose_blocks(target, targets, source, rows, width, 4, True)
+        transpose_blocks(target, targets, source, rows, width, 4)
     elif deepest(width) >= 2 and depth >= 2:
-        transpose_blocks(target, targets, source, rows, width, 2, True)
+        transpose_blocks(target, targets, source, rows, width, 2)
     elif depth or VECTOR == 16:
-        transpose_blocks(target, targets, source, rows, width, 1, True)
+        transpose_blocks(target, targets, source, rows, width, 1)
+    elif targets.shape[0] * width >= VECTOR:
+        transpose_to_lanes(target, targets, source, rows, width, VECTOR // 16)
     else:
-        transpose_blocks(target, targets, source, rows, width, 1, False)
+        transpose_to_lanes(target, targets, source, rows, width, 1)
 
 
 cdef inline void transpose_blocks(
     address target, const Py_ssize_t[::1] targets, address source, const Py_ssize_t[::1] rows, Py_ssize_t width,
-    Py_ssize_t depth, bint wide,
+    Py_ssize_t depth,
 ) noexcept nogil:
     """Each lane holds a square, which zips transpose; then lanes are sorted. The last blocks overlap those before."""
-    cdef Py_ssize_t side = 16 // width, tall = side * depth, block = (VECTOR if wide else 16) // width, i, j
+    cdef Py_ssize_t side = 16 // width, tall = side * depth, block = VECTOR // width, i, j
     cdef vector now[16]
     for down in range(ceil_div(targets.shape[0], tall)):
         j = min(down * tall, targets.shape[0] - tall)
@@ -57,15 +59,31 @@ cdef inline void transpose_blocks(
             i = min(across * block, rows.shape[0] - block)
             for group in range(depth):
                 for k in range(side):
-                    row = &rows[i + group * block // depth + k]
-                    now[group * side + k] = load_lanes(column, row, side, depth) if wide else load_lane(column + row[0])
+                    now[group * side + k] = load_lanes(column, &rows[i + group * block // depth + k], side, depth)
                 zip_squares(&now[group * side], width)
             sort_lanes(now, side, depth)
             for k in range(tall):
-                if wide:
-                    store(<void*>(target + targets[j + k] + i * width), now[k])
-                else:
-                    store_lane(<void*>(target + targets[j + k] + i * width), now[k])
+                store(<void*>(target + targets[j + k] + i * width), now[k])
+
+
+cdef inline void transpose_to_lanes(
+    address target, const Py_ssize_t[::1] targets, address source, const Py_ssize_t[::1] rows, Py_ssize_t width,
+    Py_ssize_t lanes,
+) noexcept nogil:
+    """Each lane is stored on its own, in the order of the target's rows."""
+    cdef Py_ssize_t side = 16 // width, tall = side * lanes, i, j
+    cdef vector now[16]
+    for down in range(ceil_div(targets.shape[0], tall)):
+        j = min(down * tall, targets.shape[0] - tall)
+        for across in range(ceil_div(rows.shape[0], side)):
+            i = min(across * side, rows.shape[0] - side)
+            for k in range(side):
+                place = source + j * width + rows[i + k]
+                now[k] = load_lane(place) if lanes == 1 else load(<void*>place)
+            zip_squares(now, width)
+            for lane in range(lanes):
+                for k in range(side):
+                    store_lane(<void*>(target + targets[j + lane * side + k] + i * width), now[k], lane)
 
 
 cdef inline void zip_squares(vector* now, Py_ssize_t width) noexcept nogil:

@@ -27,7 +27,7 @@ cdef extern from "simd.h" nogil:
     vector load_lane(address place)
     vector load_lanes(address base, const Py_ssize_t* offsets, Py_ssize_t apart, Py_ssize_t depth)
     void store(void* place, vector value)
-    void store_lane(void* place, vector value)
+    void store_lane(void* place, vector value, Py_ssize_t lane)
     void stream(void* place, vector value)
     void stream_word(address place, u64 value)
     void stream_bytes(address lane, const void* bytes, const void* mask)

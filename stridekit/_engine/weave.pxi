@@ -102,20 +102,30 @@ cdef void weave_rows(
     cdef Py_ssize_t size = count * cell.width if cell.passes == 1 else (count - 1) * cell.width + WINDOW, loads
     cdef const Window* windows
     cdef u8[:, :] into
+    cdef bint is_even
     for number in range(cell.passes):
         windows = &cell.windows[cell.first_window[number]]
         loads = cell.first_window[number + 1] - cell.first_window[number]
         into = grid(<u8*>(target + pass_place(cell, number)), rows, size, pitch, 1)
+        is_even = True  # Whether all windows move at one pace, which saves registers.
+        for k in range(1, loads):
+            is_even &= row.step[windows[k].operand] == row.step[windows[0].operand]
         if loads == 1:
-            shuffle_rows(into, cell, windows, 1, sources, row, count, down)
+            shuffle_rows(into, cell, windows, 1, sources, row, count, down, False)
         elif loads == 2:
-            shuffle_rows(into, cell, windows, 2, sources, row, count, down)
+            shuffle_rows(into, cell, windows, 2, sources, row, count, down, False)
         elif loads == 3:
-            shuffle_rows(into, cell, windows, 3, sources, row, count, down)
+            shuffle_rows(into, cell, windows, 3, sources, row, count, down, False)
         elif loads == 4:
-            shuffle_rows(into, cell, windows, 4, sources, row, count, down)
+            shuffle_rows(into, cell, windows, 4, sources, row, count, down, False)
+        elif loads == 5 and is_even:
+            shuffle_rows(into, cell, windows, 5, sources, row, count, down, True)
+        elif loads == 6 and is_even:
+            shuffle_rows(into, cell, windows, 6, sources, row, count, down, True)
+        elif loads == 7 and is_even:
+            shuffle_rows(into, cell, windows, 7, sources, row, count, down, True)
         else:
-            shuffle_rows(into, cell, windows, loads, sources, row, count, down)
+            shuffle_rows(into, cell, windows, loads, sources, row, count, down, False)
 
 
 cdef struct Reader:  # A window at work.
@@ -127,7 +137,7 @@ cdef struct Reader:  # A window at work.
 
 cdef inline void shuffle_rows(
     u8[:, :] target, const Cell* cell, const Window* windows, Py_ssize_t loads, const address* sources, const Dim* row,
-    Py_ssize_t count, const Dim* down,
+    Py_ssize_t count, const Dim* down, bint is_even,
 ) noexcept nogil:
     cdef Reader readers[MAX_WINDOWS]
     cdef Py_ssize_t size = target.shape[1], advance = cell.group * cell.width, first = 0, stretch = size
@@ -138,7 +148,8 @@ cdef inline void shuffle_rows(
         operand = windows[k].operand
         readers[k].picks, readers[k].readable = load_window(windows[k].picks), cell.readable[operand]
         readers[k].start = sources[operand] + windows[k].offset
-        readers[k].step, readers[k].row_step = cell.group * row.step[operand], down.step[operand]
+        readers[k].step = readers[0].step if is_even and k else cell.group * row.step[operand]
+        readers[k].row_step = down.step[operand]
         span = Span(readers[k].start, readers[k].start + WINDOW)
         widen(&span, (count - 1) * row.step[operand])
         widen(&span, (target.shape[0] - 1) * down.step[operand])
