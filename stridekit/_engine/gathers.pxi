@@ -1,5 +1,14 @@
 # Gathers: work out the source offsets of a batch of elements, checking each index, then pick them with prefetch.
 
+cdef enum:
+    FAR_REACH = 512 << 10  # A larger table is not in a core's own caches, so each pick costs a cache line.
+    PICKS_AHEAD = 128  # How many are prefetched before their turn.
+    LEAST_SLICE = 24  # Elements. For fewer, an offset for each is quicker.
+    LONGEST_ROW = 16 * BATCH
+
+cdef enum Use:  # What becomes of an index's offset.
+    CHECK, SET, ADD
+
 cdef struct Indices:
     Term term
     Axes axes
@@ -16,11 +25,8 @@ cdef struct Gather:
     # Where a pick is more than one short run, it is a copy of its own, planned once. This also holds the outlet.
     Copy slice
     Py_ssize_t slice_units, slice_shares  # A large slice is shared among several units of the gather.
-
-cdef enum:
-    FAR_REACH = 512 << 10  # A larger table is not in a core's own caches, so each pick costs a cache line.
-    PICKS_AHEAD = 128  # How many are prefetched before their turn.
-    LEAST_SLICE = 24  # Elements. For fewer, an offset for each is quicker.
+    bint has_row  # Whether the same indices pick from each of several tables, so that their offsets are found once.
+    i64 row[LONGEST_ROW]
 
 
 cdef bint gather(const Call* call, Nest* nest, const Term* terms) noexcept nogil:
@@ -48,13 +54,19 @@ cdef bint gather(const Call* call, Nest* nest, const Term* terms) noexcept nogil
     for number in range(job.lookups):
         plan_indices(&job.indices[number], nest, INDICES + number, &terms[number])
         job.reach += terms[number].extent * magnitude(terms[number].stride)
+    job.has_row = repeats_row(job)
+    if job.has_row and not resolve_row(job, <Scratch*>call.scratch):
+        return False
     if not job.slice_units:
         expect_runs(outlet, size * (job.target.extent[0] if job.target.step[0] == size else 1))
         outlet.streams &= size >= LONG_RUN or has_long_runs(job)
         plan_sweeps(job, terms)
+    cdef Py_ssize_t traffic = job.count * (2 * size + (LINE if job.reach > FAR_REACH else 16))
+    if nest.width >= LONG_RUN and call.recipe == NULL:
+        traffic //= RUN_DISCOUNT
     share(
-        run_gather, job, job.slice_shares * (1 if job.count <= job.batch else ceil_div(job.count, job.batch)),
-        job.count * (2 * size + (LINE if job.reach > FAR_REACH else 16)), call.scratch,
+        run_gather, job, job.slice_shares * (1 if job.count <= job.batch else ceil_div(job.count, job.batch)), traffic,
+        call.scratch,
     )
     return not job.failed
 
@@ -95,6 +107,35 @@ cdef void plan_slice(Gather* job, Nest* inner, const Nest* outer, const Term* te
     job.slice_units = count_of(inner)
 
 
+cdef inline bint repeats_row(const Gather* job) noexcept nogil:
+    cdef const Axes* index = &job.indices[0].axes
+    if job.lookups != 1 or index.ndim != 2 or index.step[1] or job.source.step[0]:
+        return False
+    return 8 <= index.extent[0] == job.source.extent[0] <= LONGEST_ROW
+
+
+cdef inline bint resolve_row(Gather* job, Scratch* scratch) noexcept nogil:
+    cdef bint good = True
+    for batch in range(ceil_div(job.source.extent[0], BATCH)):
+        first = batch * BATCH
+        count = min(job.source.extent[0] - first, <Py_ssize_t>BATCH)
+        values = read_indices(&job.indices[0], first, count, scratch)
+        good &= resolve(&job.row[first], values, job.indices[0].term, SET)
+    return good
+
+
+cdef inline void repeat_row(const Gather* plan, i64* offsets, Py_ssize_t position, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t column = position % plan.source.extent[0], done = 0
+    cdef Patch patch
+    while done < count:
+        patch = patch_at(&plan.source, position + done, count - done, True)
+        for r in range(patch.rows):
+            row = line(<i64*>&plan.row[column], patch.count)
+            add_to_offsets(line(offsets + done, patch.count), row, patch.at + r * patch.row_step)
+            done += patch.count
+        column = 0
+
+
 cdef inline bint has_long_runs(const Gather* job) noexcept nogil:
     return job.target.step[0] == job.width and (job.target.ndim == 1 or job.target.extent[0] >= 64)
 
@@ -123,7 +164,7 @@ cdef bint gather_lanes(const Call* call, Nest* nest, const Term* term) noexcept 
     cdef Lane lanes[MAX_LANES]
     cdef Indices indices
     plan_indices(&indices, nest, INDICES, term)
-    if not resolve(line(&offsets[0], count), read_indices(&indices, 0, count, <Scratch*>call.scratch), term[0], False):
+    if not resolve(offsets, read_indices(&indices, 0, count, <Scratch*>call.scratch), term[0], SET):
         return False
     for number in range(count):
         lanes[number] = Lane(SOURCE, offsets[number], number * nest.width, nest.width)
@@ -146,27 +187,33 @@ cdef inline const i64[::1] read_indices(
     cdef Py_ssize_t width = indices.steps.source_width
     cdef address buffer = <address>scratch.numbers[2]
     cdef address raw = packed(buffer, &indices.axes, position, count, width, scratch)
-    if raw != buffer and count == BATCH:
-        prefetch_span(raw + count * width, count * width)
+    if raw != buffer and indices.steps.count and count == BATCH:
+        read_ahead(raw, count * width)
     return line(<i64*>(convert(&indices.steps, 0, raw, count, 0, 0, scratch) if indices.steps.count else raw), count)
 
 
-cdef inline i64 wrapped(i64 value, Term term) noexcept nogil:
-    return value + (value >> 63 & (term.extent if term.mode == WRAP else 0))
-
-
-cdef inline bint resolve(i64[::1] offsets, const i64[::1] values, Term term, bint adds) noexcept nogil:
+cdef inline bint resolve(i64* offsets, const i64[::1] values, Term term, Use use) noexcept nogil:
     """Returns whether all are good. What it checks is what it uses, whatever other threads do to the values."""
-    cdef i64 index, outside = 0, last = term.extent - 1
-    if term.mode == CLIP:
-        for i in range(values.shape[0]):
-            offsets[i] = (offsets[i] if adds else 0) + min(max(values[i], 0), last) * term.stride
-        return last >= 0
+    cdef Py_ssize_t done = 0
+    cdef i64 outside = 0
+    while done + 64 <= values.shape[0]:
+        read_ahead(<address>&values[done], 64 * 8)
+        outside |= resolve_some(line(offsets + done, 64), line(<i64*>&values[0] + done, 64), term, use)
+        done += 64
+    rest = values.shape[0] - done
+    return outside | resolve_some(line(offsets + done, rest), line(<i64*>&values[0] + done, rest), term, use) >= 0
+
+
+cdef inline i64 resolve_some(i64[::1] offsets, const i64[::1] values, Term term, Use use) noexcept nogil:
+    """Returns a negative number if any is bad."""
+    cdef i64 index, outside = 0, last = term.extent - 1, wrap = term.extent if term.mode == WRAP else 0
     for i in range(values.shape[0]):
-        index = wrapped(values[i], term)
+        index = min(max(values[i], 0), last) if term.mode == CLIP else values[i]
+        index += index >> 63 & wrap
         outside |= index | last - index
-        offsets[i] = (offsets[i] if adds else 0) + index * term.stride
-    return outside >= 0
+        if use != CHECK:
+            offsets[i] = (offsets[i] if use == ADD else 0) + index * term.stride
+    return outside
 
 
 cdef void run_gather(const void* job, Py_ssize_t first, Py_ssize_t last, void* scratch) noexcept nogil:
@@ -192,18 +239,22 @@ cdef inline bint find_offsets(
     const Gather* plan, Py_ssize_t position, Py_ssize_t count, address* base, Scratch* scratch
 ) noexcept nogil:
     """Fill `scratch.offsets`, which count from `base`. Returns whether all indices are good."""
+    cdef i64* offsets = <i64*>scratch.offsets
+    if plan.has_row:
+        base[0] = 0
+        repeat_row(plan, offsets, position, count)
+        return True
     cdef Patch source = patch_at(&plan.source, position, count, False)
     cdef bint good = True, listed = source.step or source.count < count or not plan.lookups
-    cdef i64[::1] offsets = line(<i64*>scratch.offsets, count)
     base[0] = 0 if listed else source.at
     if listed:
         list_offsets(scratch.offsets, &plan.source, position, count)
     for number in range(plan.lookups):
         values = read_indices(&plan.indices[number], position, count, scratch)
         if listed or number:
-            good &= resolve(offsets, values, plan.indices[number].term, True)
+            good &= resolve(offsets, values, plan.indices[number].term, ADD)
         else:
-            good &= resolve(offsets, values, plan.indices[number].term, False)
+            good &= resolve(offsets, values, plan.indices[number].term, SET)
     return good
 
 
@@ -279,20 +330,11 @@ cdef bint check(const Call* call, Nest* nest, const Term* term) noexcept nogil:
     return not job.failed
 
 
-cdef inline bint all_good(const i64[::1] values, Term term) noexcept nogil:
-    cdef i64 index, outside = 0
-    if term.mode == CLIP:
-        return term.extent > 0
-    for i in range(values.shape[0]):
-        index = wrapped(values[i], term)
-        outside |= index | term.extent - 1 - index
-    return outside >= 0
-
-
 cdef void run_check(const void* job, Py_ssize_t first, Py_ssize_t last, void* scratch) noexcept nogil:
     cdef Check* plan = <Check*>job
     cdef Py_ssize_t count, units = ceil_div(plan.count, BATCH)
     for unit in range(units - last, units - first):  # From the end, to leave the gather's first ones in the cache.
         count = min(<Py_ssize_t>BATCH, plan.count - unit * BATCH)
-        if not all_good(read_indices(&plan.indices, unit * BATCH, count, <Scratch*>scratch), plan.indices.term):
+        values = read_indices(&plan.indices, unit * BATCH, count, <Scratch*>scratch)
+        if not resolve(<i64*>(<Scratch*>scratch).offsets, values, plan.indices.term, CHECK):
             atomic_set(&plan.failed, 1)

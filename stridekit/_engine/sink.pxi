@@ -116,6 +116,9 @@ cdef void convert_run(Sink* sink, Py_ssize_t position, address source, Py_ssize_
     cdef bint in_one_run
     while position < end:
         batch = min(end - position, <Py_ssize_t>BATCH)
+        if outlet.fetches and count * steps.source_width > CHUNK:
+            batch = min(batch, over(CHUNK // 2, steps.source_width))
+            read_ahead(source, batch * steps.source_width)
         patch = patch_at(&outlet.target, position, batch, False)
         in_one_run = patch.step == steps.target_width and patch.count >= min(batch, <Py_ssize_t>LINE)
         if in_one_run:

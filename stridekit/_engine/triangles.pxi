@@ -22,14 +22,17 @@ cdef void triangle(const Call* call, Nest* nest, Dim rows, Dim columns, Py_ssize
     job.copies = columns.step[TARGET] == nest.width == columns.step[SOURCE]
     start_outlet(&job.outlet, call)
     job.outlet.streams &= job.copies
-    if not job.copies:
+    if not job.copies:  # Copy all, and then work on the target alone.
         copy_matrices(call, nest, &rows, &columns)
+        nest.start[SOURCE], rows.step[SOURCE] = nest.start[TARGET], rows.step[TARGET]
+        for dim in range(nest.ndim):
+            nest.dims[dim].step[SOURCE] = nest.dims[dim].step[TARGET]
     sort_dims(nest)
     merge_dims(nest)
     cdef Py_ssize_t row_size = columns.extent * nest.width, size = rows.extent * row_size
     job.total = size * count_of(nest)
     if (
-        job.copies and nest.ndim == 1 and size <= CHUNK and job.total >= 4 * CHUNK
+        columns.step[TARGET] == nest.width and nest.ndim == 1 and size <= CHUNK and job.total >= 4 * CHUNK
         and rows.step[TARGET] == row_size == rows.step[SOURCE]
         and nest.dims[0].step[TARGET] == size == nest.dims[0].step[SOURCE]
     ):
@@ -61,10 +64,12 @@ cdef inline (Py_ssize_t, Py_ssize_t) kept_columns(const Triangle* job, Py_ssize_
 
 
 cdef inline Py_ssize_t rows_alike(const Triangle* job, Py_ssize_t row) noexcept nogil:
-    """How many rows from this one on make a single run, since they adjoin and the edge crosses none of them."""
+    """How many rows from this one on make a single run or need no work, since the edge crosses none of them."""
     cdef const Dim* rows = &job.nest.dims[0]
     cdef Py_ssize_t edge = row + job.diagonal + (not job.upper), size = job.columns.extent * job.width
-    if 0 < edge < job.columns.extent or not (job.copies and rows.step[TARGET] == size == rows.step[SOURCE]):
+    cdef bint adjoin = job.columns.step[TARGET] == job.width and rows.step[TARGET] == size == rows.step[SOURCE]
+    cdef bint are_done = not job.copies and (edge > 0) != job.upper
+    if 0 < edge < job.columns.extent or not (adjoin or are_done):
         return 1
     return rows.extent - row if edge > 0 else min(1 - edge, rows.extent - row)
 

@@ -104,6 +104,7 @@ cdef enum:
     LINE = 64  # A cache line.
     CHUNK = 4096  # What a leaf may reserve in a sink at a time.
     BATCH = 1024  # Numbers that a conversion takes through its steps at a time.
+    READ_AHEAD = 8192  # Bytes. The CPU's own prefetch does not look far enough to use all of the memory's speed.
     TABLE = 1024 + 2 * LINE
     STAGE_BYTES = 256 << 10
     STRIP_BYTES = 40 << 10
@@ -124,6 +125,12 @@ cdef inline Py_ssize_t ceil_div(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
 
 cdef inline Py_ssize_t magnitude(Py_ssize_t a) noexcept nogil:
     return -a if a < 0 else a
+
+
+cdef inline void read_ahead(address start, Py_ssize_t size) noexcept nogil:
+    """Call this for each short piece of a long run."""
+    for i in range(size // LINE):
+        prefetch(start + READ_AHEAD + i * LINE)
 
 
 cdef inline void prefetch_span(address start, Py_ssize_t size) noexcept nogil:
