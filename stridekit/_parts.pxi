@@ -14,6 +14,8 @@ cpdef bint join(Parts parts, Conversion conversion, int source_format, int targe
     cdef Piece few[jobs.MAX_SOURCES]
     cdef Piece* pieces = few
     cdef Seam seam
+    if len(parts.items) == 1:
+        return False
     if conversion is not None:
         recipe.rule = RULES[conversion.rule]
     seam.whole, seam.dim, seam.whole_width = borrow(parts.whole), parts.dim, parts.whole.itemsize

@@ -93,12 +93,19 @@ cdef void plan_leaf(Copy* job, Nest* nest, Span around) noexcept nogil:
     if returns <= 16 and count > FEW_ELEMENTS and plan_shuffles(cell, row, loads):
         guard_source(&job.rows, nest, SOURCE, around)
     else:
-        job.tiled = returns > 1 or square >= 8 or 0 < inner < nest.ndim - 1 and row.extent < 16 and count > FEW_ELEMENTS
+        job.tiled = returns > 1 or square >= 8 or count > FEW_ELEMENTS and is_choppy(nest, inner)
     if job.tiled:
         choose_sides(&job.tiles, nest, around)
         plan_tiles(&job.tiles, nest, &job.outlet)
     else:
         plan_rows(&job.rows, nest, &job.outlet, inner)
+
+
+cdef inline bint is_choppy(const Nest* nest, int inner) noexcept nogil:
+    """Whether the rows of cells are so short that lists of offsets are quicker."""
+    if inner:
+        return inner < nest.ndim - 1 and nest.dims[inner].extent < 16
+    return nest.ndim > 2 and nest.dims[0].extent * nest.dims[1].extent < 32 and nest.width <= 16
 
 
 cdef inline Py_ssize_t square_size(const Nest* nest, int finest) noexcept nogil:

@@ -41,6 +41,11 @@ cdef void move_run(address target, address source, Py_ssize_t size) noexcept nog
         memcpy(<void*>(target + done), <void*>(source + done), min(size - done, <Py_ssize_t>STAGE_BYTES))
 
 
+cdef struct Patch:  # `rows` runs of `count` evenly spaced elements.
+    address at
+    Py_ssize_t count, step, rows, row_step
+
+
 cdef inline void move_words(word[:, :] target, const word[:, :] source) noexcept nogil:
     """Each element is one word, or two that overlap."""
     for i in range(0, target.shape[0] - 3, 4):
@@ -66,49 +71,69 @@ cdef inline void pick_word(word[:, :] target, Py_ssize_t i, address source) noex
 
 
 cdef inline void move_as(
-    word* target, Py_ssize_t target_step, address source, Py_ssize_t step, const Py_ssize_t* offsets, Py_ssize_t count,
-    Py_ssize_t words, Py_ssize_t width,
+    word* kind, Py_ssize_t words, Patch target, Patch source, const Py_ssize_t* offsets, Py_ssize_t width
 ) noexcept nogil:
     cdef Py_ssize_t second = width - sizeof(word)
-    if offsets == NULL:
-        move_words(grid(target, count, words, target_step, second), grid(<word*>source, count, words, step, second))
-    else:
-        pick_words(grid(target, count, words, target_step, second), source, offsets_view(offsets, count))
+    cdef word[:, :] row
+    for r in range(target.rows):
+        row = grid(<word*>(target.at + r * target.row_step), target.count, words, target.step, second)
+        if offsets == NULL:
+            move_words(row, grid(<word*>(source.at + r * source.row_step), target.count, words, source.step, second))
+        else:
+            pick_words(row, source.at + r * source.row_step, offsets_view(offsets, target.count))
 
 
-cdef inline void move_elements(
-    address target, Py_ssize_t target_step, address source, Py_ssize_t step, const Py_ssize_t* offsets,
-    Py_ssize_t count, Py_ssize_t width,
-) noexcept nogil:
+cdef inline void move_elements(Patch target, Patch source, const Py_ssize_t* offsets, Py_ssize_t width) noexcept nogil:
+    """In the target's shape. `offsets`, if there are any, take the place of the source's step."""
     if width == 4:
-        move_as(<u32*>target, target_step, source, step, offsets, count, 1, 4)
+        move_as(<u32*>NULL, 1, target, source, offsets, 4)
     elif width == 8:
-        move_as(<u64*>target, target_step, source, step, offsets, count, 1, 8)
+        move_as(<u64*>NULL, 1, target, source, offsets, 8)
     elif width == 1:
-        move_as(<u8*>target, target_step, source, step, offsets, count, 1, 1)
+        move_as(<u8*>NULL, 1, target, source, offsets, 1)
     elif width == 2:
-        move_as(<u16*>target, target_step, source, step, offsets, count, 1, 2)
+        move_as(<u16*>NULL, 1, target, source, offsets, 2)
     elif width == 16:
-        move_as(<u128*>target, target_step, source, step, offsets, count, 1, 16)
+        move_as(<u128*>NULL, 1, target, source, offsets, 16)
     elif width == 3:
-        move_as(<u16*>target, target_step, source, step, offsets, count, 2, 3)
+        move_as(<u16*>NULL, 2, target, source, offsets, 3)
     elif width < 8:
-        move_as(<u32*>target, target_step, source, step, offsets, count, 2, width)
+        move_as(<u32*>NULL, 2, target, source, offsets, width)
     elif width < 16:
-        move_as(<u64*>target, target_step, source, step, offsets, count, 2, width)
+        move_as(<u64*>NULL, 2, target, source, offsets, width)
     elif width <= 32:
-        move_as(<u128*>target, target_step, source, step, offsets, count, 2, width)
+        move_as(<u128*>NULL, 2, target, source, offsets, width)
     elif width <= 64:
-        move_as(<u256*>target, target_step, source, step, offsets, count, 2, width)
+        move_as(<u256*>NULL, 2, target, source, offsets, width)
     else:
-        for i in range(count):
-            move_bytes(target + i * target_step, source + (i * step if offsets == NULL else offsets[i]), width)
+        for r in range(target.rows):
+            for i in range(target.count):
+                place = source.at + r * source.row_step + (i * source.step if offsets == NULL else offsets[i])
+                move_bytes(target.at + r * target.row_step + i * target.step, place, width)
+
+
+cdef void move_rows(const Patch* target, const Patch* source, Py_ssize_t width) noexcept nogil:
+    move_elements(target[0], source[0], NULL, width)
+
+
+cdef inline void move_patch(Patch target, Patch source, Py_ssize_t width) noexcept nogil:
+    """Two patches of one shape, along its longer side."""
+    if target.step == width == source.step:
+        target, source, width = turned(target), turned(source), target.count * width
+        target.rows = 1
+    elif target.count < min(target.rows, 8):
+        target, source = turned(target), turned(source)
+    move_rows(&target, &source, width)
+
+
+cdef inline Patch turned(Patch patch) noexcept nogil:
+    return Patch(patch.at, patch.rows, patch.row_step, patch.count, patch.step)
 
 
 cdef void move_spaced(
     address target, Py_ssize_t target_step, address source, Py_ssize_t step, Py_ssize_t count, Py_ssize_t width
 ) noexcept nogil:
-    move_elements(target, target_step, source, step, NULL, count, width)
+    move_elements(Patch(target, count, target_step, 1, 0), Patch(source, count, step, 1, 0), NULL, width)
 
 
 cdef void pick(
@@ -116,25 +141,29 @@ cdef void pick(
     Py_ssize_t width,
 ) noexcept nogil:
     if offsets != NULL:
-        move_elements(target, target_step, source, 0, offsets, count, width)
+        move_elements(Patch(target, count, target_step, 1, 0), Patch(source, count, 0, 1, 0), offsets, width)
 
 
-cdef inline void drop_numbers(const Py_ssize_t[::1] places, const number[::1] source) noexcept nogil:
+cdef inline void drop_numbers(address target, const Py_ssize_t[::1] offsets, const number[::1] source) noexcept nogil:
     for i in range(source.shape[0]):
-        (<number*>places[i])[0] = source[i]
+        (<number*>(target + offsets[i]))[0] = source[i]
 
 
-cdef void drop(const Py_ssize_t* places, address source, Py_ssize_t count, Py_ssize_t width) noexcept nogil:
+cdef void drop(
+    address target, const Py_ssize_t* offsets, address source, Py_ssize_t count, Py_ssize_t width
+) noexcept nogil:
     """The inverse of `pick`."""
     if width == 1:
-        drop_numbers(offsets_view(places, count), line(<u8*>source, count))
+        drop_numbers(target, offsets_view(offsets, count), line(<u8*>source, count))
     elif width == 2:
-        drop_numbers(offsets_view(places, count), line(<u16*>source, count))
+        drop_numbers(target, offsets_view(offsets, count), line(<u16*>source, count))
     elif width == 4:
-        drop_numbers(offsets_view(places, count), line(<u32*>source, count))
+        drop_numbers(target, offsets_view(offsets, count), line(<u32*>source, count))
+    elif width == 8:
+        drop_numbers(target, offsets_view(offsets, count), line(<u64*>source, count))
     else:
         for i in range(count):
-            move_bytes(places[i], source + i * width, width)
+            move_bytes(target + offsets[i], source + i * width, width)
 
 
 cdef inline void repeat_numbers(

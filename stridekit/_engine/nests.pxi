@@ -155,11 +155,6 @@ cdef inline void take_axes(Axes* axes, const Nest* nest, int operand, Py_ssize_t
         add_axis(axes, nest.dims[dim].extent, nest.dims[dim].step[operand])
 
 
-cdef struct Patch:  # Elements that follow each other in some axes: `rows` runs of `count`.
-    address at
-    Py_ssize_t count, step, rows, row_step
-
-
 cdef inline Patch patch_at(const Axes* axes, Py_ssize_t position, Py_ssize_t limit, bint tall) noexcept nogil:
     """The longest run of at most `limit` elements that begins at a position; if `tall`, with the runs below it."""
     cdef Patch patch = Patch(axes.start, limit, axes.step[0], 1, 0)
@@ -216,24 +211,6 @@ cdef inline bint is_ragged(const Axes* axes) noexcept nogil:
     return axes.ndim > 2 and axes.extent[0] * axes.extent[1] < 128
 
 
-cdef void move_patch(Patch target, Patch source, Py_ssize_t width) noexcept nogil:
-    """Two patches of one shape, along its longer side."""
-    if target.step == width == source.step:
-        move_spaced(target.at, target.row_step, source.at, source.row_step, target.rows, target.count * width)
-    elif target.count < min(target.rows, 8):
-        for i in range(target.count):
-            move_spaced(
-                target.at + i * target.step, target.row_step, source.at + i * source.step, source.row_step, target.rows,
-                width,
-            )
-    else:
-        for i in range(target.rows):
-            move_spaced(
-                target.at + i * target.row_step, target.step, source.at + i * source.row_step, source.step,
-                target.count, width,
-            )
-
-
 cdef inline Patch dense_like(Patch patch, address at, Py_ssize_t width) noexcept nogil:
     return Patch(at, patch.count, width, patch.rows, patch.count * width)
 
@@ -268,7 +245,7 @@ cdef void scatter(
     cdef Py_ssize_t done = 0
     if is_ragged(axes):
         list_offsets(scratch.spare, axes, position, count)
-        drop(scratch.spare, buffer, count, width)
+        drop(0, scratch.spare, buffer, count, width)
         return
     while done < count:
         patch = patch_at(axes, position + done, count - done, True)

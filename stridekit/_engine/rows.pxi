@@ -163,18 +163,13 @@ cdef void fill_cells(
     const Rows* rows, address target, const address* sources, Py_ssize_t count, Py_ssize_t height
 ) noexcept nogil:
     cdef const Lane* lane
-    cdef const Dim* along = &rows.row
-    cdef const Dim* across = &rows.down
     if rows.cell.passes:
         weave_rows(&rows.cell, target, rows.down.step[TARGET], sources, &rows.row, count, &rows.down, height)
         return
-    if count < 8 and height > count:
-        along, across, count, height = across, along, height, count
-    for r in range(height):
-        for number in range(rows.cell.lanes):
-            lane = &rows.cell.lane[number]
-            move_spaced(
-                target + r * across.step[TARGET] + lane.place, along.step[TARGET],
-                sources[lane.operand] + r * across.step[lane.operand] + lane.offset, along.step[lane.operand],
-                count, lane.width,
-            )
+    for number in range(rows.cell.lanes):
+        lane = &rows.cell.lane[number]
+        source, operand = sources[lane.operand] + lane.offset, lane.operand
+        move_patch(
+            Patch(target + lane.place, count, rows.row.step[TARGET], height, rows.down.step[TARGET]),
+            Patch(source, count, rows.row.step[operand], height, rows.down.step[operand]), lane.width,
+        )

@@ -3,13 +3,17 @@
 # For a conversion, a leaf sees a dense target of the source's dtype at address 0. The sink finds the real places, and
 # the scales, from the position in it. So layout kernels and conversion kernels add up instead of multiplying.
 
+cdef struct Factors:  # Scales or shifts.
+    Axes axes
+    Py_ssize_t period, stretch  # The same `period` of them repeat throughout each `stretch`; 0 where they do not.
+
 cdef struct Outlet:
     bint streams, converts
     bint fetches  # Whether the source is likely to be outside the caches.
     Py_ssize_t traffic
     Steps steps
     Axes target
-    Axes factors[2]
+    Factors factors[2]
 
 cdef struct Sink:
     const Outlet* outlet
@@ -18,7 +22,7 @@ cdef struct Sink:
     address begin, end  # What `scratch.pending` holds.
     address line_begin, line_end  # What `line` holds: a part of a cache line whose rest may follow.
     u8 line[LINE]
-    address repeated[2]  # The scale and shift that fill their buffers.
+    address repeated[2]  # Where the period begins that fills each buffer of factors.
 
 
 cdef inline void start_outlet(Outlet* outlet, const Call* call) noexcept nogil:
@@ -36,13 +40,26 @@ cdef inline void plan_outlet(Outlet* outlet, const Call* call, Nest* nest) noexc
     plan_steps(&outlet.steps, call.recipe)
     take_axes(&outlet.target, nest, TARGET, outlet.steps.target_width)
     if outlet.steps.scale_width:
-        take_axes(&outlet.factors[0], nest, SCALE, 0)
-        take_axes(&outlet.factors[1], nest, SHIFT, 0)
+        plan_factors(&outlet.factors[0], nest, SCALE)
+        plan_factors(&outlet.factors[1], nest, SHIFT)
         nest.operands = SOURCE + 1
     nest.start[TARGET] = 0
     for dim in range(nest.ndim):
         nest.dims[dim].step[TARGET] = step
         step *= nest.dims[dim].extent
+
+
+cdef inline void plan_factors(Factors* factors, const Nest* nest, int operand) noexcept nogil:
+    cdef Py_ssize_t period = 1
+    take_axes(&factors.axes, nest, operand, 0)
+    factors.stretch = 0
+    for dim in range(factors.axes.ndim):
+        size = period * factors.axes.extent[dim]
+        if factors.axes.step[dim] == 0 and (size > BATCH or dim == factors.axes.ndim - 1):
+            factors.period, factors.stretch = period, size
+        if size > BATCH:
+            break
+        period = size
 
 
 cdef inline void expect_runs(Outlet* outlet, Py_ssize_t size) noexcept nogil:
@@ -139,17 +156,21 @@ cdef void convert_run(Sink* sink, Py_ssize_t position, address source, Py_ssize_
 
 cdef inline address factors_at(Sink* sink, int which, Py_ssize_t position, Py_ssize_t count) noexcept nogil:
     """The scales or shifts of a batch, side by side."""
-    cdef const Axes* axes = &sink.outlet.factors[which]
-    cdef address buffer = <address>sink.scratch.numbers[2 + which]
-    cdef Py_ssize_t width = sink.outlet.steps.scale_width
-    cdef Patch patch = patch_at(axes, position, count, False)
-    if patch.step or patch.count < count:
+    cdef const Factors* factors = &sink.outlet.factors[which]
+    cdef address buffer = <address>sink.scratch.factors[which], first
+    cdef Py_ssize_t width = sink.outlet.steps.scale_width, period = factors.period, within = position
+    if position >= factors.stretch > 0:
+        within = position % factors.stretch
+    if within + count > factors.stretch:
         sink.repeated[which] = 0
-        return packed(buffer, axes, position, count, width, sink.scratch)
-    if sink.repeated[which] != patch.at:
-        sink.repeated[which] = patch.at
-        repeat(buffer, patch.at, 0, 1, min(axes.extent[0], <Py_ssize_t>BATCH), width)
-    return buffer
+        return packed(buffer, &factors.axes, position, count, width, sink.scratch)
+    first = factors.axes.start if within == position else patch_at(&factors.axes, position - within, 1, False).at
+    if sink.repeated[which] != first:
+        sink.repeated[which] = first
+        if period > 1:
+            first = packed(<address>sink.scratch.numbers[2], &factors.axes, position - within, period, width, sink.scratch)
+        repeat(buffer, first, 0, 1, min(factors.stretch, BATCH + 2 * period - 2) // period, period * width)
+    return buffer + (within % period * width if period > 1 else 0)
 
 
 cdef inline void stream_lines(u8[::1] target, const u8[::1] source) noexcept nogil:

@@ -137,7 +137,7 @@ cdef inline void move_tile(const Tiles* tiles, Tile tile, Tile* following, Sink*
         if following != NULL:
             prepare(tiles, following, done, total)
         if in_place:
-            turn(tiles, &tile, tile.target, tile.targets, tile.down, False)
+            turn(tiles, &tile, tile.target, tile.targets, tile.down, False, sink.scratch)
         else:
             put_strip(tiles, &tile, sink)
         tile.targets += tile.down
@@ -148,11 +148,20 @@ cdef inline void move_tile(const Tiles* tiles, Tile tile, Tile* following, Sink*
 
 
 cdef inline void turn(
-    const Tiles* tiles, const Tile* tile, address target, const Py_ssize_t* targets, Py_ssize_t count, bint padded
+    const Tiles* tiles, const Tile* tile, address target, const Py_ssize_t* targets, Py_ssize_t count, bint padded,
+    Scratch* scratch,
 ) noexcept nogil:
     """Make the first `count` of a tile's target rows."""
     if tiles.zips:
         transpose(target, targets, tile.source, tile.rows, tile.across, count, tiles.slot, tiles.depth, padded)
+        return
+    if tile.across < min(count, <Py_ssize_t>SHORT_ROW) and tiles.width <= 16:
+        for i in range(tile.across):
+            source = tile.source + tile.rows[i]
+            if tile.columns != NULL:
+                pick(<address>scratch.strips[1], tiles.width, source, tile.columns, count, tiles.width)
+                source = <address>scratch.strips[1]
+            drop(target + i * tiles.target_step, targets, source, count, tiles.width)
         return
     for i in range(count):
         source = tile.source + (i * tiles.width if tile.columns == NULL else tile.columns[i])
@@ -169,7 +178,7 @@ cdef inline void put_strip(const Tiles* tiles, const Tile* tile, Sink* sink) noe
         places[i] = i * tile.across * tiles.slot
     for i in range(tile.across, LINE // tiles.slot):
         tile.rows[i] = tile.rows[0]
-    turn(tiles, tile, strip, places, made, True)
+    turn(tiles, tile, strip, places, made, True, sink.scratch)
     if tiles.slot != tiles.width and sink.direct and tiles.pitch:
         target, pitch = tile.target + tile.targets[0], tile.across * tiles.slot
         shuffle_one_source(&tiles.squeeze, target, tiles.pitch, strip, tiles.slot, tile.across, pitch, tile.down)

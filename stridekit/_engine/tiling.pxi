@@ -3,6 +3,7 @@
 
 cdef enum:
     SMALL_TILE = 128  # Elements.
+    SHORT_ROW = 12  # Elements. Tiles that are narrower and cannot be zipped are moved by columns.
     TILE_BYTES = 64 << 10
     TARGET_RUN = 1024  # Bytes across a tile, and
     SOURCE_RUN = 256  # the least down it.

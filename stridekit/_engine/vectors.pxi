@@ -111,7 +111,8 @@ cdef enum:
 
 cdef struct Scratch:
     u8 pending[2 * CHUNK]
-    u8 numbers[4][BATCH * 8 + 5 * LINE]
+    u8 numbers[3][BATCH * 8 + 5 * LINE]
+    u8 factors[2][3 * BATCH * 8 + 5 * LINE]
     Py_ssize_t tables[8][TABLE]
     Py_ssize_t offsets[BATCH]  # A gather's.
     Py_ssize_t spare[BATCH]

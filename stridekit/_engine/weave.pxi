@@ -36,7 +36,10 @@ cdef bint plan_shuffles(Cell* cell, const Dim* row, Py_ssize_t loads) noexcept n
     if cell.width > LINE or row.step[TARGET] != cell.width:
         return False
     cell.group = min(max(WINDOW // cell.width, 1), row.extent)
-    loads = min(loads * passes, cell.lanes * cell.group // (2 if WINDOW > 16 else 1), <Py_ssize_t>MAX_WINDOWS)
+    # A whole vector's load costs two or three moves, and more where there are too many for the registers.
+    cdef Py_ssize_t moves = cell.lanes * cell.group
+    loads = min(loads * passes, max(min((moves + 1) // 3, 7), moves // 5) if WINDOW > 16 else moves)
+    loads = min(loads, <Py_ssize_t>MAX_WINDOWS)
     cell.first_window[0] = 0
     for number in range(passes):
         list_wanted(wanted, cell, row, pass_place(cell, number))

@@ -7,6 +7,7 @@ from stridekit.ops.arguments cimport at_least_1d, checked_dim, clamped, result_d
 from stridekit.ops.results cimport apart, beside, converted, deliver, destination, materialize, server
 
 cpdef View checked_indices(indices, str name)
+cpdef View compacted(View table)
 cpdef View sent_indices(View index, View data, Py_ssize_t extent, str mode, str name)
 
 @cython.locals(term=Lookup)

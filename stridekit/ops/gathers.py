@@ -109,9 +109,8 @@ def taken(data: View, dim: int, index: View, mode: str, name: str, dtype: np.dty
                 source = source.inserted(dim, 1)
             return converted(source, dtype, out, None)
     index = sent_indices(index, data, data.extent(dim), mode, name)
-    spaced = data.stride(data.ndim - 1) != data.itemsize and not data.is_contiguous()
-    if spaced and index.count() >= data.extent(dim) and data.count() <= _SMALL_TABLE // (data.itemsize or 1):
-        data = view_of(materialize(data, None))  # Once, and not for each pick.
+    if 2 * index.count() >= data.extent(dim):
+        data = compacted(data)
     source = data.repeated(dim, index.extent(0)) if index.ndim else data.selected(dim, 0)
     for added in range(1, index.ndim):
         source = source.inserted(dim + added, index.extent(added))
@@ -119,6 +118,13 @@ def taken(data: View, dim: int, index: View, mode: str, name: str, dtype: np.dty
         server(data).check(lookup(index, data.extent(dim), 0, mode, name))
     term = lookup(index.spread(source, dim), data.extent(dim), data.stride(dim), mode, name)
     return gathered(source, (term,), data, index, dtype, out)
+
+
+def compacted(table: View) -> View:
+    """For a table of which much is picked: a small one with spaced elements is put in order once, not for each pick."""
+    if table.is_contiguous() or table.stride(table.ndim - 1) == table.itemsize:
+        return table
+    return view_of(materialize(table, None)) if table.count() <= _SMALL_TABLE // (table.itemsize or 1) else table
 
 
 def gathered(source: View, lookups: tuple[Lookup, ...], data: View, index: View, dtype: np.dtype, out: Any) -> Any:

@@ -2,7 +2,7 @@ from stridekit._primitives cimport lookup
 from stridekit._view cimport View
 from stridekit.backends.table cimport view_of
 from stridekit.ops.arguments cimport checked_dim, checked_size, choice, distinct_dims, integer, integers
-from stridekit.ops.gathers cimport checked_indices, gathered
+from stridekit.ops.gathers cimport checked_indices, compacted, gathered
 from stridekit.ops.results cimport beside, server
 
 cdef View _entry(View index, Py_ssize_t vector_dim, Py_ssize_t entry)

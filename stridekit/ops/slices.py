@@ -1,5 +1,6 @@
 """The general gather, with StableHLO's dimension numbers."""
 
+import math
 from typing import Any, SupportsIndex
 
 from numpy.typing import ArrayLike
@@ -9,7 +10,7 @@ from stridekit._view import View
 from stridekit.backends.table import view_of
 from stridekit.ops._dispatch import op
 from stridekit.ops.arguments import Array, Ints, checked_dim, checked_size, choice, distinct_dims, integer, integers
-from stridekit.ops.gathers import checked_indices, gathered
+from stridekit.ops.gathers import checked_indices, compacted, gathered
 from stridekit.ops.results import beside, server
 
 
@@ -72,6 +73,8 @@ def gather_slices(
     within = [dim for dim in range(data.ndim) if dim not in collapsed + batching]
     batch = [dim for dim in range(index.ndim) if dim != vector_dim]
     offsets = _checked_offset_dims(offset_dims, len(within), len(batch))
+    if not data.is_contiguous() and math.prod([*sizes, *[index.extent(dim) for dim in batch]]) >= data.count():
+        data = compacted(data)
 
     # How many starts fit in each mapped dim. A collapsed slice reads one element even where its size is 0.
     starts = [data.extent(dim) - (1 if dim in collapsed else sizes[dim]) + 1 for dim in mapped]
