@@ -13,7 +13,7 @@ from libc.stdlib cimport labs
 from stridekit._engine cimport jobs, memory, system
 from stridekit._engine.jobs cimport Call, Dim, Engine, Joined, Lane, Nest, Piece, Recipe, Term, address
 from stridekit._engine.pool cimport limits, own_scratch
-from stridekit._view cimport Borrowed, borrow, reach
+from stridekit._view cimport Borrowed, borrow
 
 import importlib
 
@@ -106,7 +106,7 @@ cpdef move(View target, View source):
     if target.itemsize != source.itemsize:
         raise TypeError(f"a copy from {source.dtype} to {target.dtype} needs a conversion")
     if source.itemsize and start_nest(&nest, target, source):
-        run_copy(&nest, NULL, footprint(target, source))
+        run_copy(&nest, NULL, footprint(&nest, target.itemsize))
 
 
 cpdef convert(View target, View source, Conversion conversion, int source_format, int target_format):
@@ -118,7 +118,7 @@ cpdef convert(View target, View source, Conversion conversion, int source_format
         recipe.working = jobs.F32 if conversion.scale.itemsize == 4 else jobs.F64
         add_operand(&nest, conversion.scale)
         add_operand(&nest, conversion.shift)
-    run_copy(&nest, &recipe, footprint(target, source))
+    run_copy(&nest, &recipe, footprint(&nest, target.itemsize))
 
 
 cpdef bint gather(View target, View source, tuple lookups, int source_format, int target_format) except -1:
@@ -164,7 +164,7 @@ cpdef bint check(Lookup term) except -1:
 cpdef triangle(View target, View source, Py_ssize_t diagonal, bint upper):
     cdef Dim sides[2]
     cdef Nest nest
-    if not (source.itemsize and start_nest(&nest, target, source, 2) and source.count()):
+    if not (source.itemsize and start_nest(&nest, target, source, 2)):
         return
     for side in range(2):
         dim = source.ndim - 2 + side
@@ -176,11 +176,15 @@ cpdef triangle(View target, View source, Py_ssize_t diagonal, bint upper):
     relock(state)
 
 
-cdef inline Py_ssize_t footprint(View target, View source) noexcept:
-    """The bytes that a copy touches. A source that repeats its elements counts once."""
-    cdef Py_ssize_t count = target.count()
-    low, high = reach(borrow(source))
-    return count * target.itemsize + min(count * source.itemsize, high - low)
+cdef inline Py_ssize_t footprint(const Nest* nest, Py_ssize_t target_width) noexcept:
+    """The bytes that a copy brings into the caches. A repeated element counts once, and a spaced one with its gap."""
+    cdef Py_ssize_t count = 1, span = nest.width, spacing = 64
+    for dim in range(nest.ndim):
+        step = labs(nest.dims[dim].step[jobs.SOURCE])
+        count *= nest.dims[dim].extent
+        span += (nest.dims[dim].extent - 1) * step
+        spacing = min(spacing, step or spacing)
+    return count * target_width + min(span, count * max(spacing, nest.width))
 
 
 cdef inline bint start_nest(Nest* nest, View target, View source, Py_ssize_t left_out=0) noexcept:

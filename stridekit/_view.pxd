@@ -75,13 +75,3 @@ cdef inline Borrowed borrow(item) noexcept:
         cnp.PyArray_ITEMSIZE(<cnp.ndarray>item), <Py_ssize_t*>cnp.PyArray_DIMS(<cnp.ndarray>item),
         <Py_ssize_t*>cnp.PyArray_STRIDES(<cnp.ndarray>item), <void*>cnp.PyArray_DESCR(<cnp.ndarray>item),
     )
-
-
-cdef inline (Py_ssize_t, Py_ssize_t) reach(Borrowed seen) noexcept:
-    cdef Py_ssize_t low = 0, high = seen.itemsize
-    for dim in range(seen.ndim):
-        if seen.extents[dim] == 0:
-            return 0, 0
-        low += (seen.extents[dim] - 1) * min(seen.steps[dim], 0)
-        high += (seen.extents[dim] - 1) * max(seen.steps[dim], 0)
-    return low, high

@@ -289,6 +289,16 @@ cdef class View:
         return cnp.PyArray_GETITEM(<cnp.ndarray?>self.array, self.data + self.offset)
 
 
+cdef inline (Py_ssize_t, Py_ssize_t) reach(Borrowed seen) noexcept:
+    cdef Py_ssize_t low = 0, high = seen.itemsize
+    for dim in range(seen.ndim):
+        if seen.extents[dim] == 0:
+            return 0, 0
+        low += (seen.extents[dim] - 1) * min(seen.steps[dim], 0)
+        high += (seen.extents[dim] - 1) * max(seen.steps[dim], 0)
+    return low, high
+
+
 cpdef bint bounds_meet(first, second) noexcept:
     """Whether the address ranges of two NumPy arrays, or of views of them, have a byte in common."""
     cdef Borrowed one = borrow(first), other = borrow(second)

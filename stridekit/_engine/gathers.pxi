@@ -194,14 +194,13 @@ cdef inline const i64[::1] read_indices(
 
 cdef inline bint resolve(i64* offsets, const i64[::1] values, Term term, Use use) noexcept nogil:
     """Returns whether all are good. What it checks is what it uses, whatever other threads do to the values."""
-    cdef Py_ssize_t done = 0
     cdef i64 outside = 0
-    while done + 64 <= values.shape[0]:
-        read_ahead(<address>&values[done], 64 * 8)
-        outside |= resolve_some(line(offsets + done, 64), line(<i64*>&values[0] + done, 64), term, use)
-        done += 64
-    rest = values.shape[0] - done
-    return outside | resolve_some(line(offsets + done, rest), line(<i64*>&values[0] + done, rest), term, use) >= 0
+    if values.shape[0] < BATCH:
+        return resolve_some(line(offsets, values.shape[0]), values, term, use) >= 0
+    for piece in range(BATCH // 64):
+        read_ahead(<address>&values[piece * 64], 64 * 8)
+        outside |= resolve_some(line(offsets + piece * 64, 64), line(<i64*>&values[piece * 64], 64), term, use)
+    return outside >= 0
 
 
 cdef inline i64 resolve_some(i64[::1] offsets, const i64[::1] values, Term term, Use use) noexcept nogil:
@@ -297,7 +296,7 @@ cdef inline void put_picked(
                 prefetch_span(base + offsets[fetched], min(width, <Py_ssize_t>CHUNK))
             fetched += 1
         if width >= LONG_RUN and patch.count == 1:
-            put(sink, patch.at, base + offsets[done], width)
+            put(sink, patch.at, base + offsets[done], width, offsets[min(done + ahead, count - 1)] - offsets[done])
         elif has_long_runs(plan):
             pick(reserve(sink, patch.at, patch.count * width), width, base, offsets + done, patch.count, width)
         else:

@@ -126,7 +126,8 @@ cdef void run_stretches(const void* job, Py_ssize_t first, Py_ssize_t last, void
     while left:
         size = min(left, piece.place + piece.width - place)
         whole, part = joined.start + row * joined.step + place, piece.start + row * piece.step + place - piece.place
-        put(&sink, whole if joined.is_target else part, part if joined.is_target else whole, size)
+        target, source = (whole, part) if joined.is_target else (part, whole)
+        put(&sink, target, source, size, CHUNK if size > BLOCK or not joined.is_target else 0)
         left, place, piece = left - size, place + size, piece + 1
         if place == joined.width:
             row, place, piece = row + 1, 0, joined.pieces

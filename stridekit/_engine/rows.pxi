@@ -59,10 +59,20 @@ cdef inline void plan_rows(Rows* rows, Nest* nest, Outlet* outlet, int inner) no
     plan_blocks(rows, nest, outlet, BLOCK if rows.cell.passes or rows.cell.lanes == 1 else CHUNK)
 
 
+cdef inline Py_ssize_t distance_ahead(const Nest* nest, const Dim* row) noexcept nogil:
+    """To what will be read soon: further along a long row, or some rows on."""
+    cdef Py_ssize_t size = magnitude(row.step[SOURCE]) * row.extent, rows = ceil_div(CHUNK, max(size, 1))
+    for dim in range(nest.ndim if 0 < size <= 2 * BLOCK else 0):
+        if magnitude(nest.dims[dim].step[SOURCE]) >= size and nest.dims[dim].extent >= 4 * rows:
+            return rows * nest.dims[dim].step[SOURCE]
+    return CHUNK if row.step[SOURCE] > 0 else -CHUNK
+
+
 cdef void plan_blocks(Rows* rows, Nest* nest, Outlet* outlet, Py_ssize_t block) noexcept nogil:
     cdef Py_ssize_t size = rows.row.extent * rows.cell.width, step = magnitude(rows.row.step[SOURCE])
     cdef Dim* cut = &rows.row
     cdef Dim moved
+    rows.cell.ahead = distance_ahead(nest, &rows.row) if outlet.streams else 0
     # Dims that step between the row's elements in the source go inside the blocks, to find those lines in the cache.
     rows.block_dim = 0
     for dim in range(nest.ndim if nest.operands == SOURCE + 1 else 0):
@@ -103,7 +113,7 @@ cdef void run_rows(
     start_walk(&walker, nest, first, shift)
     if rows.is_run and nest.ndim == 1 and height == 1:
         count = min(last * rows.row_block, count) - first * rows.row_block
-        put(sink, walker.at[TARGET], walker.at[SOURCE], count)
+        put(sink, walker.at[TARGET], walker.at[SOURCE], count, rows.cell.ahead)
         return
     for _ in range(first, last):
         block = walker.index[rows.block_dim]
@@ -121,12 +131,11 @@ cdef void run_rows(
 cdef inline void put_runs(
     const Rows* rows, Sink* sink, address target, address source, Py_ssize_t size, Py_ssize_t height
 ) noexcept nogil:
-    cdef Py_ssize_t step = rows.down.step[SOURCE]
-    cdef Py_ssize_t ahead = (1 + 2048 // size) * step if sink.outlet.streams and magnitude(step) > size else 0
+    cdef Py_ssize_t step = rows.down.step[SOURCE], ahead = rows.cell.ahead
     for r in range(height):
-        if ahead:
+        if ahead and magnitude(step) > size:
             prefetch_span(source + r * step + ahead, min(size, 1024))
-        put(sink, target + r * rows.down.step[TARGET], source + r * step, size)
+        put(sink, target + r * rows.down.step[TARGET], source + r * step, size, ahead)
 
 
 cdef inline void put_cells(
@@ -138,9 +147,6 @@ cdef inline void put_cells(
     if sink.direct:
         fill_cells(rows, at[TARGET], at, count, height)
         return
-    # Where more is read than written, the reads are started first, to overlap the streaming of the piece before.
-    cdef Py_ssize_t step = rows.row.step[SOURCE]
-    cdef bint is_sparse = sink.outlet.streams and rows.cell.lanes == 1 and not rows.block_dim and width < step <= LINE
     if count * width > CHUNK:
         wide = CHUNK // width
         wide -= wide % rows.cell.group if rows.cell.passes else 0
@@ -152,8 +158,6 @@ cdef inline void put_cells(
             for operand in range(operands):
                 sources[operand] = at[operand] + top * rows.down.step[operand] + left * rows.row.step[operand]
             cells = min(wide, count - left)
-            if is_sparse:
-                prefetch_span(sources[SOURCE], cells * step)
             fill_cells(rows, reserve(sink, sources[TARGET], tall * cells * width), sources, cells, tall)
             left += wide
         top += tall

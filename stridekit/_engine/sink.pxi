@@ -100,28 +100,29 @@ cdef inline address reserve(Sink* sink, address target, Py_ssize_t size) noexcep
     return <address>sink.scratch.pending + target - sink.begin
 
 
-cdef inline void put(Sink* sink, address target, address source, Py_ssize_t size) noexcept nogil:
+cdef inline void put(Sink* sink, address target, address source, Py_ssize_t size, Py_ssize_t ahead) noexcept nogil:
+    """What lies `ahead` of the source is read next, and is prefetched while this is streamed; 0 for nothing."""
     if sink.direct and size >= CHUNK:
         move_run(target, source, size)
     elif sink.direct or size < (16 if sink.outlet.converts else 4) * LINE:
         move_bytes(reserve(sink, target, size), source, size)
     else:
         flush(sink)
-        drain(sink, target, source, size)
+        drain(sink, target, source, size, ahead)
 
 
 cdef inline void flush(Sink* sink) noexcept nogil:
     if sink.end != sink.begin:
-        drain(sink, sink.begin, <address>sink.scratch.pending, sink.end - sink.begin)
+        drain(sink, sink.begin, <address>sink.scratch.pending, sink.end - sink.begin, 0)
         sink.begin = sink.end
 
 
-cdef void drain(Sink* sink, address target, address source, Py_ssize_t size) noexcept nogil:
+cdef void drain(Sink* sink, address target, address source, Py_ssize_t size, Py_ssize_t ahead) noexcept nogil:
     if sink.outlet.converts:
         width = sink.outlet.steps.source_width
         convert_run(sink, over(target, width), source, over(size, width))
     else:
-        stream_run(sink, target, source, size)
+        stream_run(sink, target, source, size, ahead)
 
 
 cdef void convert_run(Sink* sink, Py_ssize_t position, address source, Py_ssize_t count) noexcept nogil:
@@ -147,7 +148,7 @@ cdef void convert_run(Sink* sink, Py_ssize_t position, address source, Py_ssize_
         else:
             converted = convert(steps, 0, source, batch, scale, shift, sink.scratch)
             if in_one_run:
-                stream_run(sink, patch.at, converted, batch * steps.target_width)
+                stream_run(sink, patch.at, converted, batch * steps.target_width, 0)
             else:
                 scatter(&outlet.target, position, converted, batch, steps.target_width, sink.scratch)
         position += batch
@@ -173,12 +174,14 @@ cdef inline address factors_at(Sink* sink, int which, Py_ssize_t position, Py_ss
     return buffer + (within % period * width if period > 1 else 0)
 
 
-cdef inline void stream_lines(u8[::1] target, const u8[::1] source) noexcept nogil:
+cdef inline void stream_lines(u8[::1] target, const u8[::1] source, Py_ssize_t ahead) noexcept nogil:
     for i in range(target.shape[0] // VECTOR):
+        if ahead:
+            prefetch(<address>&source[i * VECTOR] + ahead)
         stream(&target[i * VECTOR], load(&source[i * VECTOR]))
 
 
-cdef void stream_run(Sink* sink, address target, address source, Py_ssize_t size) noexcept nogil:
+cdef void stream_run(Sink* sink, address target, address source, Py_ssize_t size, Py_ssize_t ahead) noexcept nogil:
     """Write past the caches. Runs that follow each other fill their shared cache line before it is written."""
     cdef Py_ssize_t head = min(-target & LINE - 1, size), body = size - head & -LINE
     if target != sink.line_end:
@@ -186,7 +189,7 @@ cdef void stream_run(Sink* sink, address target, address source, Py_ssize_t size
         sink.line_begin = target
     if head:
         move_bytes(<address>sink.line + target % LINE, source, head)
-    stream_lines(line(<u8*>(target + head), body), line(<u8*>(source + head), body))
+    stream_lines(line(<u8*>(target + head), body), line(<u8*>(source + head), body), ahead)
     sink.line_end = target + head
     if sink.line_end % LINE == 0:
         spill_line(sink)
@@ -202,7 +205,7 @@ cdef inline void spill_line(Sink* sink) noexcept nogil:
     cdef u8 mask[16]
     sink.line_begin = sink.line_end
     if size == LINE:
-        stream_lines(line(<u8*>target, LINE), line(<u8*>sink.line, LINE))
+        stream_lines(line(<u8*>target, LINE), line(<u8*>sink.line, LINE), 0)
     elif size and not STREAMS_PARTS:
         move_bytes(target + first, <address>sink.line + first, size)
     elif size >= 8:

@@ -188,5 +188,5 @@ cdef inline void put_strip(const Tiles* tiles, const Tile* tile, Sink* sink) noe
         shuffle_one_source(&tiles.squeeze, strip, 0, slots, tiles.slot, tile.down * tile.across, 0, 1)
     for i in range(tile.down if tiles.pitch == size else 1, tile.down + 1):
         if i == tile.down or tile.targets[i] != tile.targets[i - 1] + size:
-            put(sink, tile.target + tile.targets[first], strip + first * size, (i - first) * size)
+            put(sink, tile.target + tile.targets[first], strip + first * size, (i - first) * size, 0)
             first = i

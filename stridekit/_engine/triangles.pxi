@@ -86,7 +86,8 @@ cdef void run_triangle(const void* job, Py_ssize_t first, Py_ssize_t last, void*
         rows = min(rows_alike(plan, walker.index[0]), last - first)
         put_zeros(&sink, walker.at[TARGET], step, rows * left, plan.width)
         if plan.copies:
-            put(&sink, walker.at[TARGET] + left * step, walker.at[SOURCE] + left * step, rows * (right - left) * step)
+            target, source = walker.at[TARGET] + left * step, walker.at[SOURCE] + left * step
+            put(&sink, target, source, rows * (right - left) * step, plan.nest.dims[0].step[SOURCE])
         put_zeros(&sink, walker.at[TARGET] + right * step, step, rows * (plan.columns.extent - right), plan.width)
         first += rows
         if rows == 1:
@@ -105,7 +106,7 @@ cdef inline void put_zeros(
     while count and done < width:
         size = min(width - done, <Py_ssize_t>CHUNK)
         if count == 1:
-            put(sink, target + done, <address>ZEROS, size)
+            put(sink, target + done, <address>ZEROS, size, 0)
         else:
             move_spaced(target + done, step, <address>ZEROS, 0, count, size)
         done += size

@@ -3,6 +3,7 @@
 
 cdef enum:
     MAX_WINDOWS = 32
+    MAX_PASSES = 4
     STRETCH = 32  # Vectors.
 
 cdef struct Window:  # One load, and where its bytes go in the stored vector.
@@ -15,9 +16,10 @@ cdef struct Cell:
     Lane lane[MAX_LANES]
     # The shuffle program. Each pass stores one vector for every `group` cells; a cell wider than that takes several.
     Py_ssize_t passes, group
-    Py_ssize_t first_window[5]
+    Py_ssize_t first_window[MAX_PASSES + 1]
     Window windows[MAX_WINDOWS + 1]
     Span readable[MAX_OPERANDS]
+    Py_ssize_t ahead  # How far from each load to prefetch; 0 for not at all.
 
 
 cdef i64 NOWHERE = 1LL << 62
@@ -32,14 +34,15 @@ cdef bint plan_shuffles(Cell* cell, const Dim* row, Py_ssize_t loads) noexcept n
     """Find a program with at most `loads` for each stored vector, and cheaper than the moves that it replaces."""
     cdef Py_ssize_t passes = ceil_div(cell.width, WINDOW), count = 0
     cdef i64 wanted[LINE]
-    cell.passes = 0
-    if cell.width > LINE or row.step[TARGET] != cell.width:
+    cell.passes = cell.ahead = 0
+    if passes > MAX_PASSES or row.step[TARGET] != cell.width:
         return False
     cell.group = min(max(WINDOW // cell.width, 1), row.extent)
-    # A whole vector's load costs two or three moves, and more where there are too many for the registers.
+    # A wide load costs two moves; more in short rows, and where there are too many for the registers.
     cdef Py_ssize_t moves = cell.lanes * cell.group
-    loads = min(loads * passes, max(min((moves + 1) // 3, 7), moves // 5) if WINDOW > 16 else moves)
-    loads = min(loads, <Py_ssize_t>MAX_WINDOWS)
+    if WINDOW > 16:
+        moves = min(moves // 2, 2 * passes + moves // 5 + (row.extent >= 8 * cell.group))
+    loads = min(loads * passes, moves, <Py_ssize_t>MAX_WINDOWS)
     cell.first_window[0] = 0
     for number in range(passes):
         list_wanted(wanted, cell, row, pass_place(cell, number))
@@ -144,7 +147,7 @@ cdef inline void shuffle_rows(
 ) noexcept nogil:
     cdef Reader readers[MAX_WINDOWS]
     cdef Py_ssize_t size = target.shape[1], advance = cell.group * cell.width, first = 0, stretch = size
-    cdef Py_ssize_t done, end, plain
+    cdef Py_ssize_t done, end, plain, ahead = cell.ahead
     cdef bint guarded = False
     cdef Span span
     for k in range(loads):
@@ -168,6 +171,9 @@ cdef inline void shuffle_rows(
             if guarded:
                 plain = min(plain, done + readable_groups(readers, loads, ceil_div(end - done, advance)) * advance)
             while done < plain:
+                if ahead:
+                    for k in range(loads):
+                        prefetch(readers[k].place + ahead)
                 store_window(&target[r, done], woven(readers, loads, False))
                 done += advance
             while done < end:
