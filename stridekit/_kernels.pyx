@@ -4,6 +4,7 @@ The engine's typed-memoryview kernels are in `_engine`, since they are compiled 
 """
 
 cimport numpy as cnp
+from cpython.contextvars cimport PyContext_Copy, PyContext_Enter, PyContext_Exit
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from cpython.pystate cimport PyThreadState
@@ -15,6 +16,7 @@ from stridekit._engine.jobs cimport Call, Dim, Engine, Joined, Lane, Nest, Piece
 from stridekit._engine.pool cimport limits, own_scratch
 from stridekit._view cimport Borrowed, borrow
 
+import contextvars
 import importlib
 
 cnp.import_array()
@@ -53,6 +55,12 @@ cdef dict RULES = {
 cdef const Engine* engine
 cdef str isa
 
+# NumPy keeps its allocator in a context variable. Entering a context costs far less than setting and resetting that.
+cdef object recycling = contextvars.Context()
+PyContext_Enter(recycling)
+PyDataMem_SetHandler(memory.handler)
+PyContext_Exit(recycling)
+
 
 def available_isas():
     """The instruction sets that this CPU runs, the best last."""
@@ -85,11 +93,12 @@ cpdef View allocate(View layout, bint aligned):
     if not aligned and layout.count() * layout.itemsize < RECYCLED_FROM:
         layout.attach(new_array(layout))
         return layout
-    usual = PyDataMem_SetHandler(memory.handler)
+    context = PyContext_Copy(recycling)
+    PyContext_Enter(context)
     try:
         layout.attach(new_array(layout))
     finally:
-        PyDataMem_SetHandler(usual)
+        PyContext_Exit(context)
     return layout
 
 

@@ -89,11 +89,11 @@ cdef void plan_leaf(Copy* job, Nest* nest, Span around) noexcept nogil:
     cdef Py_ssize_t step = magnitude(row.step[SOURCE]), square = square_size(nest, finest)
     cdef Py_ssize_t loads = 16 if square < 8 else (7 if square < 16 else 5) - (0 if WINDOW > 16 else 3)
     cdef Py_ssize_t returns = returns_to(nest, inner + 1, step) if step > max(<Py_ssize_t>LINE, cell.width) else 1
-    cdef Py_ssize_t count = count_of(nest)
-    if returns <= 16 and count > FEW_ELEMENTS and plan_shuffles(cell, row, loads):
+    cdef bint many = count_of(nest) > FEW_ELEMENTS, choppy = is_choppy(nest, inner)
+    if returns <= 16 and many and (inner or not choppy) and plan_shuffles(cell, row, loads):
         guard_source(&job.rows, nest, SOURCE, around)
     else:
-        job.tiled = returns > 1 or square >= 8 or count > FEW_ELEMENTS and is_choppy(nest, inner)
+        job.tiled = returns > 1 or square >= 8 or many and choppy
     if job.tiled:
         choose_sides(&job.tiles, nest, around)
         plan_tiles(&job.tiles, nest, &job.outlet)
@@ -105,7 +105,7 @@ cdef inline bint is_choppy(const Nest* nest, int inner) noexcept nogil:
     """Whether the rows of cells are so short that lists of offsets are quicker."""
     if inner:
         return inner < nest.ndim - 1 and nest.dims[inner].extent < 16
-    return nest.ndim > 2 and nest.dims[0].extent * nest.dims[1].extent < 32 and nest.width <= 16
+    return nest.ndim > 2 and nest.dims[0].extent * nest.dims[1].extent < SMALL_TILE and nest.width <= 16
 
 
 cdef inline Py_ssize_t square_size(const Nest* nest, int finest) noexcept nogil:

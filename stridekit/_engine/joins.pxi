@@ -59,9 +59,11 @@ cdef void join(const Call* call, const Joined* joined) noexcept nogil:
         join_columns(call, &seen, &job.outlet)
         return
     job.joined, job.block_rows = &seen, 0
-    if joined.rows > 1 and joined.width <= min(joined.count * LONG_RUN, CHUNK // 4 if joined.is_target else 4 * CHUNK):
-        job.block_rows = (CHUNK if joined.is_target else 16 * CHUNK) // joined.width
-        expect_runs(&job.outlet, total if joined.is_target and seen.step == seen.width else 0)
+    cdef bint fits_sink = joined.is_target and joined.width <= CHUNK // 4
+    cdef Py_ssize_t narrow = LINE if joined.width > CHUNK // 4 and job.outlet.streams else LONG_RUN
+    if joined.rows > 1 and joined.width <= joined.count * narrow and (fits_sink or not job.outlet.converts):
+        job.block_rows = CHUNK // joined.width if fits_sink else max(16 * CHUNK // joined.width, 16)
+        expect_runs(&job.outlet, total if fits_sink and seen.step == seen.width else 0)
         share(run_blocks, job, ceil_div(joined.rows, job.block_rows), 2 * total, call.scratch)
     else:
         expect_runs(&job.outlet, joined.width if joined.is_target else joined.width // joined.count)

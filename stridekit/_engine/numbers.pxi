@@ -1,6 +1,7 @@
 # The steps of conversions: loops over numbers that lie side by side, which the compiler turns into vector code.
 
 ctypedef fused hub:  # Every conversion passes through one of these.
+    i16
     i32
     i64
     f32

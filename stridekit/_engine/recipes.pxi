@@ -46,11 +46,23 @@ cdef void plan_steps(Steps* steps, const Recipe* recipe) noexcept nogil:
     if source != goal or recipe.working >= 0 or recipe.rule >= PACK:
         if source > F64:
             add_step(steps, UNWRAP, plain_format(source))
-        plan_arithmetic(steps, recipe.working)
+        if recipe.rule == CAST and steps.format <= I64 and plain_format(goal) <= I64 and goal != BOOL:
+            plan_wrapping(steps, plain_format(goal))
+        else:
+            plan_arithmetic(steps, recipe.working)
         if goal > BOOL:
             add_step(steps, WRAP_UP, goal)
     if recipe.target & SWAPPED:
         add_step(steps, SWAP, goal)
+
+
+cdef inline void plan_wrapping(Steps* steps, int target) noexcept nogil:
+    """Between integers, where the sign matters only to a source that is widened."""
+    if width_of(target) > width_of(steps.format):
+        add_step(steps, DECODE, target | 1)
+    elif width_of(target) < width_of(steps.format):
+        steps.format |= 1
+        add_step(steps, ENCODE, target)
 
 
 cdef void plan_arithmetic(Steps* steps, int working) noexcept nogil:
@@ -116,6 +128,8 @@ cdef void run_step(
             decode_from(line(<f64*>to, n), step.source, at)
         elif step.target == I32:
             decode_from(line(<i32*>to, n), step.source, at)
+        elif step.target == I16:
+            decode_from(line(<i16*>to, n), step.source, at)
         else:
             decode_from(line(<i64*>to, n), step.source, at)
     elif step.action == ENCODE:
@@ -125,6 +139,8 @@ cdef void run_step(
             encode_to(step.target, to, line(<f64*>at, n), steps)
         elif step.source == I32:
             encode_to(step.target, to, line(<i32*>at, n), steps)
+        elif step.source == I16:
+            encode(line(<u8*>to, n), line(<i16*>at, n))
         else:
             encode_to(step.target, to, line(<i64*>at, n), steps)
     elif step.action == SCALING:
@@ -201,6 +217,8 @@ cdef inline void decode_from(hub[::1] target, int format, address at) noexcept n
         decode(target, line(<u8*>at, n))
     elif format == I8:
         decode(target, line(<i8*>at, n))
+    elif hub is i16:
+        pass
     elif format == U16:
         decode(target, line(<u16*>at, n))
     elif format == I16:

@@ -91,7 +91,7 @@ cdef void grow_sides(Tiles* tiles, Nest* nest, Py_ssize_t least) noexcept nogil:
         grows_across = nest.dims[0].step[TARGET] == tiles.target_step * across.extent
         grows_down = down.extent * width < 4 * SOURCE_RUN and finest >= 0 and (
             magnitude(nest.dims[finest].step[SOURCE]) == width * down.extent
-            or down.extent <= least or not least or not is_adjacent(down, width)
+            or down.extent < least or not least or not is_adjacent(down, width)
         )
         if grows_across and (
             not grows_down or across.extent < (down.extent if least else 64) or finest == 0 and across.extent < least

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from stridekit.ops.layouts import Digit, letters
+from stridekit.ops.layouts import Digit, letters, physical_shape
 
 # Indices of one letter: the first, and for each loop (count, step).
 Run = tuple[int, tuple[tuple[int, int], ...]]
@@ -29,9 +29,20 @@ class Box(NamedTuple):
 def plan_boxes(
     src: tuple[Digit, ...], dst: tuple[Digit, ...], sizes: Mapping[str, int], scaled: str | None, joins: bool
 ) -> tuple[Box, ...]:
-    """Boxes that cover the target once. With `joins`, an innermost block's data and padding share a box."""
+    """Boxes that fill the target, in order. With `joins`, an innermost block's data and padding share a box."""
     if 0 in sizes.values():
         return ()
+    boxes, shape = _covering(src, dst, sizes, scaled, joins), physical_shape(dst, sizes)
+    if 4 * sum(math.prod(box.shape) for box in boxes if box.source is None) < math.prod(shape):
+        return boxes
+    # So much padding is sooner zeroed in one sweep than between the data.
+    whole = Box(shape, Walk((), tuple(((dim, 1),) for dim in range(len(shape)))), None, Walk((), ()), 0)
+    return whole, *(box for box in boxes if box.source is not None)
+
+
+def _covering(
+    src: tuple[Digit, ...], dst: tuple[Digit, ...], sizes: Mapping[str, int], scaled: str | None, joins: bool
+) -> tuple[Box, ...]:
     order = sorted(letters(dst), key=lambda letter: letter == dst[-1].letter)
     choices = []
     for letter in order:

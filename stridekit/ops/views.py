@@ -139,15 +139,16 @@ def view_copy(x: ArrayLike, size: Ints, *, out: Array = None) -> Array:
            [2, 3]])
     """
     source = view_of(x)
-    asked = integers(size, "size")
-    known = math.prod(checked_size(tuple([1 if extent == -1 else extent for extent in asked]), "size"))
-    if asked.count(-1) > 1 or (-1 in asked and not known):
-        raise ValueError(f"size is {asked}, but it may have one -1 at most, and none beside a 0")
+    extents = asked = integers(size, "size")
     count = math.prod(source.shape)
     if count >= 2**63:
         raise ValueError(f"x has shape {source.shape}, whose size overflows 64 bits")
-    extents = tuple([count // known if extent == -1 else extent for extent in asked])
-    if math.prod(extents) != source.count():
+    if -1 in asked:
+        known = math.prod(checked_size(tuple([1 if extent == -1 else extent for extent in asked]), "size"))
+        if asked.count(-1) > 1 or not known:
+            raise ValueError(f"size is {asked}, but it may have one -1 at most, and none beside a 0")
+        extents = tuple([count // known if extent == -1 else extent for extent in asked])
+    if math.prod(checked_size(extents, "size")) != count:
         raise ValueError(f"size is {asked}, but it must hold the {source.count()} elements of x")
     reshaped = source.reshaped(extents)
     if reshaped is not None:
