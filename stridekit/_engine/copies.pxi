@@ -90,7 +90,8 @@ cdef void plan_leaf(Copy* job, Nest* nest, Span around) noexcept nogil:
     cdef Py_ssize_t loads = 16 if square < 8 else (7 if square < 16 else 5) - (0 if WINDOW > 16 else 3)
     cdef Py_ssize_t returns = returns_to(nest, inner + 1, step) if step > max(<Py_ssize_t>LINE, cell.width) else 1
     cdef bint many = count_of(nest) > FEW_ELEMENTS, choppy = is_choppy(nest, inner)
-    if returns <= 16 and many and (inner or not choppy) and plan_shuffles(cell, row, loads):
+    cdef bint may_weave = min(returns, row.extent) <= 16 if inner else returns <= 16 and not choppy
+    if may_weave and many and plan_shuffles(cell, row, loads):
         guard_source(&job.rows, nest, SOURCE, around)
     else:
         job.tiled = returns > 1 or square >= 8 or many and choppy

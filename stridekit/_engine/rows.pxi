@@ -80,12 +80,7 @@ cdef void plan_blocks(Rows* rows, Nest* nest, Outlet* outlet, Py_ssize_t block) 
             take_dim(nest, dim, &moved)
             add_dim(nest, rows.block_dim, 0)[0] = moved
             rows.block_dim += 1
-    # Rows that are woven from the same lines, as when channels are split, are made in step.
-    if rows.block_dim and rows.cell.passes and size > LINE * 8 and nest.dims[0].extent <= 16 and is_direct(outlet):
-        rows.block_dim -= 1
-        take_dim(nest, 0, &rows.down)
-    else:
-        take_dim(nest, nest.ndim if size > block // 2 else rows.block_dim, &rows.down)
+    choose_down(rows, nest, outlet, size <= block // 2)
     rows.row_block, rows.down_block = rows.row.extent, rows.down.extent
     if size > block:
         count = rows.row_block = block // rows.cell.width
@@ -103,6 +98,26 @@ cdef void plan_blocks(Rows* rows, Nest* nest, Outlet* outlet, Py_ssize_t block) 
         expect_runs(outlet, 0)
     else:
         expect_runs(outlet, size * (rows.down.extent if rows.down.step[TARGET] == size else 1))
+
+
+cdef inline void choose_down(Rows* rows, Nest* nest, Outlet* outlet, bint is_short) noexcept nogil:
+    """Take the dim that a unit's rows go down. Only short rows have one, as a rule."""
+    cdef Py_ssize_t size = rows.row.extent * rows.cell.width, skipped = 1
+    cdef int first = rows.block_dim
+    # Rows that are woven from the same lines, as when channels are split, are made in step.
+    if first and rows.cell.passes and size > LINE * 8 and nest.dims[0].extent <= 16 and is_direct(outlet):
+        rows.block_dim -= 1
+        take_dim(nest, 0, &rows.down)
+        return
+    # Dims that would make a tiny unit go inside the blocks. The rows then do not adjoin, so they are not streamed.
+    for dim in range(first, nest.ndim if is_short and not outlet.converts else 0):
+        if nest.dims[dim].extent >= 2 * nest.dims[rows.block_dim].extent:
+            rows.block_dim = dim
+        skipped *= nest.dims[dim].extent
+        if nest.dims[rows.block_dim].extent * size >= (LONG_RUN if outlet.streams else 4 * LONG_RUN) or skipped > 256:
+            break
+    outlet.streams &= rows.block_dim == first
+    take_dim(nest, rows.block_dim if is_short else nest.ndim, &rows.down)
 
 
 cdef void run_rows(

@@ -3,7 +3,7 @@
 
 cdef enum:
     SMALL_TILE = 128  # Elements.
-    SHORT_ROW = 12  # Elements. Tiles that are narrower and cannot be zipped are moved by columns.
+    SHORT_ROW = 8  # Elements. Tiles that are narrower and cannot be zipped are moved by columns.
     TILE_BYTES = 64 << 10
     TARGET_RUN = 1024  # Bytes across a tile, and
     SOURCE_RUN = 256  # the least down it.
@@ -91,7 +91,7 @@ cdef void grow_sides(Tiles* tiles, Nest* nest, Py_ssize_t least) noexcept nogil:
         grows_across = nest.dims[0].step[TARGET] == tiles.target_step * across.extent
         grows_down = down.extent * width < 4 * SOURCE_RUN and finest >= 0 and (
             magnitude(nest.dims[finest].step[SOURCE]) == width * down.extent
-            or down.extent < least or not least or not is_adjacent(down, width)
+            or down.extent < max(least, 2) or not least or not is_adjacent(down, width)
         )
         if grows_across and (
             not grows_down or across.extent < (down.extent if least else 64) or finest == 0 and across.extent < least
