@@ -14,7 +14,7 @@ from libc.stdlib cimport labs
 from stridekit._engine cimport jobs, memory, system
 from stridekit._engine.jobs cimport Call, Dim, Engine, Joined, Lane, Nest, Piece, Recipe, Term, address
 from stridekit._engine.pool cimport limits, own_scratch
-from stridekit._view cimport Borrowed, borrow
+from stridekit._view cimport Borrowed, PyArray_NewFromDescr, borrow
 
 import contextvars
 import importlib
@@ -29,9 +29,6 @@ cdef extern from *:
     PyThreadState* PyEval_SaveThread()
     void PyEval_RestoreThread(PyThreadState* state)
     object PyDataMem_SetHandler(object handler)
-    object PyArray_NewFromDescr(
-        type kind, cnp.dtype stolen, int ndim, Py_ssize_t* shape, Py_ssize_t* strides, void* data, int flags, void* like
-    )
 
 cdef enum:
     RECYCLED_FROM = 1 << 18  # Below this, changing NumPy's allocator costs more than it gains.

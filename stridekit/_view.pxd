@@ -2,6 +2,11 @@ cimport cython
 cimport numpy as cnp
 
 
+cdef extern from *:
+    object PyArray_NewFromDescr(
+        type kind, cnp.dtype stolen, int ndim, Py_ssize_t* shape, Py_ssize_t* strides, void* data, int flags, void* like
+    )
+
 cdef enum:
     INLINE_DIMS = 8
 
@@ -14,6 +19,7 @@ cdef class View:
     cdef Py_ssize_t* extents
     cdef Py_ssize_t* steps
     cdef Py_ssize_t room[2 * INLINE_DIMS]
+    cdef bytearray more_room
 
     cdef int reserve(self, Py_ssize_t ndim) except -1
     cdef View blank(self, Py_ssize_t ndim)

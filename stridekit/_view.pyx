@@ -2,7 +2,6 @@
 
 cimport cython
 cimport numpy as cnp
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.ref cimport Py_INCREF
 from libc.stdlib cimport labs
 
@@ -13,9 +12,6 @@ cnp.import_array()
 cdef extern from *:
     bint PyDataType_REFCHK(cnp.dtype dtype)
     bint __builtin_mul_overflow(Py_ssize_t a, Py_ssize_t b, Py_ssize_t* product)
-    object PyArray_NewFromDescr(
-        type kind, cnp.dtype stolen, int ndim, Py_ssize_t* shape, Py_ssize_t* strides, void* data, int flags, void* like
-    )
 
 
 @cython.final
@@ -41,10 +37,6 @@ cdef class View:
         self.reserve(len(shape))
         for dim in range(self.ndim):
             self.extents[dim], self.steps[dim] = shape[dim], strides[dim]
-
-    def __dealloc__(self):
-        if self.extents != self.room:
-            PyMem_Free(self.extents)
 
     def __repr__(self):
         return f"View(dtype={self.dtype}, shape={self.shape}, strides={self.strides}, offset={self.offset})"
@@ -72,15 +64,16 @@ cdef class View:
     cdef int reserve(self, Py_ssize_t ndim) except -1:
         self.extents = self.room
         if ndim > INLINE_DIMS:
-            self.extents = <Py_ssize_t*>PyMem_Malloc(2 * ndim * sizeof(Py_ssize_t))
-        if self.extents == NULL:
-            raise MemoryError
+            self.more_room = bytearray(2 * ndim * sizeof(Py_ssize_t))
+            self.extents = <Py_ssize_t*><char*>self.more_room
         self.ndim, self.steps = ndim, self.extents + ndim
         return 0
 
     cdef View blank(self, Py_ssize_t ndim):
         cdef View view = View.__new__(View)
-        view.array, view.dtype, view.backend, view.memory = self.array, self.dtype, self.backend, self.memory
+        view.array, view.dtype, view.backend = self.array, self.dtype, self.backend
+        if self.memory is not None:
+            view.memory = self.memory
         view.itemsize, view.offset, view.device, view.data = self.itemsize, self.offset, self.device, self.data
         view.reserve(ndim)
         return view
@@ -309,7 +302,9 @@ cpdef bint bounds_meet(first, second) noexcept:
 
 cpdef dtype_of(array):
     """`None` for what has none."""
-    return <object>cnp.PyArray_DESCR(<cnp.ndarray>array) if type(array) is cnp.ndarray else getattr(array, "dtype", None)
+    if type(array) is cnp.ndarray:
+        return <object>cnp.PyArray_DESCR(<cnp.ndarray>array)
+    return getattr(array, "dtype", None)
 
 
 cpdef View host_view(array, backend):

@@ -336,3 +336,15 @@ with pytest.raises(ValueError, match="'misnamed' is not registered, although its
     sk.get_backend("misnamed")
 """
     python("-c", program, PYTHONPATH=installed)
+
+
+def test_a_plan_reaches_the_override_of_a_backend_for_numpys_arrays():
+    plan = sk.Reorder(sk.Layout("ab", a=1, b=2), sk.Layout("ba", a=1, b=2), "int64")
+    host = sk.register_backend("host", np.ndarray)
+    try:
+        host.primitive("view")(sk.get_backend("numpy").primitives["view"])
+        host.impl("reorder")(lambda x, src, dst, **keywords: (src, dst))
+        with sk.use_backend("host"):
+            assert plan([[1, 2]]) == ("ab", "ba")
+    finally:
+        sk.unregister_backend("host")

@@ -100,3 +100,10 @@ def test_stridekit_numpy_falls_back_under_a_backend_without_primitives():
 
 def test_ops_take_weak_references():
     assert weakref.ref(sk.cat)() is sk.cat
+
+
+def test_the_gather_primitive_refuses_to_move_bytes_between_two_dtypes():
+    cpu = sk.get_backend("cpu")
+    target, source = cpu.view(np.zeros(3, "c8")), cpu.view(np.ones(3, "c16"))
+    with pytest.raises(TypeError, match="needs one dtype"):
+        cpu.primitives["gather"](target, source, ())

@@ -71,10 +71,35 @@ cdef inline bint copy_small(Nest* nest) noexcept nogil:
 
 cdef void plan_copy(Copy* job, const Call* call, Nest* nest) noexcept nogil:
     sort_dims(nest)
+    if call.recipe != NULL and plan_woven_floats(job, call, nest):
+        return
     plan_outlet(&job.outlet, call, nest)
     merge_dims(nest)
     fold_run(nest)
     plan_leaf(job, nest, Span(0, nest.width))
+
+
+cdef inline bint plan_woven_floats(Copy* job, const Call* call, Nest* nest) noexcept nogil:
+    """Spaced unsigned integers to rows of float32, as from an image's channels. One shuffle both picks and widens."""
+    cdef const Recipe* recipe = call.recipe
+    cdef const Dim* row = &nest.dims[0]
+    cdef Cell* cell = &job.rows.cell
+    if recipe.source != U8 and recipe.source != U16 or recipe.target != F32 or recipe.rule > ROUND or not nest.ndim:
+        return False
+    merge_dims(nest)
+    cdef bint scales = recipe.working >= 0
+    if row.extent < 16 or row.step[SOURCE] == nest.width or scales and (row.step[SCALE] or row.step[SHIFT]):
+        return False
+    start_cell(cell, nest.width)
+    cell.width, cell.finish = 4, SCALED_FLOATS if scales else FLOATS
+    if not plan_shuffles(cell, row, 1):
+        return False
+    job.nest, job.tiled = nest, False
+    start_outlet(&job.outlet, call)
+    job.outlet.converts = False
+    guard_source(&job.rows, nest, SOURCE, Span(0, nest.width))
+    plan_rows(&job.rows, nest, &job.outlet, 0)
+    return True
 
 
 cdef void plan_leaf(Copy* job, Nest* nest, Span around) noexcept nogil:

@@ -10,7 +10,8 @@ cdef void weave(const Call* call, Nest* nest, const Lane* lanes, Py_ssize_t coun
     """Join a few narrow parts, one for each source of the nest, which loops over the rows."""
     cdef Copy* job = &plans_of(call).copy
     cdef Cell* cell = &job.rows.cell
-    cell.lanes, cell.width = count, 0
+    start_cell(cell, 0)
+    cell.lanes = count
     for number in range(count):
         cell.lane[number] = lanes[number]
         cell.width += lanes[number].width

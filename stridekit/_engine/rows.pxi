@@ -75,7 +75,7 @@ cdef void plan_blocks(Rows* rows, Nest* nest, Outlet* outlet, Py_ssize_t block) 
     rows.cell.ahead = distance_ahead(nest, &rows.row) if outlet.streams else 0
     # Dims that step between the row's elements in the source go inside the blocks, to find those lines in the cache.
     rows.block_dim = 0
-    for dim in range(nest.ndim if nest.operands == SOURCE + 1 else 0):
+    for dim in range(nest.ndim if nest.operands == SOURCE + 1 or rows.cell.finish != AS_IT_IS else 0):
         if magnitude(nest.dims[dim].step[SOURCE]) < step and nest.dims[dim].step[SOURCE] and (dim or size > LINE * 8):
             take_dim(nest, dim, &moved)
             add_dim(nest, rows.block_dim, 0)[0] = moved

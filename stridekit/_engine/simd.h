@@ -138,6 +138,9 @@ typedef uint64x2_t of64;
 #define VECTOR ((ptrdiff_t)sizeof(vector))
 #define WINDOW ((ptrdiff_t)sizeof(window))
 #define no_bytes() ((window){0})
+typedef int32_t ints __attribute__((vector_size(sizeof(window))));
+typedef float floats __attribute__((vector_size(sizeof(window))));
+#define scaled_floats(v, scale, shift) (window)(__builtin_convertvector((ints)(v), floats) * (scale) + (shift))
 #define by_width(op, w, a, b) ((w) == 1 ? op(8, a, b) : (w) == 2 ? op(16, a, b) : (w) == 4 ? op(32, a, b) : op(64, a, b))
 #define zip_first(width, a, b) by_width(zip_low, width, a, b)
 #define zip_second(width, a, b) by_width(zip_high, width, a, b)

@@ -169,7 +169,8 @@ cdef inline address factors_at(Sink* sink, int which, Py_ssize_t position, Py_ss
     if sink.repeated[which] != first:
         sink.repeated[which] = first
         if period > 1:
-            first = packed(<address>sink.scratch.numbers[2], &factors.axes, position - within, period, width, sink.scratch)
+            spare = <address>sink.scratch.numbers[2]
+            first = packed(spare, &factors.axes, position - within, period, width, sink.scratch)
         repeat(buffer, first, 0, 1, min(factors.stretch, BATCH + 2 * period - 2) // period, period * width)
     return buffer + (within % period * width if period > 1 else 0)
 

@@ -43,6 +43,7 @@ cdef extern from "simd.h" nogil:
     void store_window(void* place, window value)
     void store_part(void* place, window value, Py_ssize_t count)
     window shuffle(window kept, window bytes, window picks)
+    window scaled_floats(window integers, float scale, float shift)
 
     void halves_to_floats(void* target, const void* source)
     void floats_to_halves(void* target, const void* source)

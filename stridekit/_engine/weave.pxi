@@ -11,7 +11,13 @@ cdef struct Window:  # One load, and where its bytes go in the stored vector.
     Py_ssize_t offset
     u8 picks[LINE]
 
+cdef enum Finish:  # What becomes of a woven vector.
+    AS_IT_IS
+    FLOATS  # Its slots of 32 bits are integers, which become floats,
+    SCALED_FLOATS  # and are scaled by the row's SCALE and SHIFT.
+
 cdef struct Cell:
+    Finish finish
     Py_ssize_t width, lanes
     Lane lane[MAX_LANES]
     # The shuffle program. Each pass stores one vector for every `group` cells; a cell wider than that takes several.
@@ -27,7 +33,8 @@ cdef Span ANYWHERE = Span(0, NOWHERE)
 
 
 cdef inline void start_cell(Cell* cell, Py_ssize_t width) noexcept nogil:
-    cell.width, cell.lanes, cell.passes, cell.lane[0] = width, 1, 0, Lane(SOURCE, 0, 0, width)
+    cell.width, cell.lanes, cell.passes, cell.finish = width, 1, 0, AS_IT_IS
+    cell.lane[0] = Lane(SOURCE, 0, 0, width)
 
 
 cdef bint plan_shuffles(Cell* cell, const Dim* row, Py_ssize_t loads) noexcept nogil:
@@ -116,22 +123,24 @@ cdef void weave_rows(
         is_even = True  # Whether all windows move at one pace, which saves registers.
         for k in range(1, loads):
             is_even &= row.step[windows[k].operand] == row.step[windows[0].operand]
-        if loads == 1:
-            shuffle_rows(into, cell, windows, 1, sources, row, count, down, False)
+        if cell.finish != AS_IT_IS:
+            shuffle_rows(into, cell, windows, 1, sources, row, count, down, False, True)
+        elif loads == 1:
+            shuffle_rows(into, cell, windows, 1, sources, row, count, down, False, False)
         elif loads == 2:
-            shuffle_rows(into, cell, windows, 2, sources, row, count, down, False)
+            shuffle_rows(into, cell, windows, 2, sources, row, count, down, False, False)
         elif loads == 3:
-            shuffle_rows(into, cell, windows, 3, sources, row, count, down, False)
+            shuffle_rows(into, cell, windows, 3, sources, row, count, down, False, False)
         elif loads == 4:
-            shuffle_rows(into, cell, windows, 4, sources, row, count, down, False)
+            shuffle_rows(into, cell, windows, 4, sources, row, count, down, False, False)
         elif loads == 5 and is_even:
-            shuffle_rows(into, cell, windows, 5, sources, row, count, down, True)
+            shuffle_rows(into, cell, windows, 5, sources, row, count, down, True, False)
         elif loads == 6 and is_even:
-            shuffle_rows(into, cell, windows, 6, sources, row, count, down, True)
+            shuffle_rows(into, cell, windows, 6, sources, row, count, down, True, False)
         elif loads == 7 and is_even:
-            shuffle_rows(into, cell, windows, 7, sources, row, count, down, True)
+            shuffle_rows(into, cell, windows, 7, sources, row, count, down, True, False)
         else:
-            shuffle_rows(into, cell, windows, loads, sources, row, count, down, False)
+            shuffle_rows(into, cell, windows, loads, sources, row, count, down, False, False)
 
 
 cdef struct Reader:  # A window at work.
@@ -143,12 +152,13 @@ cdef struct Reader:  # A window at work.
 
 cdef inline void shuffle_rows(
     u8[:, :] target, const Cell* cell, const Window* windows, Py_ssize_t loads, const address* sources, const Dim* row,
-    Py_ssize_t count, const Dim* down, bint is_even,
+    Py_ssize_t count, const Dim* down, bint is_even, bint floats,
 ) noexcept nogil:
     cdef Reader readers[MAX_WINDOWS]
     cdef Py_ssize_t size = target.shape[1], advance = cell.group * cell.width, first = 0, stretch = size
     cdef Py_ssize_t done, end, plain, ahead = cell.ahead
     cdef bint guarded = False
+    cdef float scale = 1, shift = 0
     cdef Span span
     for k in range(loads):
         operand = windows[k].operand
@@ -167,6 +177,9 @@ cdef inline void shuffle_rows(
         for r in range(target.shape[0]):
             for k in range(loads):
                 readers[k].place = readers[k].start + r * readers[k].row_step + first * readers[k].step
+            if floats and cell.finish == SCALED_FLOATS:
+                scale = (<f32*>(sources[SCALE] + r * down.step[SCALE]))[0]
+                shift = (<f32*>(sources[SHIFT] + r * down.step[SHIFT]))[0]
             done, plain = first * advance, min(end, size - WINDOW + 1)
             if guarded:
                 plain = min(plain, done + readable_groups(readers, loads, ceil_div(end - done, advance)) * advance)
@@ -174,10 +187,12 @@ cdef inline void shuffle_rows(
                 if ahead:
                     for k in range(loads):
                         prefetch(readers[k].place + ahead)
-                store_window(&target[r, done], woven(readers, loads, False))
+                cells = woven(readers, loads, False)
+                store_window(&target[r, done], scaled_floats(cells, scale, shift) if floats else cells)
                 done += advance
             while done < end:
-                store_first(&target[r, done], woven(readers, loads, guarded), size - done)
+                cells = woven(readers, loads, guarded)
+                store_first(&target[r, done], scaled_floats(cells, scale, shift) if floats else cells, size - done)
                 done += advance
         first += stretch
 

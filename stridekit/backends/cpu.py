@@ -129,6 +129,8 @@ def gather_elements(target: View, source: View, lookups: Sequence[Lookup]) -> No
     elif target.dtype is source.dtype or target.dtype == source.dtype:
         if not gather(target, source, tuple(lookups), -1, -1):
             refuse(lookups)
+    elif min(format_of(source.dtype), format_of(target.dtype)) < 0:
+        raise TypeError(f"the gather primitive needs one dtype, but is given {source.dtype} and {target.dtype}")
     elif not gather(target, source, tuple(lookups), format_of(source.dtype), format_of(target.dtype)):
         refuse(lookups)
 

@@ -1,41 +1,22 @@
 """The `meta` backend: arrays with a shape, a dtype and strides, but no values. Ops run their checks and no more."""
 
 import dataclasses
-import math
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
 import stridekit as sk
+from stridekit.backends.strided import StridedArray
 
 NO_VALUES = "backend 'meta' holds no values to read; make an array like this one with empty_like(x, backend='cpu')"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class MetaArray:
-    """What NumPy would say of an array, with `strides` in bytes."""
+class MetaArray(StridedArray):
+    """An array's shape, dtype and strides, without its values."""
 
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    strides: tuple[int, ...]
     device: int = 0
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def itemsize(self) -> int:
-        return self.dtype.itemsize
-
-    @property
-    def nbytes(self) -> int:
-        return self.size * self.itemsize
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
         raise TypeError(NO_VALUES)

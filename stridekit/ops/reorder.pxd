@@ -2,7 +2,7 @@ cimport cython
 
 from stridekit._primitives cimport Conversion, parts
 from stridekit._view cimport View
-from stridekit.backends.table cimport foreign_backend, view_of
+from stridekit.backends.table cimport foreign_backend, host_backend, view_of
 from stridekit.ops.arguments cimport result_dtype
 from stridekit.ops.results cimport apart, beside, deliver, destination, server
 from stridekit.ops.scales cimport finite_numbers

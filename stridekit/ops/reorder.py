@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from stridekit._dtypes import integer_range, is_float, scaling_dtype
 from stridekit._primitives import Conversion, parts
 from stridekit._view import View
-from stridekit.backends.table import foreign_backend, view_of
+from stridekit.backends.table import foreign_backend, host_backend, view_of
 from stridekit.ops._dispatch import ERRORS, op, renamed
 from stridekit.ops.arguments import Array, checked_dtype, result_dtype
 from stridekit.ops.boxes import Box, Walk, plan_boxes
@@ -119,9 +119,9 @@ class Reorder:
 
     def __call__(self, x: ArrayLike, out: Array = None) -> Array:
         try:
-            owner = None if type(x) is np.ndarray else foreign_backend(type(x))
-            overridden = owner is not None and "reorder" in owner.overrides
-            source: Any = x if overridden else view_of(x)
+            owner = (None if type(x) is np.ndarray else foreign_backend(type(x))) or host_backend()
+            overridden = "reorder" in owner.overrides
+            source: Any = x if overridden and hasattr(x, "shape") else view_of(x)
             if tuple(source.shape) != self._src.shape:
                 raise ValueError(f"x has shape {source.shape}, but {self._src!r} has {self._src.shape}")
             if source.dtype != self._src_dtype and not np.can_cast(source.dtype, self._src_dtype, "equiv"):

@@ -22,7 +22,9 @@ def real_numbers(value: Any, name: str) -> View:
 
 
 def as_working(numbers: View, dtype: np.dtype) -> View:
-    return numbers if numbers.dtype is dtype or numbers.dtype == dtype else view_of(converted(numbers, dtype, None, None))
+    return (
+        numbers if numbers.dtype is dtype or numbers.dtype == dtype else view_of(converted(numbers, dtype, None, None))
+    )
 
 
 def check_range(numbers: View, name: str, low: float, high: float, fits: str) -> None:

@@ -1,6 +1,5 @@
 """Arrays on a device: making them, viewing them, and moving them to and from the host."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
@@ -8,11 +7,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from stridekit._view import View
+from stridekit.backends.strided import StridedArray
 from stridekit.backends.vulkan.device import get_device
 
 
 @dataclass(frozen=True, eq=False)
-class VulkanArray:
+class VulkanArray(StridedArray):
     """An array in a device's memory. Factories and `to_copy` make one when given ``backend="vulkan"``.
 
     Attributes
@@ -25,23 +25,8 @@ class VulkanArray:
         The storage, with the first element at offset 0.
     """
 
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    strides: tuple[int, ...]
     device: int
     buffer: Any = field(repr=False)
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         raise TypeError(f"the array is on 'vulkan:{self.device}'; fetch it with to_copy(x, backend='cpu')")
