@@ -33,10 +33,20 @@ def test_every_count_of_channels(dtype, engine):
 
 @pytest.mark.parametrize("dtype", [*WIDTHS, "V3", "V16"])
 def test_batches_of_small_and_colliding_transposes(dtype, engine):
-    for shape in [(9, 19, 5), (9, 5, 19), (7, 64, 8), (7, 8, 64), (3, 17, 33), (2, 70, 67), (1, 130, 512)]:
+    for shape in [
+        (9, 19, 5),
+        (9, 5, 19),
+        (7, 64, 8),
+        (7, 8, 64),
+        (3, 17, 33),
+        (2, 70, 67),
+        (1, 130, 512),
+        (2, 192, 70),
+    ]:
         x = noise(shape, dtype).transpose(0, 2, 1)
         stepped = np.zeros((*x.shape, 2), dtype)
         assert_same(sk.copy(x), x.copy())
+        assert_same(sk.copy(x, out=sk.empty(x.shape, dtype)), x.copy())
         assert_same(sk.copy(x, out=stepped[..., 0]), x.copy())
         assert not any(stepped[..., 1].tobytes())
 

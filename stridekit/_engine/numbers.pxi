@@ -134,7 +134,7 @@ cdef inline void keep_nibbles(u8[::1] target, const u8[::1] source, u8 sign) noe
         target[i] = (source[i] & 15 ^ sign) - sign
 
 
-cdef inline void move_nibbles(i32[::1] target, const i32[::1] source, bint packs) noexcept nogil:
+cdef inline void move_nibbles(u16[::1] target, const u16[::1] source, bint packs) noexcept nogil:
     for i in range(target.shape[0]):
         target[i] = source[i] & 15 | (source[i] >> 4 & 0xF0 if packs else source[i] << 4 & 0xF00)
 

@@ -46,7 +46,11 @@ cdef void plan_steps(Steps* steps, const Recipe* recipe) noexcept nogil:
     if source != goal or recipe.working >= 0 or recipe.rule >= PACK:
         if source > F64:
             add_step(steps, UNWRAP, plain_format(source))
-        if recipe.rule == CAST and steps.format <= I64 and plain_format(goal) <= I64 and goal != BOOL:
+        if recipe.rule >= PACK:
+            plan_wrapping(steps, U16)
+            add_step(steps, NIBBLES, U16)
+            plan_wrapping(steps, goal)
+        elif recipe.rule == CAST and steps.format <= I64 and plain_format(goal) <= I64 and goal != BOOL:
             plan_wrapping(steps, plain_format(goal))
         else:
             plan_arithmetic(steps, recipe.working)
@@ -94,8 +98,6 @@ cdef void plan_arithmetic(Steps* steps, int working) noexcept nogil:
         return
     if working >= 0:
         add_step(steps, SCALING, middle)
-    if steps.rule >= PACK:
-        add_step(steps, NIBBLES, middle)
     if clamps:
         add_step(steps, CLAMP, middle)
     if narrow and middle == F64:
@@ -154,7 +156,7 @@ cdef void run_step(
     elif step.action == TO_ODD:
         round_to_odd(line(<f32*>to, n), line(<f64*>at, n))
     elif step.action == NIBBLES:
-        move_nibbles(line(<i32*>to, n), line(<i32*>at, n), steps.rule == PACK)
+        move_nibbles(line(<u16*>to, n), line(<u16*>at, n), steps.rule == PACK)
     elif step.action == STICKY and step.source == I64:
         keep_53_bits(line(<i64*>to, n), line(<i64*>at, n))
     elif step.action == STICKY:

@@ -122,6 +122,8 @@ cdef inline void move_tile(const Tiles* tiles, Tile tile, Tile* following, Sink*
     cdef Py_ssize_t slot = tiles.slot, side = 16 // slot if tiles.zips else 1
     cdef Py_ssize_t done = 0, total = tile.down, strip = total
     cdef bint in_place = sink.direct and slot == tiles.width and min(tile.across, tile.down) >= side
+    cdef bint streams = streams_directly(tiles, &tile, sink.outlet)
+    in_place |= streams
     if tiles.adjacent or tile.stages:
         tile.columns = NULL
     if tile.stages:
@@ -137,7 +139,7 @@ cdef inline void move_tile(const Tiles* tiles, Tile tile, Tile* following, Sink*
         if following != NULL:
             prepare(tiles, following, done, total)
         if in_place:
-            turn(tiles, &tile, tile.target, tile.targets, tile.down, False, sink.scratch)
+            turn(tiles, &tile, tile.target, tile.targets, tile.down, False, streams, sink.scratch)
         else:
             put_strip(tiles, &tile, sink)
         tile.targets += tile.down
@@ -147,13 +149,23 @@ cdef inline void move_tile(const Tiles* tiles, Tile tile, Tile* following, Sink*
             tile.columns += tile.down
 
 
+cdef inline bint streams_directly(const Tiles* tiles, const Tile* tile, const Outlet* outlet) noexcept nogil:
+    """Whether each vector of the transpose is a whole cache line, which needs no strip on its way past the caches."""
+    cdef Py_ssize_t bits = tile.target | tile.across * tiles.width
+    if VECTOR != LINE or not (outlet.streams and tiles.zips) or outlet.converts or tiles.slot != tiles.width:
+        return False
+    for i in range(tile.down):
+        bits |= tile.targets[i]
+    return bits % LINE == 0 and tile.down * tiles.width >= 16
+
+
 cdef inline void turn(
     const Tiles* tiles, const Tile* tile, address target, const Py_ssize_t* targets, Py_ssize_t count, bint padded,
-    Scratch* scratch,
+    bint streams, Scratch* scratch,
 ) noexcept nogil:
     """Make the first `count` of a tile's target rows."""
     if tiles.zips:
-        transpose(target, targets, tile.source, tile.rows, tile.across, count, tiles.slot, tiles.depth, padded)
+        transpose(target, targets, tile.source, tile.rows, tile.across, count, tiles.slot, tiles.depth, padded, streams)
         return
     if tile.across < min(count, <Py_ssize_t>SHORT_ROW) and tiles.width <= 16:
         for i in range(tile.across):
@@ -178,7 +190,7 @@ cdef inline void put_strip(const Tiles* tiles, const Tile* tile, Sink* sink) noe
         places[i] = i * tile.across * tiles.slot
     for i in range(tile.across, LINE // tiles.slot):
         tile.rows[i] = tile.rows[0]
-    turn(tiles, tile, strip, places, made, True, sink.scratch)
+    turn(tiles, tile, strip, places, made, True, False, sink.scratch)
     if tiles.slot != tiles.width and sink.direct and tiles.pitch:
         target, pitch = tile.target + tile.targets[0], tile.across * tiles.slot
         shuffle_one_source(&tiles.squeeze, target, tiles.pitch, strip, tiles.slot, tile.across, pitch, tile.down)

@@ -2,7 +2,7 @@
 
 cdef void transpose(
     address target, const Py_ssize_t* targets, address source, const Py_ssize_t* rows, Py_ssize_t across,
-    Py_ssize_t down, Py_ssize_t width, Py_ssize_t depth, bint padded,
+    Py_ssize_t down, Py_ssize_t width, Py_ssize_t depth, bint padded, bint streams,
 ) noexcept nogil:
     """Reads up to `depth` lanes of a row at a time.
 
@@ -12,15 +12,15 @@ cdef void transpose(
     cdef const Py_ssize_t[::1] listed = offsets_view(rows, max(across, (VECTOR if wide else 16) // width))
     depth = min(depth, down * width // 16) if wide else 0
     if width == 4:
-        transpose_at_depth(target, offsets_view(targets, down), source, listed, 4, depth)
+        transpose_at_depth(target, offsets_view(targets, down), source, listed, 4, depth, streams)
     elif width == 8:
-        transpose_at_depth(target, offsets_view(targets, down), source, listed, 8, depth)
+        transpose_at_depth(target, offsets_view(targets, down), source, listed, 8, depth, streams)
     elif width == 2:
-        transpose_at_depth(target, offsets_view(targets, down), source, listed, 2, depth)
+        transpose_at_depth(target, offsets_view(targets, down), source, listed, 2, depth, streams)
     elif width == 1:
-        transpose_at_depth(target, offsets_view(targets, down), source, listed, 1, depth)
+        transpose_at_depth(target, offsets_view(targets, down), source, listed, 1, depth, streams)
     else:
-        transpose_at_depth(target, offsets_view(targets, down), source, listed, 16, depth)
+        transpose_at_depth(target, offsets_view(targets, down), source, listed, 16, depth, streams)
 
 
 cdef inline Py_ssize_t deepest(Py_ssize_t width) noexcept nogil:
@@ -30,15 +30,15 @@ cdef inline Py_ssize_t deepest(Py_ssize_t width) noexcept nogil:
 
 cdef inline void transpose_at_depth(
     address target, const Py_ssize_t[::1] targets, address source, const Py_ssize_t[::1] rows, Py_ssize_t width,
-    Py_ssize_t depth,
+    Py_ssize_t depth, bint streams,
 ) noexcept nogil:
     """A depth of 0 is for target rows that are shorter than a vector."""
     if deepest(width) >= 4 and depth >= 4:
-        transpose_blocks(target, targets, source, rows, width, 4)
+        transpose_blocks(target, targets, source, rows, width, 4, streams)
     elif deepest(width) >= 2 and depth >= 2:
-        transpose_blocks(target, targets, source, rows, width, 2)
+        transpose_blocks(target, targets, source, rows, width, 2, streams)
     elif depth or VECTOR == 16:
-        transpose_blocks(target, targets, source, rows, width, 1)
+        transpose_blocks(target, targets, source, rows, width, 1, streams)
     elif targets.shape[0] * width >= VECTOR:
         transpose_to_lanes(target, targets, source, rows, width, VECTOR // 16)
     else:
@@ -47,7 +47,7 @@ cdef inline void transpose_at_depth(
 
 cdef inline void transpose_blocks(
     address target, const Py_ssize_t[::1] targets, address source, const Py_ssize_t[::1] rows, Py_ssize_t width,
-    Py_ssize_t depth,
+    Py_ssize_t depth, bint streams,
 ) noexcept nogil:
     """Each lane holds a square, which zips transpose; then lanes are sorted. The last blocks overlap those before."""
     cdef Py_ssize_t side = 16 // width, tall = side * depth, block = VECTOR // width, i, j
@@ -62,6 +62,10 @@ cdef inline void transpose_blocks(
                     now[group * side + k] = load_lanes(column, &rows[i + group * block // depth + k], side, depth)
                 zip_squares(&now[group * side], width)
             sort_lanes(now, side, depth)
+            if streams:
+                for k in range(tall):
+                    stream(<void*>(target + targets[j + k] + i * width), now[k])
+                continue
             for k in range(tall):
                 store(<void*>(target + targets[j + k] + i * width), now[k])
 

@@ -19,7 +19,9 @@ cdef void triangle(const Call* call, Nest* nest, Dim rows, Dim columns, Py_ssize
     if columns.extent == 1 or (rows.extent > 1 and magnitude(rows.step[TARGET]) < magnitude(columns.step[TARGET])):
         rows, columns, diagonal, upper = columns, rows, -diagonal, not upper
     job.nest, job.columns, job.width, job.diagonal, job.upper = nest, columns, nest.width, diagonal, upper
+    cdef Py_ssize_t row_size = columns.extent * nest.width, size = rows.extent * row_size
     job.copies = columns.step[TARGET] == nest.width == columns.step[SOURCE]
+    job.copies &= row_size >= LINE or rows.step[SOURCE] == row_size
     start_outlet(&job.outlet, call)
     job.outlet.streams &= job.copies
     if not job.copies:  # Copy all, and then work on the target alone.
@@ -29,7 +31,6 @@ cdef void triangle(const Call* call, Nest* nest, Dim rows, Dim columns, Py_ssize
             nest.dims[dim].step[SOURCE] = nest.dims[dim].step[TARGET]
     sort_dims(nest)
     merge_dims(nest)
-    cdef Py_ssize_t row_size = columns.extent * nest.width, size = rows.extent * row_size
     job.total = size * count_of(nest)
     if (
         columns.step[TARGET] == nest.width and nest.ndim == 1 and size <= CHUNK and job.total >= 4 * CHUNK
