@@ -59,7 +59,7 @@ def any_fault(d, call, arguments, outs):
         if isinstance(value, (tuple, list)) and len(value) and d.chance(0.7):
             place = d.between(0, len(value) - 1)
             return name, [*value[:place], d.pick(WILD), *value[place + 1 :]], REFUSALS
-        return name, d.pick(WILD), REFUSALS
+        return name, d.pick(WILD[:-1] if name == "dtype" else WILD), REFUSALS  # NumPy takes the last for a dtype.
     if kind < 0.5 and outs:
         out = outs[-1]
         bad = [(np.broadcast_to(out, out.shape), ValueError), (out[None], ValueError), ([0], TypeError)]

@@ -56,7 +56,8 @@ cdef inline bint copy_small(Nest* nest) noexcept nogil:
             rows[i] = i * row.step[SOURCE]
         for i in range(down.extent):
             targets[i] = i * down.step[TARGET]
-        transpose(nest.start[TARGET], targets, nest.start[SOURCE], rows, row.extent, down.extent, width, 2, False, False)
+        target, source = nest.start[TARGET], nest.start[SOURCE]
+        transpose(target, targets, source, rows, row.extent, down.extent, width, 2, False, False)
     elif count_of(nest) <= FEW_ELEMENTS:
         if nest.ndim == 1:
             down.extent, down.step[TARGET], down.step[SOURCE] = 1, 0, 0

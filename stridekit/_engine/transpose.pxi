@@ -6,7 +6,8 @@ cdef void transpose(
 ) noexcept nogil:
     """Reads up to `depth` lanes of a row at a time.
 
-    With `padded`, rows are listed up to a whole vector, and a target row may spill into the next.
+    With `padded`, rows are listed up to a whole vector, and a target row may spill into the next. With
+    `streams`, target rows are whole cache lines, and go past the caches.
     """
     cdef bint wide = across * width > (VECTOR // 2 if padded else VECTOR - 1) or VECTOR == 16
     cdef const Py_ssize_t[::1] listed = offsets_view(rows, max(across, (VECTOR if wide else 16) // width))
