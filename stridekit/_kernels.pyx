@@ -33,6 +33,7 @@ cdef extern from *:
 cdef enum:
     RECYCLED_FROM = 1 << 18  # Below this, changing NumPy's allocator costs more than it gains.
     UNLOCKED_FROM = 1 << 15  # Below this much traffic, so does releasing the GIL.
+    CACHE_LINE = 64
     NARROW_PART = 128  # Bytes in a row.
     IN_STEP = 32  # Parts that are copied in step.
 
@@ -184,7 +185,7 @@ cpdef triangle(View target, View source, Py_ssize_t diagonal, bint upper):
 
 cdef inline Py_ssize_t footprint(const Nest* nest, Py_ssize_t target_width) noexcept:
     """The bytes that a copy brings into the caches. A repeated element counts once, and a spaced one with its gap."""
-    cdef Py_ssize_t count = 1, span = nest.width, spacing = 64
+    cdef Py_ssize_t count = 1, span = nest.width, spacing = CACHE_LINE
     for dim in range(nest.ndim):
         step = labs(nest.dims[dim].step[jobs.SOURCE])
         count *= nest.dims[dim].extent

@@ -112,11 +112,12 @@ def test_layouts_that_are_mostly_padding(dst, engine):
     assert_same(sk.reorder(x, "abc", dst, out=np.ones_like(expected)), expected)
 
 
-@pytest.mark.parametrize("shape", [(900, 2), (2, 900), (300, 20, 3)])
+@pytest.mark.parametrize("shape", [(900, 2), (2, 900), (300, 20, 3), (700, 20, 1)])
 def test_triangles_of_strided_matrices(shape, engine):
     x = noise(shape[::-1], "u2").T[..., ::-1]
     for diagonal in (-7, -1, 0, 1, 7):
         for op, upper in ((sk.tril, False), (sk.triu, True)):
             expected = oracles.triangle(x, diagonal, upper)
             assert_same(op(x, diagonal), expected)
+            assert_same(op(x.copy(), diagonal), expected)
             assert_same(op(x, diagonal, out=np.ones(shape, "u2")[..., ::-1]), expected)

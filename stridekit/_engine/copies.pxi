@@ -57,7 +57,7 @@ cdef inline bint copy_small(Nest* nest) noexcept nogil:
         for i in range(down.extent):
             targets[i] = i * down.step[TARGET]
         target, source = nest.start[TARGET], nest.start[SOURCE]
-        transpose(target, targets, source, rows, row.extent, down.extent, width, 2, False, False)
+        transpose(target, targets, source, rows, row.extent, down.extent, width, 2, PLAINLY)
     elif count_of(nest) <= FEW_ELEMENTS:
         if nest.ndim == 1:
             down.extent, down.step[TARGET], down.step[SOURCE] = 1, 0, 0
@@ -85,10 +85,12 @@ cdef inline bint plan_woven_floats(Copy* job, const Call* call, Nest* nest) noex
     cdef const Recipe* recipe = call.recipe
     cdef const Dim* row = &nest.dims[0]
     cdef Cell* cell = &job.rows.cell
-    if recipe.source != U8 and recipe.source != U16 or recipe.target != F32 or recipe.rule > ROUND or not nest.ndim:
+    if recipe.source != U8 and recipe.source != U16 or recipe.target != F32:
+        return False
+    if recipe.rule > ROUND or recipe.working == F64 or not nest.ndim:
         return False
     merge_dims(nest)
-    cdef bint scales = recipe.working >= 0
+    cdef bint scales = recipe.working == F32
     if row.extent < 16 or row.step[SOURCE] == nest.width or scales and (row.step[SCALE] or row.step[SHIFT]):
         return False
     start_cell(cell, nest.width)

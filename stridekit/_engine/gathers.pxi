@@ -225,7 +225,7 @@ cdef inline void put_picked(
 ) noexcept nogil:
     cdef const Py_ssize_t* offsets = sink.scratch.offsets
     cdef Py_ssize_t width = plan.width, done = 0, fetched = 0, group = 1, ahead = 0
-    cdef bint fetches = count > 1 and plan.reach > limits.stream_bytes // 4
+    cdef bint fetches = count > 1 and is_past(plan.reach, FAR_TABLE)
     cdef address buffer = <address>sink.scratch.strips[0]
     cdef Patch patch
     if sink.direct and has_long_runs(plan) and not (fetches or plan.sweeps) and width < CHUNK:

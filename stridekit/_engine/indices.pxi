@@ -32,7 +32,7 @@ cdef inline const i64[::1] read_indices(
 
 
 cdef inline bint resolve(i64* offsets, const i64[::1] values, Term term, Use use) noexcept nogil:
-    """Returns whether all are good. What it checks is what it uses, whatever other threads do to the values."""
+    """Whether all are good, of BATCH at most. What it checks is what it uses, whatever other threads do meanwhile."""
     cdef i64 outside = 0
     if values.shape[0] < BATCH:
         return resolve_some(line(offsets, values.shape[0]), values, term, use) >= 0

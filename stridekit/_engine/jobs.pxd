@@ -65,7 +65,7 @@ cdef struct Joined:
 cdef struct Call:
     void* scratch
     const Recipe* recipe  # NULL for a plain move.
-    Py_ssize_t traffic  # Bytes read and written by the whole call.
+    Py_ssize_t traffic  # The bytes that the whole call brings into the caches.
 
 cdef struct Engine:
     void (*copy)(const Call* call, Nest* nest) noexcept nogil

@@ -73,6 +73,7 @@ cdef inline void pick_word(word[:, :] target, Py_ssize_t i, address source) noex
 cdef inline void move_as(
     word* kind, Py_ssize_t words, Patch target, Patch source, const Py_ssize_t* offsets, Py_ssize_t width
 ) noexcept nogil:
+    """Only the type of `kind` matters."""
     cdef Py_ssize_t second = width - sizeof(word)
     cdef word[:, :] row
     for r in range(target.rows):

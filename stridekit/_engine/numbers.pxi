@@ -1,6 +1,6 @@
 # The steps of conversions: loops over numbers that lie side by side, which the compiler turns into vector code.
 
-ctypedef fused hub:  # Every conversion passes through one of these.
+ctypedef fused hub:  # Numbers are decoded to these, and encoded from them.
     i16
     i32
     i64

@@ -7,7 +7,7 @@ cdef enum:
     RUN_DISCOUNT = 3  # Plain runs move so much faster than other jobs that threads pay only this much later.
 
 cdef struct Rows:
-    # A unit of work is `row_block` cells of one row, or `down_block` whole rows.
+    # A unit of work is `row_block` cells of each of `down_block` rows. Only one of the two dims is ever cut.
     Dim row, down
     Py_ssize_t row_block, down_block
     int block_dim  # The dim of the nest that counts blocks.
@@ -80,7 +80,13 @@ cdef void plan_blocks(Rows* rows, Nest* nest, Outlet* outlet, Py_ssize_t block) 
             take_dim(nest, dim, &moved)
             add_dim(nest, rows.block_dim, 0)[0] = moved
             rows.block_dim += 1
-    choose_down(rows, nest, outlet, size <= block // 2)
+    if rows.block_dim and rows.cell.passes and size > LINE * 8 and nest.dims[0].extent <= 16 and is_direct(outlet):
+        rows.block_dim -= 1
+        take_dim(nest, 0, &rows.down)  # Rows that are woven from the same lines, as split channels are, go in step.
+    else:
+        if size <= block // 2 and not outlet.converts:
+            skip_short_dims(rows, nest, outlet, size)
+        take_dim(nest, rows.block_dim if size <= block // 2 else nest.ndim, &rows.down)
     rows.row_block, rows.down_block = rows.row.extent, rows.down.extent
     if size > block:
         count = rows.row_block = block // rows.cell.width
@@ -100,24 +106,17 @@ cdef void plan_blocks(Rows* rows, Nest* nest, Outlet* outlet, Py_ssize_t block) 
         expect_runs(outlet, size * (rows.down.extent if rows.down.step[TARGET] == size else 1))
 
 
-cdef inline void choose_down(Rows* rows, Nest* nest, Outlet* outlet, bint is_short) noexcept nogil:
-    """Take the dim that a unit's rows go down. Only short rows have one, as a rule."""
-    cdef Py_ssize_t size = rows.row.extent * rows.cell.width, skipped = 1
+cdef inline void skip_short_dims(Rows* rows, const Nest* nest, Outlet* outlet, Py_ssize_t size) noexcept nogil:
+    """Dims that would make a tiny unit go inside the blocks. The rows then do not adjoin, so they are not streamed."""
+    cdef Py_ssize_t skipped = 1, enough = LONG_RUN if outlet.streams else 4 * LONG_RUN
     cdef int first = rows.block_dim
-    # Rows that are woven from the same lines, as when channels are split, are made in step.
-    if first and rows.cell.passes and size > LINE * 8 and nest.dims[0].extent <= 16 and is_direct(outlet):
-        rows.block_dim -= 1
-        take_dim(nest, 0, &rows.down)
-        return
-    # Dims that would make a tiny unit go inside the blocks. The rows then do not adjoin, so they are not streamed.
-    for dim in range(first, nest.ndim if is_short and not outlet.converts else 0):
+    for dim in range(first, nest.ndim):
         if nest.dims[dim].extent >= 2 * nest.dims[rows.block_dim].extent:
             rows.block_dim = dim
         skipped *= nest.dims[dim].extent
-        if nest.dims[rows.block_dim].extent * size >= (LONG_RUN if outlet.streams else 4 * LONG_RUN) or skipped > 256:
+        if nest.dims[rows.block_dim].extent * size >= enough or skipped > 256:
             break
     outlet.streams &= rows.block_dim == first
-    take_dim(nest, rows.block_dim if is_short else nest.ndim, &rows.down)
 
 
 cdef void run_rows(

@@ -3,9 +3,14 @@
 # For a conversion, a leaf sees a dense target of the source's dtype at address 0. The sink finds the real places, and
 # the scales, from the position in it. So layout kernels and conversion kernels add up instead of multiplying.
 
+cdef enum:  # Percentages of `limits.stream_bytes`.
+    FAR_TABLE = 25  # From here on, a gather prefetches its picks;
+    FAR_SOURCE = 40  # other leaves their source;
+    FAR_TILES = 66  # and transposes stream, sooner than the rest since the CPU does not foresee their writes.
+
 cdef struct Factors:  # Scales or shifts.
     Axes axes
-    Py_ssize_t period, stretch  # The same `period` of them repeat throughout each `stretch`; 0 where they do not.
+    Py_ssize_t period, stretch  # The same `period` of them repeat throughout each `stretch`, unless that is 0.
 
 cdef struct Outlet:
     bint streams, converts
@@ -25,10 +30,14 @@ cdef struct Sink:
     address repeated[2]  # Where the period begins that fills each buffer of factors.
 
 
+cdef inline bint is_past(Py_ssize_t size, Py_ssize_t percent) noexcept nogil:
+    return size >= limits.stream_bytes * percent // 100
+
+
 cdef inline void start_outlet(Outlet* outlet, const Call* call) noexcept nogil:
     outlet.traffic, outlet.converts = call.traffic, call.recipe != NULL
     outlet.streams = call.traffic >= limits.stream_bytes
-    outlet.fetches = call.traffic >= limits.stream_bytes * 2 // 5
+    outlet.fetches = is_past(call.traffic, FAR_SOURCE)
 
 
 cdef inline void plan_outlet(Outlet* outlet, const Call* call, Nest* nest) noexcept nogil:
@@ -52,7 +61,7 @@ cdef inline void plan_outlet(Outlet* outlet, const Call* call, Nest* nest) noexc
 cdef inline void plan_factors(Factors* factors, const Nest* nest, int operand) noexcept nogil:
     cdef Py_ssize_t period = 1
     take_axes(&factors.axes, nest, operand, 0)
-    factors.stretch = 0
+    factors.period, factors.stretch = 1, 0
     for dim in range(factors.axes.ndim):
         size = period * factors.axes.extent[dim]
         if factors.axes.step[dim] == 0 and (size > BATCH or dim == factors.axes.ndim - 1):

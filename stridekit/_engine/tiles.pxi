@@ -139,7 +139,7 @@ cdef inline void move_tile(const Tiles* tiles, Tile tile, Tile* following, Sink*
         if following != NULL:
             prepare(tiles, following, done, total)
         if in_place:
-            turn(tiles, &tile, tile.target, tile.targets, tile.down, False, streams, sink.scratch)
+            turn(tiles, &tile, tile.target, tile.targets, tile.down, STREAMED if streams else PLAINLY, sink.scratch)
         else:
             put_strip(tiles, &tile, sink)
         tile.targets += tile.down
@@ -160,12 +160,12 @@ cdef inline bint streams_directly(const Tiles* tiles, const Tile* tile, const Ou
 
 
 cdef inline void turn(
-    const Tiles* tiles, const Tile* tile, address target, const Py_ssize_t* targets, Py_ssize_t count, bint padded,
-    bint streams, Scratch* scratch,
+    const Tiles* tiles, const Tile* tile, address target, const Py_ssize_t* targets, Py_ssize_t count, Storing storing,
+    Scratch* scratch,
 ) noexcept nogil:
     """Make the first `count` of a tile's target rows."""
     if tiles.zips:
-        transpose(target, targets, tile.source, tile.rows, tile.across, count, tiles.slot, tiles.depth, padded, streams)
+        transpose(target, targets, tile.source, tile.rows, tile.across, count, tiles.slot, tiles.depth, storing)
         return
     if tile.across < min(count, <Py_ssize_t>SHORT_ROW) and tiles.width <= 16:
         for i in range(tile.across):
@@ -190,7 +190,7 @@ cdef inline void put_strip(const Tiles* tiles, const Tile* tile, Sink* sink) noe
         places[i] = i * tile.across * tiles.slot
     for i in range(tile.across, LINE // tiles.slot):
         tile.rows[i] = tile.rows[0]
-    turn(tiles, tile, strip, places, made, True, False, sink.scratch)
+    turn(tiles, tile, strip, places, made, PADDED, sink.scratch)
     if tiles.slot != tiles.width and sink.direct and tiles.pitch:
         target, pitch = tile.target + tile.targets[0], tile.across * tiles.slot
         shuffle_one_source(&tiles.squeeze, target, tiles.pitch, strip, tiles.slot, tile.across, pitch, tile.down)

@@ -133,7 +133,7 @@ cdef void plan_tiles(Tiles* tiles, Nest* nest, Outlet* outlet) noexcept nogil:
     tiles.staged |= tiles.spread.passes > 0
     # Deeper reads make taller strips, which overlap less well with the fetching of the next tile.
     tiles.depth = min(4 if tiles.staged else 1 if tiles.fetches else 2, deepest(tiles.slot)) if tiles.zips else 1
-    outlet.streams = outlet.traffic >= limits.stream_bytes * 2 // 3  # The CPU does not foresee a tile's writes.
+    outlet.streams = is_past(outlet.traffic, FAR_TILES)
     if not dense:
         expect_runs(outlet, 0)
     elif across.count == 1 and down.target.step[0] == across.extent * width and down.pieces == NULL:

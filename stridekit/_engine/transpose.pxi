@@ -1,15 +1,18 @@
 # The kernel that transposes elements of 1 to 16 bytes, between rows at listed offsets.
 
+cdef enum Storing:
+    PLAINLY
+    PADDED  # Rows are listed up to a whole vector, and a target row may spill into the next.
+    STREAMED  # Target rows are whole, aligned cache lines, and go past the caches.
+
+
 cdef void transpose(
     address target, const Py_ssize_t* targets, address source, const Py_ssize_t* rows, Py_ssize_t across,
-    Py_ssize_t down, Py_ssize_t width, Py_ssize_t depth, bint padded, bint streams,
+    Py_ssize_t down, Py_ssize_t width, Py_ssize_t depth, Storing storing,
 ) noexcept nogil:
-    """Reads up to `depth` lanes of a row at a time.
-
-    With `padded`, rows are listed up to a whole vector, and a target row may spill into the next. With
-    `streams`, target rows are whole cache lines, and go past the caches.
-    """
-    cdef bint wide = across * width > (VECTOR // 2 if padded else VECTOR - 1) or VECTOR == 16
+    """Reads up to `depth` lanes of a row at a time."""
+    cdef bint wide = across * width > (VECTOR // 2 if storing == PADDED else VECTOR - 1) or VECTOR == 16
+    cdef bint streams = storing == STREAMED
     cdef const Py_ssize_t[::1] listed = offsets_view(rows, max(across, (VECTOR if wide else 16) // width))
     depth = min(depth, down * width // 16) if wide else 0
     if width == 4:
@@ -25,7 +28,7 @@ cdef void transpose(
 
 
 cdef inline Py_ssize_t deepest(Py_ssize_t width) noexcept nogil:
-    """The depth at which a block fills 16 vectors."""
+    """The most at which a block has no more than 16 vectors."""
     return min(width, MAX_DEPTH)
 
 

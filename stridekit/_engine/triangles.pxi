@@ -20,6 +20,8 @@ cdef void triangle(const Call* call, Nest* nest, Dim rows, Dim columns, Py_ssize
         rows, columns, diagonal, upper = columns, rows, -diagonal, not upper
     job.nest, job.columns, job.width, job.diagonal, job.upper = nest, columns, nest.width, diagonal, upper
     cdef Py_ssize_t row_size = columns.extent * nest.width, size = rows.extent * row_size
+    if rows.extent == 1:
+        rows.step[TARGET] = rows.step[SOURCE] = row_size
     job.copies = columns.step[TARGET] == nest.width == columns.step[SOURCE]
     job.copies &= row_size >= LINE or rows.step[SOURCE] == row_size
     start_outlet(&job.outlet, call)

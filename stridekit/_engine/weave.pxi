@@ -33,7 +33,7 @@ cdef Span ANYWHERE = Span(0, NOWHERE)
 
 
 cdef inline void start_cell(Cell* cell, Py_ssize_t width) noexcept nogil:
-    cell.width, cell.lanes, cell.passes, cell.finish = width, 1, 0, AS_IT_IS
+    cell.width, cell.lanes, cell.passes, cell.ahead, cell.finish = width, 1, 0, 0, AS_IT_IS
     cell.lane[0] = Lane(SOURCE, 0, 0, width)
 
 
@@ -41,7 +41,7 @@ cdef bint plan_shuffles(Cell* cell, const Dim* row, Py_ssize_t loads) noexcept n
     """Find a program with at most `loads` for each stored vector, and cheaper than the moves that it replaces."""
     cdef Py_ssize_t passes = ceil_div(cell.width, WINDOW), count = 0
     cdef i64 wanted[LINE]
-    cell.passes = cell.ahead = 0
+    cell.passes = 0
     if passes > MAX_PASSES or row.step[TARGET] != cell.width:
         return False
     cell.group = min(max(WINDOW // cell.width, 1), row.extent)
