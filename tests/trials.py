@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import warnings
 
 import numpy as np
 import oracles
@@ -59,7 +60,7 @@ def any_fault(d, call, arguments, outs):
         if isinstance(value, (tuple, list)) and len(value) and d.chance(0.7):
             place = d.between(0, len(value) - 1)
             return name, [*value[:place], d.pick(WILD), *value[place + 1 :]], REFUSALS
-        return name, d.pick(WILD[:-1] if name == "dtype" else WILD), REFUSALS  # NumPy takes the last for a dtype.
+        return name, d.pick(WILD), REFUSALS
     if kind < 0.5 and outs:
         out = outs[-1]
         bad = [(np.broadcast_to(out, out.shape), ValueError), (out[None], ValueError), ([0], TypeError)]
@@ -83,7 +84,10 @@ def outcome(op, arguments, error, positional):
     keywords = dict(arguments)
     leading = [keywords.pop(name) for name in positional_names(op)] if positional else []
     try:
-        result = getattr(sk, op)(*leading, **keywords)
+        with warnings.catch_warnings():
+            if error is REFUSALS:  # NumPy takes some wild values for real dtypes.
+                warnings.simplefilter("ignore", np.exceptions.ComplexWarning)
+            result = getattr(sk, op)(*leading, **keywords)
     except REFUSALS as refusal:
         if not (error is REFUSALS or type(refusal) is error):
             raise
