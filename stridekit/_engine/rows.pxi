@@ -72,7 +72,10 @@ cdef void plan_blocks(Rows* rows, Nest* nest, Outlet* outlet, Py_ssize_t block) 
     cdef Py_ssize_t size = rows.row.extent * rows.cell.width, step = magnitude(rows.row.step[SOURCE])
     cdef Dim* cut = &rows.row
     cdef Dim moved
-    rows.cell.ahead = distance_ahead(nest, &rows.row) if outlet.streams else 0
+    if step > rows.cell.width and size <= block // 2:  # Short rows picked from longer ones are much like tiles.
+        outlet.streams |= is_past(outlet.traffic, FAR_TILES)
+    if outlet.streams or outlet.fetches and step > rows.cell.width:
+        rows.cell.ahead = distance_ahead(nest, &rows.row)
     # Dims that step between the row's elements in the source go inside the blocks, to find those lines in the cache.
     rows.block_dim = 0
     for dim in range(nest.ndim if nest.operands == SOURCE + 1 or rows.cell.finish != AS_IT_IS else 0):
