@@ -3,7 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.ref cimport Py_INCREF
-from libc.stdlib cimport labs
+from libc.stdlib cimport llabs
 from libc.string cimport memcpy
 
 import mmap
@@ -153,9 +153,9 @@ cdef class View:
         for dim in range(self.ndim):
             covered = self.itemsize
             for finer in range(self.ndim):
-                if finer != dim and labs(self.steps[finer]) <= labs(self.steps[dim]):
-                    covered += (self.extents[finer] - 1) * labs(self.steps[finer])
-            if self.extents[dim] > 1 and labs(self.steps[dim]) < covered:
+                if finer != dim and llabs(self.steps[finer]) <= llabs(self.steps[dim]):
+                    covered += (self.extents[finer] - 1) * llabs(self.steps[finer])
+            if self.extents[dim] > 1 and llabs(self.steps[dim]) < covered:
                 return self.count() == 0
         return True
 

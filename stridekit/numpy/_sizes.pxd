@@ -30,7 +30,7 @@ cdef extern from *:
     PyObject** tuple_items "&PyTuple_GET_ITEM"(PyObject* items, Py_ssize_t first)
     PyObject* held_item(PyObject* items, Py_ssize_t place)
     void Py_DECREF(PyObject* value)
-    long PyLong_AsLongAndOverflow(PyObject* value, int* overflow)
+    long long PyLong_AsLongLongAndOverflow(PyObject* value, int* overflow)
     int PySlice_Unpack(PyObject* part, Py_ssize_t* start, Py_ssize_t* stop, Py_ssize_t* step)
     Py_ssize_t PySlice_AdjustIndices(Py_ssize_t extent, Py_ssize_t* start, Py_ssize_t* stop, Py_ssize_t step)
     Py_ssize_t PyArray_CountNonzero(cnp.ndarray mask)
@@ -134,7 +134,7 @@ cdef inline Py_ssize_t items_in(PyObject* value) noexcept:
 
 cdef inline Py_ssize_t small_integer(PyObject* value) noexcept:
     cdef int overflow
-    return PyLong_AsLongAndOverflow(value, &overflow) if PyLong_CheckExact(value) else 0
+    return PyLong_AsLongLongAndOverflow(value, &overflow) if PyLong_CheckExact(value) else 0
 
 
 cdef inline bint holds_bytes(PyObject* items, Py_ssize_t least) noexcept:

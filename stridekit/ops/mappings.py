@@ -1,6 +1,7 @@
 """Where a memory map lies in its file, since two maps can show the same bytes at different addresses."""
 
 import mmap
+import sys
 import weakref
 from typing import Any
 
@@ -23,6 +24,8 @@ def place_in_file(mapping: mmap.mmap) -> tuple[Any, int]:
 
 def _look_up(address: int) -> tuple[Any, int]:
     """Only the system knows: a map need not have a name, and a file may have several."""
+    if sys.platform != "linux":
+        raise OSError("only Linux tells which file a map shows")
     with open("/proc/self/maps", "rb") as regions:
         for region in regions:
             span, _, position, device, inode = region.split()[:5]
