@@ -3,7 +3,7 @@ directives += ['-X', 'freethreading_compatible=True']
 translate = [cython, '-3', '--fast-fail', '-I', meson.project_source_root(), '--shared', 'stridekit._layer', directives]
 cythonize = translate + ['--depfile']
 
-libraries = [dependency('threads'), meson.get_compiler('c').find_library('m')]
+libraries = host_machine.system() == 'linux' ? [dependency('threads'), meson.get_compiler('c').find_library('m')] : []
 headers = include_directories('_cpu', '_runtime')
 # Checked builds are for sanitizers, which make optimising slow.
 checked = get_option('boundscheck')
@@ -42,7 +42,7 @@ py.extension_module(
 
 inlined = checked ? [] : ['-DCYTHON_INLINE=inline __attribute__((always_inline))']
 modules = []
-foreach source : ['_runtime/system.pyx', 'numpy/_functions.pyx', 'numpy/_keys.pyx', 'numpy/_methods.pyx']
+foreach source : ['numpy/_functions.pyx', 'numpy/_keys.pyx', 'numpy/_methods.pyx']
   modules += {'source': source, 'name': source.split('.')[0], 'c_args': layer_args}
 endforeach
 # A hook's test is written once and specialised by a constant argument. Each of NumPy's calls runs one.
@@ -54,8 +54,14 @@ warnings = ['-Wall', '-Wno-unused-function'] + meson.get_compiler('c').get_suppo
 )
 engine_args = ['-X', 'cdivision=True,wraparound=False,initializedcheck=False']
 engine_args += ['-X', 'boundscheck=' + checked.to_string('True', 'False')]
-foreach source : ['_kernels.pyx', '_runtime/memory.pyx', '_runtime/openmp.pyx', '_runtime/pool.pyx']
+foreach source : ['_kernels.pyx', '_runtime/memory.pyx', '_runtime/pool.pyx']
   modules += {'source': source, 'name': source.split('.')[0], 'cython_args': engine_args, 'c_args': layer_args + warnings}
+endforeach
+
+system = {'linux': 'linux', 'darwin': 'macos', 'windows': 'windows'}[host_machine.system()]
+foreach name, source : {'system': system, 'openmp': system == 'linux' ? 'openmp' : 'no_openmp'}
+  module = {'source': '_runtime' / source + '.pyx', 'name': '_runtime' / name}
+  modules += module + {'cython_args': ['-X', 'cdivision=True'], 'c_args': layer_args + warnings}
 endforeach
 
 avx2 = ['-mavx2', '-mbmi2', '-mf16c']

@@ -7,10 +7,10 @@ cimport numpy as cnp
 from cpython.contextvars cimport PyContext_Copy, PyContext_Enter, PyContext_Exit
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
 from cpython.ref cimport Py_INCREF, PyObject
-from libc.stdlib cimport free, realloc
+from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memmove, memset, strcpy
 
-from stridekit._runtime cimport system
+from stridekit._runtime cimport locks, system
 
 import contextvars
 
@@ -55,17 +55,17 @@ cdef struct Block:
     Py_ssize_t freed_at
 
 cdef struct Sweeper:  # The thread that gives idle blocks back. It ends when the cache has fallen out of use.
-    system.pthread_t thread
-    system.pthread_cond_t alarm
+    system.Thread thread  # NULL once it has been joined.
+    locks.Condition alarm
     Py_ssize_t last_kept
-    bint is_running, is_joinable
+    bint is_running
 
 cdef Block cache[SLOTS]  # Oldest first.
 cdef Py_ssize_t cached = 0
 cdef size_t cached_bytes = 0, cache_limit = 0, page = system.page_size()
 cdef Py_ssize_t huge_pages = True, rationed = False, checked_at = 0
 cdef Sweeper sweeper
-cdef system.pthread_mutex_t mutex  # For the cache, the sweeper and the loans.
+cdef locks.Mutex mutex  # For the cache, the sweeper and the loans.
 cdef PyDataMem_Handler functions, general_functions
 cdef PyDataMemAllocator numpys
 cdef void* loans[BUCKETS]  # A hash set of the data that the allocator for all arrays has given out.
@@ -133,11 +133,11 @@ cpdef void empty_cache() noexcept nogil:
 # The cache
 
 cdef void lock() noexcept nogil:
-    system.pthread_mutex_lock(&mutex)
+    locks.lock_mutex(&mutex)
 
 
 cdef void unlock() noexcept nogil:
-    system.pthread_mutex_unlock(&mutex)
+    locks.unlock_mutex(&mutex)
 
 
 cdef Block remove(Py_ssize_t slot) noexcept nogil:
@@ -200,14 +200,15 @@ cdef bint is_rationed(Py_ssize_t now) noexcept nogil:
 
 cdef bint start_sweeper() noexcept nogil:
     join_sweeper()
-    sweeper.is_running = sweeper.is_joinable = system.start_thread(&sweeper.thread, "stridekit-cache", sweep, NULL)
+    sweeper.thread = system.start_thread("stridekit-cache", sweep, NULL)
+    sweeper.is_running = sweeper.thread != NULL
     return sweeper.is_running
 
 
 cdef void join_sweeper() noexcept nogil:
-    if sweeper.is_joinable:
-        system.pthread_join(sweeper.thread, NULL)
-    sweeper.is_joinable = False
+    if sweeper.thread != NULL:
+        system.join_thread(sweeper.thread)
+    sweeper.thread = NULL
 
 
 cdef void* sweep(void* unused) noexcept nogil:
@@ -231,9 +232,9 @@ cdef void before_fork() noexcept nogil:
     while sweeper.is_running:
         shrink(0, 0)
         sweeper.last_kept = -IDLE_MICROSECONDS
-        system.pthread_cond_signal(&sweeper.alarm)
+        locks.send_signal(&sweeper.alarm)
         unlock()
-        system.sched_yield()
+        locks.give_way()
         lock()
     join_sweeper()
 
@@ -248,7 +249,7 @@ cdef inline char* data_of(Block block) noexcept nogil:
     """Also writes the header."""
     if block.start == NULL:
         return NULL
-    cdef char* data = block.start + (page if block.is_mapped else HEADER)
+    cdef char* data = block.start + (page if block.is_mapped else HEADER + -<size_t>block.start % HEADER)
     (<Block*>(data - HEADER))[0] = block
     return data
 
@@ -262,7 +263,7 @@ cdef size_t pages_for(size_t size) noexcept nogil:
 cdef void* obtain(size_t size, bint zeroed) noexcept nogil:
     cdef Block block
     if size < MAPPED_FROM:
-        block = Block(<char*>system.allocate_aligned(size + HEADER, HEADER), size + HEADER, False, 0)
+        block = Block(<char*>malloc(size + 2 * HEADER), size + 2 * HEADER, False, 0)
     else:
         block = Block(NULL, 0, True, 0) if zeroed and size >= FRESH_ZEROS_FROM else recycled(size)
         if block.start == NULL:
@@ -299,16 +300,17 @@ cdef void* reallocate(void* context, void* data, size_t size) noexcept nogil:
     if data == NULL:
         return allocate(context, size)
     cdef Block block = block_of(data)
-    if not block.is_mapped:
-        return data_of(Block(<char*>realloc(block.start, size + HEADER), size + HEADER, False, 0))
-    if fits(size, block):
-        return data
-    cdef size_t whole = pages_for(size)
-    cdef void* moved = data_of(Block(system.remap_pages(block.start, block.size, whole), whole, True, 0))
-    if moved == NULL:  # As when the program has locked or advised some of the pages.
+    cdef void* moved = NULL
+    cdef size_t whole
+    if block.is_mapped:
+        if fits(size, block):
+            return data
+        whole = pages_for(size)
+        moved = data_of(Block(system.remap_pages(block.start, block.size, whole), whole, True, 0))
+    if moved == NULL:  # Only Linux moves pages, and not those that the program has locked or advised.
         moved = allocate(context, size)
         if moved != NULL:
-            memcpy(moved, data, min(size, block.size - page))
+            memcpy(moved, data, min(size, <size_t>(block.start + block.size - <char*>data)))
             release(context, data, 0)
     return moved
 
@@ -386,9 +388,9 @@ cdef object new_handler(PyDataMem_Handler* table, PyDataMemAllocator allocator):
     return capsule
 
 
-system.pthread_mutex_init(&mutex, NULL)
+locks.init_mutex(&mutex)
 system.init_condition(&sweeper.alarm)
-system.pthread_atfork(before_fork, unlock, unlock)
+locks.at_fork(before_fork, unlock, unlock)
 numpys = (<PyDataMem_Handler*>PyCapsule_GetPointer(<object>PyDataMem_DefaultHandler, b"mem_handler")).allocator
 cdef object handler = new_handler(&functions, PyDataMemAllocator(NULL, allocate, allocate_zeros, reallocate, release))
 cdef object general_handler = new_handler(

@@ -4,7 +4,24 @@ The team is used only while it is seen to run, so a call never waits for it to w
 where GCC's runtime would wait for threads that are gone. The pool calls these functions one at a time.
 """
 
-from stridekit._runtime cimport system
+from posix.dlfcn cimport dlsym
+from posix.time cimport CLOCK_PROCESS_CPUTIME_ID, CLOCK_THREAD_CPUTIME_ID, clock_gettime, timespec
+from posix.unistd cimport getpid
+
+from stridekit._runtime cimport locks, system
+from stridekit._runtime.system cimport Thread
+from stridekit._runtime.unix cimport pthread_t
+
+cdef extern from "<pthread.h>" nogil:
+    pthread_t pthread_self()
+    int pthread_getcpuclockid(pthread_t thread, int* clock)
+
+cdef extern from "<dlfcn.h>":
+    void* RTLD_DEFAULT
+
+cdef extern from "<sys/syscall.h>" nogil:
+    enum: SYS_gettid
+    long syscall(long number, ...)
 
 ctypedef void (*Region)(void* data) noexcept nogil
 ctypedef void (*Parallel)(Region region, void* data, unsigned threads, unsigned flags) noexcept nogil
@@ -16,6 +33,7 @@ cdef enum:
     SURE_SPIN_MICROSECONDS = 300  # A team that stops sooner than this after a region has lost its cores.
     RESPITE_MICROSECONDS = 50_000
     SOFT_PAUSE = 1
+    FORKED_WITHOUT_EXEC = 0x40  # Among the flags in /proc/self/stat.
 
 cdef struct Library:
     Parallel parallel
@@ -24,45 +42,51 @@ cdef struct Library:
 
 cdef struct Team:
     bint is_known
-    system.pthread_t leader
+    pthread_t leader
     int first_clock, last_clock  # The CPU clocks of two members.
     Py_ssize_t used_at, resting_until
 
 cdef Library library
 cdef Team team
-cdef bint is_forked = system.is_forked()
-cdef Py_ssize_t looked_at = 0, others_time = 0
+cdef bint is_forked = may_be_forked()
+cdef Py_ssize_t looked_at = 0, others_time = 0, workers = 0
+cdef int worker_clocks[system.MAX_THREADS]
 
 
-cdef bint wants_a_look(Py_ssize_t now) noexcept nogil:
-    return not team.is_known and not is_forked and now - looked_at > LOOK_MICROSECONDS
+cdef void note_worker(Thread thread) noexcept nogil:
+    """One of the pool's, whose time is no sign of a team."""
+    global workers
+    worker_clocks[workers] = cpu_clock(<pthread_t>thread)
+    workers += 1
 
 
-cdef void look_for_team(Py_ssize_t now, Py_ssize_t workers_time) noexcept nogil:
+cdef void look_for_team(Py_ssize_t now) noexcept nogil:
     """Meeting the team would start one if there is none, so it takes other threads that have lately been busy."""
     global looked_at, others_time
-    cdef Py_ssize_t others = system.time_of_other_threads() - workers_time
+    if team.is_known or is_forked or now - looked_at <= LOOK_MICROSECONDS:
+        return
+    cdef Py_ssize_t others = time_of_others()
     cdef bint were_busy = others - others_time > (now - looked_at) // 4
     looked_at, others_time = now, others
-    if were_busy and system.is_main_thread() and find_library() and library.most_threads() > 1:
-        team.leader = system.pthread_self()
+    if were_busy and is_main_thread() and find_library() and library.most_threads() > 1:
+        team.leader = pthread_self()
         run_on_team(NULL)
 
 
 cdef bint find_library() noexcept nogil:
     """GCC's runtime, as PyTorch loads it. Where it cannot start a thread, it ends the process."""
-    if library.parallel == NULL and not system.global_symbol("__kmpc_fork_call") and not system.rations_address_space():
-        library.thread_number = <Query>system.global_symbol("omp_get_thread_num")
-        library.team_size = <Query>system.global_symbol("omp_get_num_threads")
-        library.most_threads = <Query>system.global_symbol("omp_get_max_threads")
-        library.pause = <Pause>system.global_symbol("omp_pause_resource_all")
-        library.parallel = <Parallel>system.global_symbol("GOMP_parallel") if library.pause != NULL else NULL
+    if library.parallel == NULL and not dlsym(RTLD_DEFAULT, "__kmpc_fork_call") and not system.rations_address_space():
+        library.thread_number = <Query>dlsym(RTLD_DEFAULT, "omp_get_thread_num")
+        library.team_size = <Query>dlsym(RTLD_DEFAULT, "omp_get_num_threads")
+        library.most_threads = <Query>dlsym(RTLD_DEFAULT, "omp_get_max_threads")
+        library.pause = <Pause>dlsym(RTLD_DEFAULT, "omp_pause_resource_all")
+        library.parallel = <Parallel>dlsym(RTLD_DEFAULT, "GOMP_parallel") if library.pause != NULL else NULL
     return library.parallel != NULL
 
 
 cdef Py_ssize_t spinning_team(Py_ssize_t now) noexcept nogil:
     """The size of the caller's team, if that is on its cores at this moment; else 0."""
-    if not team.is_known or now < team.resting_until or not system.pthread_equal(team.leader, system.pthread_self()):
+    if not team.is_known or now < team.resting_until or team.leader != pthread_self():
         return 0
     if is_running(team.first_clock) and (team.last_clock == team.first_clock or is_running(team.last_clock)):
         return library.most_threads()
@@ -72,10 +96,10 @@ cdef Py_ssize_t spinning_team(Py_ssize_t now) noexcept nogil:
 
 
 cdef bint is_running(int clock) noexcept nogil:
-    cdef Py_ssize_t before = system.cpu_nanoseconds(clock)
+    cdef Py_ssize_t before = cpu_nanoseconds(clock)
     if before < 0:  # The thread has ended.
         team.is_known = False
-    return system.cpu_nanoseconds(clock) > before
+    return cpu_nanoseconds(clock) > before
 
 
 cdef void run_on_team(Member member) noexcept nogil:
@@ -90,20 +114,54 @@ cdef void region(void* member) noexcept nogil:
         (<Member>member)(place)
         return
     if place == 1:
-        team.first_clock, team.is_known = system.cpu_clock(system.pthread_self()), True
+        team.first_clock, team.is_known = cpu_clock(pthread_self()), True
     if place == library.team_size() - 1:
-        team.last_clock = system.cpu_clock(system.pthread_self())
+        team.last_clock = cpu_clock(pthread_self())
+
+
+cdef int cpu_clock(pthread_t thread) noexcept nogil:
+    cdef int clock = 0
+    pthread_getcpuclockid(thread, &clock)
+    return clock
+
+
+cdef Py_ssize_t cpu_nanoseconds(int clock) noexcept nogil:
+    """-1 once the clock's thread has ended."""
+    cdef timespec time
+    return -1 if clock_gettime(clock, &time) else time.tv_sec * 1_000_000_000 + time.tv_nsec
+
+
+cdef Py_ssize_t time_of_others() noexcept nogil:
+    """The microseconds of CPU time that the process has used, but for the caller's and the workers'."""
+    cdef Py_ssize_t total = cpu_nanoseconds(CLOCK_PROCESS_CPUTIME_ID) - cpu_nanoseconds(CLOCK_THREAD_CPUTIME_ID)
+    for clock in worker_clocks[:workers]:
+        total -= cpu_nanoseconds(clock)
+    return total // 1000
+
+
+cdef bint is_main_thread() noexcept nogil:
+    return syscall(SYS_gettid) == getpid()
+
+
+cdef bint may_be_forked() except -1:
+    """Whether this process may be a copy of another. A kernel that shows no flags leaves that open."""
+    try:
+        with open("/proc/self/stat", "rb") as status:
+            fields = status.read().rpartition(b")")[2].split()
+    except OSError:
+        return True
+    return len(fields) < 7 or fields[6] == b"0" or int(fields[6]) & FORKED_WITHOUT_EXEC != 0
 
 
 cdef void before_fork() noexcept nogil:
     """We may be the ones who started the team, and a child that inherits one hangs in its first parallel region."""
-    if not is_forked and library.parallel != NULL and system.is_main_thread():
+    if not is_forked and library.parallel != NULL and is_main_thread():
         library.pause(SOFT_PAUSE)
 
 
 cdef void in_child() noexcept nogil:
-    global is_forked
-    is_forked, team.is_known = True, False
+    global is_forked, workers
+    is_forked, team.is_known, workers = True, False, 0
 
 
-system.pthread_atfork(before_fork, NULL, in_child)
+locks.at_fork(before_fork, NULL, in_child)

@@ -1,18 +1,15 @@
 """The thread pool. It starts on first need, never makes the caller wait for a worker to wake, and survives fork."""
 
 
-from stridekit._runtime cimport openmp, system
-from stridekit._runtime.system cimport atomic_add, atomic_get, atomic_set, atomic_swap, microseconds, relax
+from stridekit._runtime cimport locks, openmp, system
+from stridekit._runtime.system cimport MAX_THREADS, atomic_add, atomic_get, atomic_set, atomic_swap, microseconds, relax
 
 cdef extern from *:
     """
     /* How threadpoolctl knows this library. */
-    __attribute__((visibility("default"))) void stridekit_thread_pool(void) {}
+    Py_EXPORTED_SYMBOL void stridekit_thread_pool(void) {}
     """
     void __builtin_prefetch(const void* place) nogil
-
-cpdef enum:
-    MAX_THREADS = 256
 
 cdef enum:
     SPIN_MICROSECONDS = 50
@@ -24,9 +21,8 @@ cdef struct Share:  # One thread's stretch of the job, so that it meets the same
 
 cdef struct Worker:
     Py_ssize_t asleep
-    system.pthread_cond_t alarm
+    locks.Condition alarm
     void* scratch
-    int clock
 
 cdef struct Pool:
     char before_gate[128]  # Idle workers read `gate` all the time, which would slow any write near it.
@@ -40,13 +36,13 @@ cdef struct Pool:
     Py_ssize_t taken, started, last_call
     void* scratch  # The caller's.
     bint has_borrowed
-    system.pthread_mutex_t lock
+    locks.Mutex lock
 
 cdef Py_ssize_t limit = 1
 cdef Pool pool
 cdef Share shares[MAX_THREADS]
 cdef Worker workers[MAX_THREADS]
-cdef system.pthread_key_t scratch_key
+cdef locks.Key scratch_key
 
 
 def get_thread_limit():
@@ -76,10 +72,10 @@ cdef void free_scratch(void* scratch) noexcept nogil:
 
 cdef void* own_scratch() noexcept nogil:
     """The calling thread's scratch memory, or NULL if there is none to be had."""
-    cdef void* scratch = system.pthread_getspecific(scratch_key)
+    cdef void* scratch = locks.own_value(scratch_key)
     if scratch == NULL:
         scratch = new_scratch()
-        system.pthread_setspecific(scratch_key, scratch)
+        locks.set_own_value(scratch_key, scratch)
     return scratch
 
 
@@ -91,8 +87,7 @@ cdef void share(Work work, const void* job, Py_ssize_t units, Sharing sharing, v
         return
     cdef Py_ssize_t now = microseconds(), team = 0
     cdef bint is_in_loop = now - pool.last_call < SPIN_MICROSECONDS // 2
-    if openmp.wants_a_look(now):
-        openmp.look_for_team(now, workers_time())
+    openmp.look_for_team(now)
     if pool.has_borrowed or not is_in_loop:
         team = openmp.spinning_team(now)
     pool.has_borrowed = team > 1
@@ -115,13 +110,6 @@ cdef Py_ssize_t ready_threads(Py_ssize_t wanted, bint wakes) noexcept nogil:
     return min(wanted, pool.started + 1) if wakes or not atomic_get(&workers[1].asleep) else 1
 
 
-cdef Py_ssize_t workers_time() noexcept nogil:
-    cdef Py_ssize_t place, total = 0
-    for place in range(1, pool.started + 1):
-        total += system.cpu_nanoseconds(workers[place].clock) // 1000
-    return total
-
-
 cdef void describe(Work work, const void* job, Py_ssize_t units, Py_ssize_t tasks, Py_ssize_t sharers) noexcept nogil:
     cdef Py_ssize_t place
     pool.work, pool.job, pool.grain = work, job, max(units // max(tasks, sharers), 1)
@@ -137,10 +125,10 @@ cdef void run_on_workers(bint wakes, void* scratch) noexcept nogil:
     atomic_add(&pool.gate, OPEN)
     for place in range(1, pool.sharers if wakes else 0):
         if atomic_get(&workers[place].asleep):
-            system.pthread_mutex_lock(&pool.lock)
+            locks.lock_mutex(&pool.lock)
             atomic_set(&workers[place].asleep, 0)
-            system.pthread_mutex_unlock(&pool.lock)
-            system.pthread_cond_signal(&workers[place].alarm)
+            locks.unlock_mutex(&pool.lock)
+            locks.send_signal(&workers[place].alarm)
     take_tasks(0, scratch)
     if atomic_add(&pool.gate, OPEN) % OPEN:
         while atomic_get(&pool.gate) % OPEN:
@@ -177,7 +165,7 @@ cdef inline bint pause(Py_ssize_t* spins) noexcept nogil:
     if spins[0] % 128:
         relax()
         return False
-    system.sched_yield()
+    locks.give_way()
     return True
 
 
@@ -206,36 +194,34 @@ cdef void* serve(void* argument) noexcept nogil:
 
 cdef void sleep(Py_ssize_t place, Py_ssize_t serial) noexcept nogil:
     cdef Worker* worker = &workers[place]
-    system.pthread_mutex_lock(&pool.lock)
+    locks.lock_mutex(&pool.lock)
     atomic_set(&worker.asleep, 1)
     if atomic_get(&pool.gate) // OPEN != serial:  # A job has come, whose caller may have seen us awake.
         atomic_set(&worker.asleep, 0)
     while atomic_get(&worker.asleep):
-        system.pthread_cond_wait(&worker.alarm, &pool.lock)
-    system.pthread_mutex_unlock(&pool.lock)
+        locks.await_signal(&worker.alarm, &pool.lock)
+    locks.unlock_mutex(&pool.lock)
 
 
 cdef bint start_worker(Py_ssize_t place) noexcept nogil:
     cdef Worker* worker = &workers[place]
-    cdef system.pthread_t thread
     if worker.scratch == NULL:
         worker.scratch = new_scratch()
     if worker.scratch == NULL:
         return False
     worker.asleep = 0
     system.init_condition(&worker.alarm)
-    if not system.start_thread(&thread, "stridekit", serve, <void*>place):
-        return False
-    worker.clock = system.cpu_clock(thread)
-    system.pthread_detach(thread)
-    return True
+    cdef system.Thread thread = system.start_thread("stridekit", serve, <void*>place)
+    if thread != NULL:
+        openmp.note_worker(thread)
+    return thread != NULL
 
 
 cdef void start_afresh() noexcept nogil:
     pool.gate = pool.taken = pool.started = 0
-    system.pthread_mutex_init(&pool.lock, NULL)
+    locks.init_mutex(&pool.lock)
 
 
 start_afresh()
-system.pthread_atfork(NULL, NULL, start_afresh)
-system.pthread_key_create(&scratch_key, free_scratch)
+locks.at_fork(NULL, NULL, start_afresh)
+locks.init_key(&scratch_key, free_scratch)

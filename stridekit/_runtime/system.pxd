@@ -1,3 +1,9 @@
+"""The operating system. `linux.pyx`, `macos.pyx` or `windows.pyx` is built as this module."""
+
+cdef enum:
+    MAX_THREADS = 256
+
+ctypedef void* Thread
 ctypedef void* (*ThreadMain)(void* argument) noexcept nogil
 
 cdef extern from "system.h" nogil:
@@ -7,34 +13,6 @@ cdef extern from "system.h" nogil:
     void atomic_or(int* place, int bits)
     Py_ssize_t atomic_swap(Py_ssize_t* place, Py_ssize_t value)
     void relax()
-    bint has_baseline()
-    bint has_avx2()
-    bint has_avx512()
-    const bint IS_ARM
-
-cdef extern from "<pthread.h>" nogil:
-    ctypedef struct pthread_t:
-        pass
-    ctypedef struct pthread_mutex_t:
-        pass
-    ctypedef struct pthread_cond_t:
-        pass
-    ctypedef struct pthread_key_t:
-        pass
-    pthread_t pthread_self()
-    bint pthread_equal(pthread_t one, pthread_t other)
-    int pthread_detach(pthread_t thread)
-    int pthread_join(pthread_t thread, void** result)
-    int pthread_atfork(void (*before)() noexcept nogil, void (*parent)() noexcept nogil, void (*child)() noexcept nogil)
-    int pthread_mutex_init(pthread_mutex_t* mutex, void* attributes)
-    int pthread_mutex_lock(pthread_mutex_t* mutex)
-    int pthread_mutex_unlock(pthread_mutex_t* mutex)
-    int pthread_cond_wait(pthread_cond_t* condition, pthread_mutex_t* mutex)
-    int pthread_cond_signal(pthread_cond_t* condition)
-    int pthread_key_create(pthread_key_t* key, void (*destroy)(void*) noexcept nogil)
-    void* pthread_getspecific(pthread_key_t key)
-    int pthread_setspecific(pthread_key_t key, void* value)
-    int sched_yield()
 
 cdef extern from "<fenv.h>" nogil:
     ctypedef struct fenv_t:
@@ -42,23 +20,23 @@ cdef extern from "<fenv.h>" nogil:
     int fegetenv(fenv_t* mode)
     int fesetenv(const fenv_t* mode)
 
+# The bytes of a core's data cache at level 1 or 2, or of one instance at level 3; 0 if that is unknown.
 cdef Py_ssize_t cache_size(int level) noexcept nogil
 cdef Py_ssize_t microseconds() noexcept nogil
 
-cdef bint start_thread(pthread_t* thread, const char* name, ThreadMain main, void* argument) noexcept nogil
-cdef void init_condition(pthread_cond_t* condition) noexcept nogil
-cdef void wait_until(pthread_cond_t* condition, pthread_mutex_t* mutex, Py_ssize_t deadline) noexcept nogil
-cdef bint is_main_thread() noexcept nogil
-cdef bint is_forked() except -1
-cdef void* global_symbol(const char* name) noexcept nogil
+# A thread runs on all of the process's cores. NULL if none could be started.
+cdef Thread start_thread(const char* name, ThreadMain main, void* argument) noexcept nogil
+cdef void join_thread(Thread thread) noexcept nogil
 
-cdef int cpu_clock(pthread_t thread) noexcept nogil
-cdef Py_ssize_t cpu_nanoseconds(int clock) noexcept nogil
-cdef Py_ssize_t time_of_other_threads() noexcept nogil
+# For a `Condition` and a `Mutex` of `locks.pxd`. The wait ends at the latest when `microseconds()` is at the deadline.
+cdef void init_condition(void* condition) noexcept nogil
+cdef void wait_until(void* condition, void* mutex, Py_ssize_t deadline) noexcept nogil
 
-cdef size_t page_size() noexcept nogil
-cdef void* allocate_aligned(size_t size, size_t alignment) noexcept nogil
+# Whole pages of zeros, or NULL. The first is small in any case, so that a header there costs little.
 cdef char* map_pages(size_t size, bint huge) noexcept nogil
+# NULL if the system cannot; then the pages stay as they are.
 cdef char* remap_pages(char* start, size_t size, size_t new_size) noexcept nogil
 cdef void unmap_pages(char* start, size_t size) noexcept nogil
+cdef size_t page_size() noexcept nogil
+# Whether pages that we merely keep mapped could make another's allocation fail.
 cdef bint rations_address_space() noexcept nogil

@@ -1,14 +1,14 @@
-"""What this machine has and lets us use. With `system.pxd`, it holds all that is particular to an operating system."""
+"""`system.pxd` on Linux."""
 
-from libc cimport signal
 from libc.stdlib cimport getenv
 from libc.string cimport strncpy, strstr
 from posix cimport mman, resource
 from posix.dlfcn cimport RTLD_LAZY, dlopen, dlsym
-from posix.signal cimport SIG_SETMASK, sigdelset, sigfillset, sigset_t
-from posix.stdlib cimport posix_memalign
-from posix.time cimport CLOCK_MONOTONIC, CLOCK_PROCESS_CPUTIME_ID, CLOCK_THREAD_CPUTIME_ID, clock_gettime, timespec
+from posix.time cimport CLOCK_MONOTONIC, timespec
 from posix.unistd cimport getpid
+
+from stridekit._runtime cimport features, unix
+from stridekit._runtime.unix cimport pthread_t
 
 import os
 
@@ -18,15 +18,11 @@ cdef extern from "<pthread.h>" nogil:
     ctypedef struct cpu_set_t:
         pass
     enum: CPU_SETSIZE
-    int pthread_create(pthread_t* thread, void* attributes, ThreadMain main, void* argument)
     int pthread_setname_np(pthread_t thread, const char* name)
     int pthread_setaffinity_np(pthread_t thread, size_t size, const cpu_set_t* cores)
-    int pthread_getcpuclockid(pthread_t thread, int* clock)
-    int pthread_sigmask(int how, sigset_t* signals, sigset_t* previous)
     int pthread_condattr_init(pthread_condattr_t* attributes)
     int pthread_condattr_setclock(pthread_condattr_t* attributes, int clock)
-    int pthread_cond_init(pthread_cond_t* condition, pthread_condattr_t* attributes)
-    int pthread_cond_timedwait(pthread_cond_t* condition, pthread_mutex_t* mutex, const timespec* deadline)
+    int pthread_cond_timedwait(void* condition, void* mutex, const timespec* deadline)
     int sched_getaffinity(int thread, size_t size, cpu_set_t* cores)
     void CPU_ZERO(cpu_set_t* cores)
     void CPU_SET(int core, cpu_set_t* cores)
@@ -35,17 +31,9 @@ cdef extern from "<pthread.h>" nogil:
 
 cdef extern from "<link.h>" nogil:
     enum: RTLD_NOLOAD
-    void* RTLD_DEFAULT
     struct dl_phdr_info:
         const char* dlpi_name
     int dl_iterate_phdr(int (*visit)(dl_phdr_info* library, size_t size, void* data) noexcept nogil, void* data)
-
-cdef extern from "<unistd.h>" nogil:
-    int getpagesize()
-    long syscall(long number, ...)
-
-cdef extern from "<sys/syscall.h>":
-    enum: SYS_gettid
 
 cdef extern from "<sys/mman.h>" nogil:
     void* mremap(void* start, size_t size, size_t new_size, int flags)
@@ -58,7 +46,6 @@ ctypedef void (*ListCores)(int place, int* cores) noexcept nogil
 cdef enum:
     HUGE_PAGE = 1 << 21
     LONGEST_PATH = 4096
-    FORKED_WITHOUT_EXEC = 0x40  # Among the flags in /proc/self/stat.
 
 cdef Py_ssize_t cache_sizes[4]
 cdef bint never_overcommits = read("/proc/sys/vm/overcommit_memory") == "2"
@@ -67,14 +54,10 @@ cdef bint never_overcommits = read("/proc/sys/vm/overcommit_memory") == "2"
 # The CPU
 
 def instruction_sets():
-    """Those of our builds that this CPU runs, the best last."""
-    if IS_ARM:
-        return ["neon"]
-    return ["baseline"] * has_baseline() + ["avx2"] * has_avx2() + ["avx512"] * has_avx512()
+    return features.runnable_sets()
 
 
 cdef Py_ssize_t cache_size(int level) noexcept nogil:
-    """The bytes of one instance of the data cache at level 1, 2 or 3; 0 if that is unknown."""
     return cache_sizes[level] if 1 <= level <= 3 else 0
 
 
@@ -87,9 +70,7 @@ cdef find_caches():
 
 
 cdef Py_ssize_t microseconds() noexcept nogil:
-    cdef timespec now
-    clock_gettime(CLOCK_MONOTONIC, &now)
-    return now.tv_sec * 1_000_000 + now.tv_nsec // 1000
+    return unix.monotonic_microseconds()
 
 
 # The process's share of the machine. `process` is its folder in /proc.
@@ -186,90 +167,42 @@ cdef int note_openmp(dl_phdr_info* library, size_t size, void* path) noexcept no
 
 # Threads
 
-cdef bint start_thread(pthread_t* thread, const char* name, ThreadMain main, void* argument) noexcept nogil:
-    """Start a thread on the process's cores. It takes the signals of its own faults, and leaves all others."""
-    cdef sigset_t blocked, before
+cdef Thread start_thread(const char* name, ThreadMain main, void* argument) noexcept nogil:
     cdef cpu_set_t cores
-    cdef int[6] faults = [signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGTRAP, signal.SIGSYS]
-    sigfillset(&blocked)
-    for fault in faults:
-        sigdelset(&blocked, fault)
-    pthread_sigmask(SIG_SETMASK, &blocked, &before)
-    cdef bint started = pthread_create(thread, NULL, main, argument) == 0
-    pthread_sigmask(SIG_SETMASK, &before, NULL)
-    if started:
-        pthread_setname_np(thread[0], name)
+    cdef Thread thread = unix.new_thread(main, argument)
+    if thread != NULL:
+        pthread_setname_np(<pthread_t>thread, name)
         if find_cores(&cores):
-            pthread_setaffinity_np(thread[0], sizeof(cores), &cores)
-    return started
+            pthread_setaffinity_np(<pthread_t>thread, sizeof(cores), &cores)
+    return thread
 
 
-cdef void init_condition(pthread_cond_t* condition) noexcept nogil:
+cdef void join_thread(Thread thread) noexcept nogil:
+    unix.pthread_join(<pthread_t>thread, NULL)
+
+
+cdef void init_condition(void* condition) noexcept nogil:
     cdef pthread_condattr_t attributes
     pthread_condattr_init(&attributes)
     pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC)
-    pthread_cond_init(condition, &attributes)
+    unix.pthread_cond_init(condition, &attributes)
 
 
-cdef void wait_until(pthread_cond_t* condition, pthread_mutex_t* mutex, Py_ssize_t deadline) noexcept nogil:
-    """Wait for a signal, but no longer than until `microseconds()` reaches the deadline."""
-    cdef timespec time
-    time.tv_sec, time.tv_nsec = deadline // 1_000_000, deadline % 1_000_000 * 1000
+cdef void wait_until(void* condition, void* mutex, Py_ssize_t deadline) noexcept nogil:
+    cdef timespec time = unix.as_timespec(deadline)
     pthread_cond_timedwait(condition, mutex, &time)
 
 
-cdef bint is_main_thread() noexcept nogil:
-    return syscall(SYS_gettid) == getpid()
-
-
-cdef bint is_forked() except -1:
-    """Whether this process may be a copy of another. A kernel that shows no flags leaves that open."""
-    fields = read("/proc/self/stat").rpartition(")")[2].split()
-    return len(fields) < 7 or fields[6] == "0" or int(fields[6]) & FORKED_WITHOUT_EXEC != 0
-
-
-cdef void* global_symbol(const char* name) noexcept nogil:
-    return dlsym(RTLD_DEFAULT, name)
-
-
-cdef int cpu_clock(pthread_t thread) noexcept nogil:
-    cdef int clock = 0
-    pthread_getcpuclockid(thread, &clock)
-    return clock
-
-
-cdef Py_ssize_t cpu_nanoseconds(int clock) noexcept nogil:
-    """-1 once the clock's thread has ended."""
-    cdef timespec time
-    return -1 if clock_gettime(clock, &time) else time.tv_sec * 1_000_000_000 + time.tv_nsec
-
-
-cdef Py_ssize_t time_of_other_threads() noexcept nogil:
-    """The microseconds of CPU time that the process has used, but for the caller's."""
-    return (cpu_nanoseconds(CLOCK_PROCESS_CPUTIME_ID) - cpu_nanoseconds(CLOCK_THREAD_CPUTIME_ID)) // 1000
-
-
-# Memory. Each function returns NULL if there is none to be had.
+# Memory
 
 cdef size_t page_size() noexcept nogil:
-    return getpagesize()
-
-
-cdef void* allocate_aligned(size_t size, size_t alignment) noexcept nogil:
-    """For `free` and `realloc`."""
-    cdef void* start
-    return NULL if posix_memalign(&start, alignment, size) else start
+    return unix.getpagesize()
 
 
 cdef char* map_pages(size_t size, bint huge) noexcept nogil:
-    """Whole pages of zeros. The first is small in any case, so that a header there costs little."""
     cdef size_t slack = HUGE_PAGE if size > HUGE_PAGE else 0
-    cdef char* start = <char*>mman.mmap(
-        NULL, size + slack, mman.PROT_READ | mman.PROT_WRITE, mman.MAP_PRIVATE | mman.MAP_ANONYMOUS, -1, 0
-    )
-    if start == mman.MAP_FAILED:
-        return NULL
-    if slack:
+    cdef char* start = unix.new_pages(size + slack)
+    if start != NULL and slack:
         lead = -(<size_t>start + page_size()) % HUGE_PAGE
         mman.munmap(start, lead)
         start += lead
@@ -289,14 +222,11 @@ cdef void unmap_pages(char* start, size_t size) noexcept nogil:
 
 
 cdef bint rations_address_space() noexcept nogil:
-    """Whether pages that we merely keep mapped could make another's allocation fail."""
     cdef resource.rlimit whole, data
     resource.getrlimit(resource.RLIMIT_AS, &whole)
     resource.getrlimit(resource.RLIMIT_DATA, &data)
     return never_overcommits or whole.rlim_cur != resource.RLIM_INFINITY or data.rlim_cur != resource.RLIM_INFINITY
 
 
-# This module is built for any CPU, and is loaded before all that is not.
-if not instruction_sets():
-    raise ImportError("stridekit needs a CPU with SSE4.2 and POPCNT (x86-64-v2), and this one is older")
+instruction_sets()
 find_caches()
