@@ -1,4 +1,4 @@
-"""Vulkan devices: finding them, their buffers, and running shaders on them."""
+"""GPUs, by way of Vulkan, Metal or Direct3D: finding them, their buffers, and running shaders on them."""
 
 import functools
 import itertools
@@ -21,6 +21,7 @@ OPERANDS = 4
 JOB_BYTES = 1280  # The Job of job.wgsl, up to a multiple of ALIGNMENT.
 
 _FLOAT64_FEATURES = {"shader-f64", "shader-int64"}
+_INTERFACES = ("Vulkan", "Metal", "D3D12")
 _PREFERENCE = {"DiscreteGPU": 0, "IntegratedGPU": 1, "CPU": 3}
 _ADDRESSABLE = 2**31 - 1  # Shaders keep offsets in 32 bits, with a sign.
 _STAGED = 32 << 20  # Bytes on their way to or from the host at a time.
@@ -144,8 +145,8 @@ def get_device(index: int) -> Device:
     adapters = _adapters()
     if not adapters:
         raise RuntimeError(
-            "backend 'vulkan' found no Vulkan driver; install that of your GPU, or a software one "
-            "(on Debian and Ubuntu: apt install mesa-vulkan-drivers libvulkan1)"
+            "backend 'vulkan' found no Vulkan, Metal or Direct3D 12 driver; install that of your GPU, "
+            "or a software one (on Debian and Ubuntu: apt install mesa-vulkan-drivers libvulkan1)"
         )
     if not 0 <= index < len(adapters):
         known = ", ".join(f"'vulkan:{place}' ({name})" for place, name in enumerate(list_devices()))
@@ -176,5 +177,11 @@ def _adapters() -> list[wgpu.GPUAdapter]:
 @functools.cache
 def _discovered() -> tuple[int, list[wgpu.GPUAdapter]]:
     with _lock:
-        adapters = [found for found in wgpu.gpu.enumerate_adapters_sync() if found.info["backend_type"] == "Vulkan"]
-    return os.getpid(), sorted(adapters, key=lambda adapter: _PREFERENCE.get(adapter.info["adapter_type"], 2))
+        found = wgpu.gpu.enumerate_adapters_sync()
+    adapters = sorted((adapter for adapter in found if adapter.info["backend_type"] in _INTERFACES), key=_rank)
+    # A GPU appears once for each interface that reaches it, so only that of the best adapter counts.
+    return os.getpid(), [adapter for adapter in adapters if _rank(adapter)[1] == _rank(adapters[0])[1]]
+
+
+def _rank(adapter: wgpu.GPUAdapter) -> tuple[int, int]:
+    return _PREFERENCE.get(adapter.info["adapter_type"], 2), _INTERFACES.index(adapter.info["backend_type"])

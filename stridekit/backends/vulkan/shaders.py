@@ -58,4 +58,4 @@ def _loader(slot: int, width: int) -> str:
 
 
 def _text(name: str) -> str:
-    return (resources.files(__package__) / "wgsl" / f"{name}.wgsl").read_text()
+    return (resources.files(__package__) / "wgsl" / f"{name}.wgsl").read_text(encoding="utf-8")
