@@ -13,7 +13,7 @@ VOCABULARY, WIDTH = 32_000, 256
 rng = np.random.default_rng(0)
 tokens = rng.zipf(1.2, (16, 1024)) % VOCABULARY
 
-with tempfile.TemporaryDirectory() as folder:
+with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:  # Windows keeps a file that is mapped.
     path = Path(folder, "embeddings.npy")
     np.save(path, rng.standard_normal((VOCABULARY, WIDTH), np.float32).astype(np.float16))
     table = np.load(path, mmap_mode="r")

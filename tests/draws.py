@@ -4,6 +4,7 @@ import ctypes
 import functools
 import math
 import mmap
+import sys
 
 import ml_dtypes
 import numpy as np
@@ -33,6 +34,7 @@ OTHERS = [*dtypes("M8[s]", "U3", ">c8", "u1,f4", ">i2", ">f8", "?"), *GAPPED, *F
 WIDTHS = [*range(1, 18), 24, 31, 32, 33, 64, 100]
 
 EDGES = [15, 16, 17, 31, 32, 33, 63, 64, 65, *range(127, 131), *range(255, 261), 511, 512, 513, 1024, 4096]
+PAGE_NOACCESS = 1
 MOST_BYTES = 1 << 20
 ROOM = 8 << 20  # The size of a fenced region and of the noise.
 NOISE = np.frombuffer(np.random.default_rng(0).bytes(ROOM), np.uint8)
@@ -41,9 +43,13 @@ NOISE = np.frombuffer(np.random.default_rng(0).bytes(ROOM), np.uint8)
 @functools.cache
 def fenced_region(number, size=ROOM):
     """Bytes with an unreadable page on either side."""
-    pages = np.frombuffer(mmap.mmap(-1, size + 2 * mmap.PAGESIZE, mmap.MAP_PRIVATE), np.uint8)
+    pages = np.frombuffer(mmap.mmap(-1, size + 2 * mmap.PAGESIZE, access=mmap.ACCESS_COPY), np.uint8)
     for fence in (pages[: mmap.PAGESIZE], pages[-mmap.PAGESIZE :]):
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(fence.ctypes.data), ctypes.c_size_t(fence.size), 0) == 0
+        span = ctypes.c_void_p(fence.ctypes.data), ctypes.c_size_t(fence.size)
+        if sys.platform == "win32":
+            assert ctypes.windll.kernel32.VirtualProtect(*span, PAGE_NOACCESS, ctypes.byref(ctypes.c_ulong()))
+        else:
+            assert ctypes.CDLL(None).mprotect(*span, 0) == 0
     return pages[mmap.PAGESIZE : -mmap.PAGESIZE]
 
 

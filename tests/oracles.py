@@ -7,8 +7,6 @@ import re
 import ml_dtypes
 import numpy as np
 
-EXACT = np.longdouble  # Holds every 64-bit integer, on x86-64 and on Arm64 Linux.
-
 
 def native(x):
     """In this machine's byte order. The swap is done on integers, so that no NaN changes."""
@@ -48,17 +46,36 @@ def convert(x, dtype, rule="cast"):
         return np.asarray(x.astype(np.float64) != 0)
     if limits(target) and (limits(x.dtype) or x.dtype == np.bool_) and rule == "cast":
         return in_byte_order(x.astype(np.int64).astype(target), dtype)
-    wide = any(kind.itemsize == 8 and limits(kind) for kind in (x.dtype, target))
-    exact = x.astype(EXACT) if wide and x.dtype.kind in "iu" else x.astype(np.float64).astype(EXACT if wide else float)
     if limits(target):
-        whole = np.rint(exact) if rule == "round" else np.trunc(exact)
-        low, high = map(exact.dtype.type, limits(target))
-        whole = np.where(np.isnan(whole), 0, np.minimum(np.maximum(whole, low), high))
-        return in_byte_order(whole.astype(np.int64 if low else np.uint64).astype(target), dtype)
+        whole = saturated(x, *limits(target), np.rint if rule == "round" else np.trunc)
+        return in_byte_order(whole.astype(target), dtype)
+    is_wide = x.dtype.kind in "iu" and x.itemsize == 8
+    exact = to_digits(x, ml_dtypes.finfo(target).nmant + 1) if is_wide else x.astype(np.float64)
     if not np.isinf(np.float32(np.inf).astype(target)):
         info = ml_dtypes.finfo(target)
         exact = np.clip(exact, float(info.min), float(info.max))
     return in_byte_order(nearest(exact, target).astype(np.float64).astype(target), dtype)
+
+
+def saturated(x, low, high, to_whole):
+    """As 64-bit integers, with 0 for NaN. Not every platform has a float that holds all of those."""
+    wide = np.int64 if low else np.uint64
+    if x.dtype.kind in "iu":
+        least, most = limits(x.dtype)
+        return np.asarray(np.clip(x, max(low, least), min(high, most))).astype(wide)
+    whole = to_whole(x.astype(np.float64))
+    below, above = whole < low, whole >= float(high + 1)
+    return np.select([below, above, np.isnan(whole)], [wide(low), wide(high), wide(0)], whole.astype(wide))
+
+
+def to_digits(x, digits):
+    """64-bit integers rounded to that many binary digits, ties to even, as float64."""
+    size = np.where(x < 0, -x, x).astype(np.uint64)
+    length = np.frexp(np.where(size >> 11, size >> 11 << 11, size).astype(np.float64))[1]
+    unit = np.uint64(1) << np.maximum(length - digits, 0).astype(np.uint64)
+    units, rest = np.divmod(size, unit)
+    units = units + (2 * rest + units % 2 > unit)
+    return np.where(x < 0, -1.0, 1.0) * units * unit
 
 
 def nearest(exact, dtype):
@@ -81,8 +98,8 @@ def faults(x, dtype, rule="cast"):
     if rule == "round" or limits(x.dtype):
         return never, np.isnan(values)
     low, high = limits(np.dtype("i8" if dtype.itemsize == 8 else "i4"))
-    whole = np.trunc(values).astype(EXACT)
-    return never, ~((whole >= low) & (whole <= EXACT(max(high, limits(dtype)[1]))))
+    whole = np.trunc(values)
+    return never, ~((whole >= low) & (whole < float(max(high, limits(dtype)[1]) + 1)))
 
 
 def working_dtype(*sides):

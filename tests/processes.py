@@ -22,10 +22,17 @@ def name_of(task):
         return None
 def threads(name="stridekit"):
     return {int(task) for task in os.listdir("/proc/self/task") if name_of(task) == name}
+def thread_count():
+    import psutil
+    return psutil.Process().num_threads()
 def megabytes(field):
     return int(open("/proc/self/status").read().partition(field + ":")[2].split()[0]) >> 10
 """
-forks = pytest.mark.skipif("tsan" in os.environ.get("LD_PRELOAD", ""), reason="ThreadSanitizer cannot follow fork")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it looks at Linux's own files or calls")
+forks = pytest.mark.skipif(
+    sys.platform != "linux" or "tsan" in os.environ.get("LD_PRELOAD", ""),
+    reason="fork is for Linux, and ThreadSanitizer cannot follow it",
+)
 unsanitized = pytest.mark.skipif("san.so" in os.environ.get("LD_PRELOAD", ""), reason="a sanitizer is in the way")
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from draws import GAPPED
 from oracles import assert_same, leaves
+from processes import linux_only
 from samples import MOVES, SHAPE, assert_all_same, each, expected, mapped, move
 
 import stridekit as sk
@@ -71,6 +72,7 @@ def test_two_maps_of_one_file_overlap(call, oracle, kind, tmp_path):
     assert_same(np.asarray(out), wanted)
 
 
+@linux_only
 def test_maps_overlap_only_where_they_share_bytes(tmp_path):
     first, second = two_maps(tmp_path / "file", "mmap")
     elsewhere = np.memmap(tmp_path / "another", "i4", "w+", mmap.ALLOCATIONGRANULARITY, (64, 64))

@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 import pytest
-from processes import forks, run, unsanitized
+from processes import forks, linux_only, run, unsanitized
 
 import stridekit as sk
 from stridekit._runtime.memory import cache_state
@@ -82,6 +82,18 @@ def test_other_arrays_keep_their_allocator():
     assert np._core.multiarray.get_handler_name(np.empty(MIB)) == "default_allocator"
 
 
+def test_the_cache_empties_itself_each_time_it_falls_idle():
+    script = """
+        from stridekit._runtime.memory import cache_state
+        for _ in range(2):
+            works()
+            print(cache_state()[0] > 0)
+            while cache_state()[0]:
+                time.sleep(0.05)
+    """
+    assert run(script).split() == ["True", "True"]
+
+
 @forks
 def test_an_idle_process_gives_the_cache_back_and_so_does_its_child():
     script = """
@@ -105,6 +117,7 @@ def test_an_idle_process_gives_the_cache_back_and_so_does_its_child():
     assert run(script, OPENBLAS_NUM_THREADS="1") == "True 0"
 
 
+@linux_only
 @unsanitized
 @pytest.mark.parametrize(("limit", "field"), [("RLIMIT_AS", "VmSize"), ("RLIMIT_DATA", "VmData")])
 def test_the_cache_leaves_a_limited_address_space_to_others(limit, field):
@@ -119,6 +132,7 @@ def test_the_cache_leaves_a_limited_address_space_to_others(limit, field):
     assert run(script) == "80"
 
 
+@linux_only
 @unsanitized
 def test_untouched_memory_is_not_resident():
     script = """
@@ -129,6 +143,7 @@ def test_untouched_memory_is_not_resident():
     assert run(script) == "True"
 
 
+@linux_only
 @pytest.mark.skipif(not os.path.exists("/sys/kernel/mm/transparent_hugepage"), reason="there are no huge pages")
 @pytest.mark.parametrize("setting", ["0", "1"])
 def test_huge_pages_follow_numpys_setting(setting):

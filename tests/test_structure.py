@@ -23,14 +23,16 @@ def test_the_listed_modules_come_from_the_one_library():
 
 def test_no_backend_that_the_ops_stand_on_imports_an_op():
     for path in (SOURCE / "backends").glob("*.py"):
-        imports = [node.module for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
+        imports = [
+            node.module for node in ast.walk(ast.parse(path.read_text("utf-8"))) if isinstance(node, ast.ImportFrom)
+        ]
         assert not [name for name in imports if name.startswith("stridekit.ops")], path
 
 
 @pytest.mark.parametrize("level", range(len(ENGINE)), ids=ENGINE)
 def test_the_engine_imports_downwards(level):
     sources = list((SOURCE / ENGINE[level]).glob("*.p[xy]*"))
-    used = {name for path in sources for name in re.findall(r"from stridekit\.(\w+)", path.read_text())}
+    used = {name for path in sources for name in re.findall(r"from stridekit\.(\w+)", path.read_text("utf-8"))}
     assert sources
     assert not used & {"numpy", "ops", "backends", "_kernels", *ENGINE[:level]}
 

@@ -1,13 +1,14 @@
 """The thread pool among its neighbours: other threads, other processes, signals and the end of the program."""
 
 import os
+import platform
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from engines import running_on
-from processes import forks, run, unsanitized
+from processes import forks, linux_only, run, unsanitized
 
 import stridekit as sk
 from stridekit import _kernels
@@ -23,20 +24,23 @@ def shared():
 
 def test_threads_start_with_the_first_large_call_and_no_sooner():
     script = """
-        before = threads()
+        before = thread_count()
         small = np.ones((4, 96, 96), "float32")
         for _ in range(200):
             sk.copy(small)
             time.sleep(0.001)
-        print(len(threads() - before), works(), len(threads() - before) > 0)
+        sk.set_memory_cache_limit(0)
+        print(thread_count() - before, works(), thread_count() > before)
     """
     assert run(script) == "0 True True"
 
 
 def test_one_thread_starts_no_worker():
-    assert run("sk.set_num_threads(1); before = threads(); print(works(), threads() == before)") == "True True"
+    script = "sk.set_num_threads(1); before = thread_count(); print(works(), thread_count() == before)"
+    assert run(script, STRIDEKIT_MEMORY_CACHE_LIMIT="0") == "True True"
 
 
+@linux_only
 def test_idle_workers_sleep():
     script = """
         before = threads()
@@ -109,10 +113,14 @@ def test_an_input_reshaped_after_the_checks_is_refused(parts_dtype):
 
 def test_workers_round_as_the_caller_does():
     script = """
-        import ctypes, platform
+        import ctypes, ctypes.util, platform
         works()
         values = np.full(1 << 22, 1 + 2.0**-30)
-        ctypes.CDLL("libm.so.6").fesetround({"x86_64": 0x800, "aarch64": 0x400000}[platform.machine()])  # Upwards.
+        if sys.platform == "win32":
+            library, upwards = "ucrtbase", 0x200
+        else:
+            library, upwards = ctypes.util.find_library("m"), 0x800 if platform.machine() == "x86_64" else 0x400000
+        assert ctypes.CDLL(library).fesetround(upwards) == 0
         print(all((sk.to_copy(values, "float32") > 1).all() for _ in range(10)))
     """
     assert run(script) == "True"
@@ -137,7 +145,7 @@ def test_fork_while_other_threads_are_inside_a_call():
     assert run(script) == "{0} True"
 
 
-@forks
+@unsanitized
 def test_spawn():
     script = """
         import multiprocessing
@@ -164,6 +172,7 @@ def test_a_data_loader_with_workers():
     assert run(script) == "[True, True]"
 
 
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it sets glibc's default stack size")
 def test_a_thread_that_cannot_start_leaves_the_work_to_the_caller():
     script = """
         import ctypes
@@ -185,7 +194,7 @@ def test_ctrl_c_ends_a_loop_of_calls_and_the_pool_goes_on():
         import signal
         signal.signal(signal.SIGINT, signal.default_int_handler)
         try:
-            threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+            threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
             while True:
                 sk.copy(x.T)
         except KeyboardInterrupt:
@@ -214,10 +223,12 @@ PAGED_IN = """
 
 
 @unsanitized
+@linux_only
 def test_memory_that_a_signal_handler_pages_in():
     assert run(PAGED_IN) == "True True"
 
 
+@linux_only
 def test_our_threads_take_their_own_faults_and_no_other_signal():
     script = """
         import signal
@@ -250,7 +261,7 @@ def test_exit_with_results_alive_and_a_call_under_way():
 @unsanitized
 def test_a_thread_with_a_small_stack():
     script = """
-        threading.stack_size(max(64 << 10, os.sysconf("SC_THREAD_STACK_MIN")))
+        threading.stack_size(max(64 << 10, os.sysconf("SC_THREAD_STACK_MIN") if os.name == "posix" else 0))
         def calls():
             print(works(), sk.tril(x.T).any(), sk.stack([x, x], -1).any(), sk.gather(x, 1, x % 5).any())
         threading.Thread(target=calls).start()
@@ -282,11 +293,11 @@ def test_import_leaves_the_import_system_alone_and_needs_no_threadpoolctl():
 
 def test_import_starts_no_thread_and_loads_no_optional_library():
     script = """
-        import os, sys, numpy
-        before = os.listdir("/proc/self/task")
+        import psutil
+        before = psutil.Process().num_threads()
         import stridekit
         optional = {"ml_dtypes", "dask", "wgpu", "torch", "jax", "importlib.metadata", "numpy.ma"}
-        print(os.listdir("/proc/self/task") == before, optional & sys.modules.keys() - loaded)
+        print(psutil.Process().num_threads() == before, optional & sys.modules.keys() - loaded)
     """
     assert run(script, prelude="import sys, numpy; loaded = set(sys.modules)") == "True set()"
 

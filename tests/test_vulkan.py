@@ -4,12 +4,14 @@ import os
 import pickle
 import subprocess
 import sys
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
 import numpy as np
 import pytest
 from draws import MINIFLOATS
+from processes import forks, linux_only
 from reports import REPORTED, reports
 
 import stridekit as sk
@@ -368,11 +370,31 @@ def test_threads_keep_their_own_results_and_errors():
         assert list(pool.map(pick, indices)) == [index if index < 20 else "refused" for index in indices]
 
 
+@pytest.mark.parametrize(
+    ("found", "taken"),
+    [
+        (["OpenGL DiscreteGPU", "Metal IntegratedGPU"], [1]),
+        (["D3D12 CPU", "D3D12 DiscreteGPU"], [1, 0]),
+        (["D3D12 DiscreteGPU", "Vulkan IntegratedGPU", "Vulkan DiscreteGPU", "Vulkan DiscreteGPU"], [2, 3, 1]),
+        (["Vulkan CPU", "D3D12 IntegratedGPU"], [1]),
+    ],
+)
+def test_each_gpu_is_listed_once_whatever_reaches_it(monkeypatch, found, taken):
+    from stridekit.backends.vulkan import device
+
+    infos = [dict(zip(("backend_type", "adapter_type"), words.split(), strict=True)) for words in found]
+    adapters = [types.SimpleNamespace(info=info | {"device": place}) for place, info in enumerate(infos)]
+    monkeypatch.setattr(device.wgpu.gpu, "enumerate_adapters_sync", lambda: adapters)
+    monkeypatch.setattr(device, "_discovered", device._discovered.__wrapped__)
+    assert device.list_devices() == taken
+
+
+@linux_only
 def test_no_driver(tmp_path):
     missing = str(tmp_path / "no_driver.json")
     program = "assert 'wgpu' not in sys.modules; sk.empty(1, backend='vulkan')"
     error = run_python(program, VK_ICD_FILENAMES=missing, VK_DRIVER_FILES=missing).stderr.splitlines()[-1]
-    assert error.startswith("RuntimeError: backend 'vulkan' found no Vulkan driver")
+    assert error.startswith("RuntimeError: backend 'vulkan' found no Vulkan, Metal or Direct3D 12 driver")
     assert "mesa-vulkan-drivers" in error
 
 
@@ -382,6 +404,7 @@ def test_no_wgpu():
     assert "stridekit[vulkan]" in error
 
 
+@forks
 def test_forked_child_is_refused():
     program = """
 import os

@@ -130,7 +130,7 @@ def test_where_of_transposed_inputs():
 
 
 def test_a_few_rows_cost_those_rows_alone():
-    x = np.frombuffer(mmap.mmap(-1, 1 << 30, mmap.MAP_PRIVATE), "f4").reshape(-1, 1024)
+    x = np.frombuffer(mmap.mmap(-1, 1 << 30, access=mmap.ACCESS_COPY), "f4").reshape(-1, 1024)
     rows, values = np.array([5, 200_000, -1]), np.ones((3, 1024), "f2")
     calls = [
         (sk.assign, (x, rows, values), {}),
