@@ -5,9 +5,11 @@ CALLS ?= 1000000
 SEED ?= 0
 NUMPY_TESTS ?= indexing indexerrors item_selection memmap api shape_base array_coercion numeric multiarray
 THRESHOLDS ?= default 0
+BASE ?= main
+BENCH ?= ^ops\.
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: help demo test lint bench asv-quick docs fuzz numpy-tests sanitize sanitize-quick sanitize-threads \
+.PHONY: help demo test lint bench asv-quick regress docs fuzz numpy-tests sanitize sanitize-quick sanitize-threads \
 	check-wheel check-git-install platforms clean
 
 help:
@@ -30,6 +32,9 @@ bench: .venv/with-bench  ## Time stridekit beside the installed peers; ARGS go t
 
 asv-quick: .venv/with-bench .venv/with-dask .venv/with-vulkan  ## Run every asv benchmark once
 	cd asv_bench && asv machine --yes && asv run --python=same --quick --show-stderr $(ARGS)
+
+regress: .venv/with-bench  ## Fail if the last commit is clearly slower than BASE, on the benchmarks that match BENCH
+	cd asv_bench && asv machine --yes && asv continuous --factor 1.3 --interleave-rounds --bench '$(BENCH)' $(ARGS) '$(BASE)' HEAD
 
 docs: .venv/with-docs  ## Build the manual into site/
 	sphinx-build --quiet --fail-on-warning --doctree-dir build/doctrees docs site
@@ -57,7 +62,7 @@ check-wheel: .venv/with-tools  ## Build the sdist and a wheel from it, and run t
 check-git-install: .venv/with-tools  ## Install the last commit from its git URL, and run the demo on that
 	tools/try-install "git+file://$(CURDIR)@$$(git rev-parse HEAD)"
 
-platforms: .venv/with-tools  ## Run the tests on other Pythons, NumPys, compilers and CPUs; ONLY names some
+platforms: .venv/with-tools  ## Run the tests on other Pythons, NumPys, compilers, CPUs and systems; ONLY names some
 	tools/platforms $(ONLY)
 
 clean:  ## Remove the environment and all that was built
@@ -67,7 +72,8 @@ clean:  ## Remove the environment and all that was built
 	$(PYTHON) -m venv .venv
 
 .venv/with-tools: pyproject.toml Makefile | .venv/bin/pip
-	tools/build-requirements | pip install --quiet --disable-pip-version-check --requirement /dev/stdin build ninja patchelf
+	tools/build-requirements | pip install --quiet --disable-pip-version-check --requirement /dev/stdin build ninja \
+		'patchelf; sys_platform == "linux"'
 	@touch $@
 
 # The install is editable: importing stridekit rebuilds what has changed.

@@ -16,6 +16,8 @@ from peers.with_numpy import NumPy
 import stridekit as sk
 import stridekit.numpy
 
+UNCHARTED = ("small", "drawn")
+
 
 def op_rows(group, names, rivals, with_out):
     for name in names:
@@ -27,7 +29,7 @@ def numpy_rows(names, side):
     for name in names:
         job = cases.NUMPY_FUNCTIONS[name](side)
         calls = {"stridekit": job.bind(stridekit.numpy), "NumPy": job.bind(np)}
-        if name != "copyto" and not identical(*(call() for call in calls.values())):
+        if name not in ("copyto", "put_along_axis") and not identical(*(call() for call in calls.values())):
             raise AssertionError(f"wrong result for {job}")
         yield Row(name, best_times(calls, 0.06))
 
@@ -86,7 +88,7 @@ def main():
     if not results:
         parser.error(f"no case matches {' '.join(options.words)}")
     summarise(results)
-    large = {group: rows for (group, variant), rows in results.items() if variant == "new" and group != "small"}
+    large = {group: rows for (group, result), rows in results.items() if result == "new" and group not in UNCHARTED}
     if options.chart and large:
         chart.draw(large, f"{machine}\n{peers.versions(rivals)}", options.chart)
         print(f"\nThe chart is in {options.chart}")

@@ -29,6 +29,19 @@ def test_families_are_timed_with_and_without_out():
     assert any(line.split()[:1] == ["to_planes"] and line.count(" draws ") == 2 for line in lines)
 
 
+def test_every_op_and_numpy_function_has_a_benchmark():
+    script = """
+        import stridekit as sk
+        from benchmarks import cases, ops
+        from stridekit.numpy._functions import FUNCTIONS
+        timed = {make().op for make in [*cases.SMALL.values(), cases.ASSIGNMENTS["small"]]}
+        timed |= {name.removeprefix("time_") for name in vars(ops.Factories)}
+        every = {name for name in sk.__all__ if type(getattr(sk, name)) is type(sk.copy)}
+        print(sorted(every - timed), sorted(FUNCTIONS.keys() - cases.NUMPY_FUNCTIONS.keys()))
+    """
+    assert in_folder(script) == "[] []"
+
+
 def test_random_draws():
     assert "Geometric means" in sweep("--random --draws 20")
 

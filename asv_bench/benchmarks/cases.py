@@ -4,6 +4,7 @@ import numpy as np
 
 import stridekit as sk
 
+from . import families
 from .jobs import Job, indices, mask, sample, shuffled
 
 IMAGENET = {"scale": np.float32([0.0171, 0.0175, 0.0174]), "shift": np.float32([-2.12, -2.04, -1.80]), "dim": "c"}
@@ -179,13 +180,18 @@ SMALL = {
     "rearrange": lambda: Job("rearrange", sample((1, 3, 8, 8)), PATCHES, p=4, q=4),
     "collate": lambda: Job("collate", _ragged(8, 20, dtype="i8")),
     "quantize": lambda: Job("quantize", sample((12, 10)), _scales(), 0, "int8"),
+    "quantize_dynamic": lambda: Job("quantize_dynamic", sample((4, 32)), "int8", dim=1, block_size=32),
     "dequantize": lambda: Job("dequantize", sample((12, 10), "u1"), _scales(), 128),
     "pack_int4": lambda: Job("pack_int4", sample((12, 10), "uint4")),
     "unpack_int4": lambda: Job("unpack_int4", sample((60,), "u1"), (12, 10), "uint4"),
 }
 
+# From each of the sweep's families, three jobs between 100 KB and 60 MB.
+DRAWN = families.makers(seed=0, each=3)
+
 LARGE = LAYOUT | BULK | GATHER | WRITE | CONVERT
 GROUPS = {"layout": LAYOUT, "bulk": BULK, "gather": GATHER, "write": WRITE, "convert": CONVERT, "small": SMALL}
+GROUPS["drawn"] = DRAWN
 
 # For `numpy` and `stridekit.numpy`, on float32 arrays of about n × n elements.
 SIDES = {"small": 12, "large": 1800}
@@ -193,6 +199,11 @@ NUMPY_FUNCTIONS = {
     "ascontiguousarray": lambda n: Job("ascontiguousarray", sample((n, n)).T),
     "asfortranarray": lambda n: Job("asfortranarray", sample((n, n))),
     "copy": lambda n: Job("copy", sample((n, n))[:, ::-1]),
+    "array": lambda n: Job("array", _several(4, (n // 2, n // 2))),
+    "asarray": lambda n: Job("asarray", sample((n, n)).T, np.float64),
+    "asanyarray": lambda n: Job("asanyarray", sample((n, n)), None, "F"),
+    "reshape": lambda n: Job("reshape", sample((n, n)).T, (2, -1)),
+    "ravel": lambda n: Job("ravel", sample((n, n)).T),
     "copyto": lambda n: Job("copyto", sample((n, n)), sample((n, n)).T),
     "astype": lambda n: Job("astype", sample((n, n)), np.float16),
     "concatenate": lambda n: Job("concatenate", _several(3, (n * n // 9, 3)), 1),
@@ -204,6 +215,9 @@ NUMPY_FUNCTIONS = {
     "column_stack": lambda n: Job("column_stack", _several(3, (n * n // 3,))),
     "take": lambda n: Job("take", sample((n, n)), indices(n, n), 1),
     "take_along_axis": lambda n: Job("take_along_axis", sample((n, n)), indices((n, n), n), 1),
+    "put_along_axis": lambda n: Job("put_along_axis", sample((n, n)), shuffled((n, n), 1), sample((n, n)), 1),
+    "where": lambda n: Job("where", mask((n, n), 0.5), sample((n, n)), sample((n,))),
+    "compress": lambda n: Job("compress", mask(n, 0.5), sample((n, n)), 1),
     "tril": lambda n: Job("tril", sample((n, n))),
     "triu": lambda n: Job("triu", sample((n, n))),
     "tile": lambda n: Job("tile", sample((n // 2, n // 3)), (2, 3)),

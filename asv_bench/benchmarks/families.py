@@ -1,5 +1,6 @@
 """Jobs drawn from the families that users bring, at any element width and in shapes that nobody chose."""
 
+import functools
 import math
 import random
 
@@ -33,12 +34,20 @@ class Dice(random.Random):
 
 def drawn(seed, each, smallest=1e5, largest=6e7, names=()):
     """(name, job) for `each` jobs of every family, spread over the sizes in bytes."""
-    for family in names or FAMILIES:
-        for number in range(each):
-            dice = Dice(f"{seed} {family} {number}")
-            dtype = dice.choices(list(WIDTHS), list(WIDTHS.values()))[0]
-            size = smallest * (largest / smallest) ** ((number + dice.random()) / each)
-            yield f"{family} {number}", FAMILIES[family](dice, int(size) // np.dtype(dtype).itemsize, dtype)
+    for name, make in makers(seed, each, smallest, largest, names).items():
+        yield name, make()
+
+
+def makers(seed, each, smallest=1e5, largest=6e7, names=()):
+    """The same, by name, as functions that make the jobs."""
+
+    def make(family, number):
+        dice = Dice(f"{seed} {family} {number}")
+        dtype = dice.choices(list(WIDTHS), list(WIDTHS.values()))[0]
+        size = smallest * (largest / smallest) ** ((number + dice.random()) / each)
+        return FAMILIES[family](dice, int(size) // np.dtype(dtype).itemsize, dtype)
+
+    return {f"{family} {n}": functools.partial(make, family, n) for family in names or FAMILIES for n in range(each)}
 
 
 def family(function):

@@ -1,10 +1,16 @@
 """Every op, small and large."""
 
+import contextlib
+import functools
+import operator
+
+import numpy as np
+
 import stridekit as sk
 import stridekit.numpy
 
 from . import cases
-from .jobs import sample
+from .jobs import sample, shuffled
 
 
 class Small:
@@ -23,6 +29,11 @@ class Small:
 
 class Large(Small):
     jobs = cases.LARGE
+    params = (list(jobs), ["new", "out"])
+
+
+class Drawn(Small):
+    jobs = cases.DRAWN
     params = (list(jobs), ["new", "out"])
 
 
@@ -91,6 +102,31 @@ class NumPyFunctions:
         self.call = cases.NUMPY_FUNCTIONS[function](cases.SIDES[size]).bind(stridekit.numpy)
 
     def time_function(self, function, size):
+        self.call()
+
+
+class Accelerated:
+    """NumPy's own methods and keys. Small calls only pay for the hooks."""
+
+    calls = {  # noqa: RUF012
+        "copy": lambda x, rows: x.T.copy(),
+        "astype": lambda x, rows: x.astype("float16"),
+        "x[rows]": lambda x, rows: x[rows],
+        "x[:, rows] = x": lambda x, rows: operator.setitem(np.empty_like(x), np.s_[:, rows], x),
+    }
+    params = (list(calls), list(cases.SIDES))
+    param_names = ("call", "size")
+
+    def setup(self, call, size):
+        side = cases.SIDES[size]
+        self.call = functools.partial(self.calls[call], sample((side, side)), shuffled((side,)))
+        self.blocks = contextlib.ExitStack()
+        self.blocks.enter_context(sk.accelerate())
+
+    def teardown(self, call, size):
+        self.blocks.close()
+
+    def time_call(self, call, size):
         self.call()
 
 
