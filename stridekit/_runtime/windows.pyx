@@ -43,7 +43,7 @@ cdef extern from "<windows.h>" nogil:
     bint QueryInformationJobObject(void* job, int kind, void* answer, DWORD size, DWORD* used)
     bint QueryPerformanceCounter(LARGE_INTEGER* ticks)
     bint QueryPerformanceFrequency(LARGE_INTEGER* ticks)
-    void* CreateThread(void* security, size_t stack, LPTHREAD_START_ROUTINE main, void* argument, DWORD flags, DWORD* id)
+    void* CreateThread(void* rights, size_t stack, LPTHREAD_START_ROUTINE main, void* argument, DWORD flags, DWORD* id)
     DWORD WaitForSingleObject(void* handle, DWORD milliseconds)
     bint CloseHandle(void* handle)
     void InitializeConditionVariable(void* condition)
