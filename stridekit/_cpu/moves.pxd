@@ -6,22 +6,21 @@ from stridekit._cpu.table cimport prefetch, prefetch_run, row_at
 from stridekit._cpu.vectors cimport expect
 from stridekit._cpu.words cimport i32, i64, line, point_view, u128, u16, u256, u32, u64, u8, word
 from stridekit._plan.address cimport address
-from stridekit._plan.loops cimport INDICES, SOURCE, TARGET
-from stridekit._plan.plans cimport Stage, Term, mended_index
+from stridekit._plan.loops cimport INDICES, SOURCE, TARGET, BlockLoop
+from stridekit._plan.plans cimport Stage, mended_index
 
+
+cdef enum:
+    DENSE_PICKS = 8  # So many at a time, from a table of adjoining words.
 
 cdef enum Finding:  # How the source's elements are found.
     SPACED, IN_LIST, BY_UINT8, BY_INT32, BY_INT64
 
-cdef struct Row:
+cdef struct Row:  # What is left of one. Loops move its addresses on, since compilers spill registers over indexing.
     address target, source
     address offsets  # The list, or the indices.
     Py_ssize_t count, target_step, source_step, width
-
-cdef struct Table:  # What indices pick from.
-    address start
-    Py_ssize_t stride, extent  # The extent leaves out an entry that needs care.
-    const Term* term
+    Py_ssize_t stride, extent  # Of the table that indices pick from. The extent leaves out an entry that needs care.
 
 
 cdef inline bint move_rows(
@@ -55,23 +54,38 @@ cdef inline bint move_rows_of(
     word* kind, Py_ssize_t words, const Stage* stage, const Py_ssize_t* tables, const address* at, Finding finding
 ) noexcept nogil:
     """Only the type of `kind` matters. An element is one word, two that overlap or, for 0, a loop of vectors."""
+    cdef Py_ssize_t width = sizeof(word) if words == 1 and sizeof(word) <= 2 else stage.width
+    cdef Row row = Row(0, 0, 0, stage.inner.extent, stage.inner.step[TARGET], stage.inner.step[SOURCE], width, 0, 0)
+    if finding <= IN_LIST:
+        return run_rows(kind, words, row, finding, stage, tables, at, 1)
+    row.target_step, row.stride = width, stage.term.stride
+    row.extent = stage.term.extent - is_spilling(kind, words, row)
+    if words != 1 or row.source_step or stage.ahead:
+        return run_rows(kind, words, row, finding, stage, tables, at, 4 if words else 1)
+    row.source_step = 0  # As constants, these are free.
+    if sizeof(word) <= 8 and row.stride == width == sizeof(word):
+        row.target_step = row.stride = row.width = sizeof(word)
+        return run_rows(kind, words, row, finding, stage, tables, at, DENSE_PICKS)
+    return run_rows(kind, words, row, finding, stage, tables, at, 4)
+
+
+cdef inline bint run_rows(
+    word* kind, Py_ssize_t words, Row row, Finding finding, const Stage* stage, const Py_ssize_t* tables,
+    const address* at, Py_ssize_t unrolled,
+) noexcept nogil:
+    """Returns whether it met a bad index."""
     cdef bint picks = finding > IN_LIST
-    cdef Row row = Row(0, 0, 0, stage.inner.extent, stage.inner.step[TARGET], stage.inner.step[SOURCE], stage.width)
-    if picks:
-        row.target_step = row.width = sizeof(word) if words == 1 and sizeof(word) <= 2 else stage.width
-    elif finding == IN_LIST:
-        row.offsets = <address>&tables[stage.sources]
+    cdef BlockLoop outer = stage.outer
     for start in range(stage.start_count):
         row.target, row.source = row_at(stage, tables, at, TARGET, start), row_at(stage, tables, at, SOURCE, start)
-        if picks:
-            row.offsets = row_at(stage, tables, at, INDICES, start)
-        for _ in range(stage.outer.extent):
+        row.offsets = row_at(stage, tables, at, INDICES, start) if picks else <address>(tables + stage.sources)
+        for _ in range(outer.extent):
             if not picks:
                 move_row(kind, words, row, finding)
-            elif not pick_row(kind, words, row, finding, stage, at[3]):
+            elif not pick_row(kind, words, row, finding, stage, at[3], unrolled):
                 return True
-            row.target, row.source = row.target + stage.outer.step[TARGET], row.source + stage.outer.step[SOURCE]
-            row.offsets += stage.outer.step[INDICES] if picks else 0
+            row.target, row.source = row.target + outer.step[TARGET], row.source + outer.step[SOURCE]
+            row.offsets += outer.step[INDICES] if picks else 0
     return False
 
 
@@ -122,55 +136,63 @@ cdef inline void move_row(word* kind, Py_ssize_t words, Row row, Finding finding
 
 
 cdef inline bint pick_row(
-    word* kind, Py_ssize_t words, Row row, Finding finding, const Stage* stage, Py_ssize_t beyond
+    word* kind, Py_ssize_t words, Row row, Finding finding, const Stage* stage, Py_ssize_t beyond, Py_ssize_t unrolled
 ) noexcept nogil:
     """Returns False at a bad index. What it checks is what it uses, whatever other threads do meanwhile."""
-    cdef Py_ssize_t i = 0, reach = min(row.width, <Py_ssize_t>LIBRARY_RUN), ahead = stage.ahead
     cdef bint spills = is_spilling(kind, words, row)
-    cdef Table table = Table(row.source, stage.term.stride, stage.term.extent - spills, &stage.term)
-    cdef Py_ssize_t count = row.count - spills, prefetched = min(count, row.count + beyond - ahead) if ahead else 0
+    cdef address end = row.offsets + (row.count - spills) * index_width(finding)
+    cdef address next_table = row.source + stage.next_table
+    cdef Py_ssize_t sweep = stage.sweep * (unrolled // 2), group = unrolled * index_width(finding)
+    if word is u8 and finding == BY_UINT8 and unrolled == DENSE_PICKS and row.extent > 0xFF:
+        done = look_up_bytes(
+            line(<u8*>row.target, row.count), line(<u8*>row.source, 0x100), line(<u8*>row.offsets, row.count)
+        )
+        move_on(&row, done, finding)
+    if unrolled != DENSE_PICKS and stage.ahead:
+        if not pick_far(kind, words, &row, finding, stage, min(row.count - spills, row.count + beyond - stage.ahead)):
+            return False
+    while row.offsets < end:
+        while unrolled > 1 and row.offsets <= end - group:
+            prefetch(<void*>(row.offsets + stage.indices_ahead), 0, 3)
+            if sweep:
+                prefetch(<void*>next_table, 0, 3)
+                prefetch(<void*>(next_table + sweep), 0, 3)
+                next_table += 2 * sweep
+            if expect(not pick_plainly(kind, words, row, finding, unrolled), False):
+                break
+            move_on(&row, unrolled, finding)
+        stop = min(end, row.offsets + group)
+        while row.offsets < stop:
+            if not pick(kind, words, &row, finding, stage):
+                return False
+    return not spills or pick_with_care(kind, words, row, entry(row, 0, finding), stage)
+
+
+cdef inline bint pick_plainly(word* kind, Py_ssize_t words, Row row, Finding finding, Py_ssize_t count) noexcept nogil:
+    """Returns False at an index that needs care."""
     cdef word[:, :] target = elements_of(kind, words, row)
-    cdef const u8* indices = <u8*>row.offsets
-    if word is u8 and finding == BY_UINT8 and table.extent > 0xFF and table.stride == 1 and row.source_step == 0:
-        i = look_up_bytes(line(<u8*>row.target, count), line(<u8*>row.source, 0x100), line(<u8*>indices, count))
-    while i < prefetched:
-        later = table.start + ahead * row.source_step + unchecked_entry(indices, i + ahead, finding) * table.stride
+    for i in range(count):
+        index = entry(row, i, finding)
+        if expect(<size_t>index >= <size_t>row.extent, False):
+            return False
+        move_element(target, i, row.source + i * row.source_step + index * row.stride, row.width)
+    return True
+
+
+cdef inline bint pick_far(
+    word* kind, Py_ssize_t words, Row* row, Finding finding, const Stage* stage, Py_ssize_t count
+) noexcept nogil:
+    """Each of so many picks prefetches a later one."""
+    cdef Py_ssize_t reach = min(row.width, <Py_ssize_t>LIBRARY_RUN), ahead = stage.ahead
+    for i in range(count):
+        later = row.source + ahead * row.source_step + unchecked_entry(<u8*>row.offsets, ahead, finding) * row.stride
         prefetch_run(later, reach if words == 0 else 1)
         if words != 1 or sizeof(word) > 8:
             prefetch(<void*>(later + reach - 1), 0, 3)
         if i % 8 == 0:
-            prefetch(indices + i * index_width(finding) + stage.indices_ahead, 0, 3)
-        if not pick(target, row, i, &table, finding):
+            prefetch(<void*>(row.offsets + stage.indices_ahead), 0, 3)
+        if not pick(kind, words, row, finding, stage):
             return False
-        i += 1
-    if words == 1 and sizeof(word) <= 8 and row.source_step == 0 and table.stride == row.width == sizeof(word):
-        row.source_step, row.target_step, table.stride = 0, sizeof(word), sizeof(word)  # As constants, they are free.
-        return pick_rest(elements_of(kind, words, row), row, i, count, table, finding, stage, 8)
-    if not pick_rest(target, row, i, count, table, finding, stage, 4 if words else 1):
-        return False
-    table.start = row.source + count * row.source_step
-    return not spills or pick_with_care(target, row, count, &table, entry(row, count, finding))
-
-
-cdef inline bint pick_rest(
-    word[:, :] target, Row row, Py_ssize_t i, Py_ssize_t count, Table table, Finding finding, const Stage* stage,
-    Py_ssize_t unrolled,
-) noexcept nogil:
-    cdef address next_table = row.source + stage.next_table, later_indices = row.offsets + stage.indices_ahead
-    cdef Py_ssize_t sweep = stage.sweep
-    while unrolled > 1 and i + unrolled <= count:
-        prefetch(<void*>(later_indices + i * index_width(finding)), 0, 3)
-        if sweep:
-            prefetch(<void*>(next_table + i * sweep), 0, 3)
-            prefetch(<void*>(next_table + (i + unrolled // 2) * sweep), 0, 3)
-        for k in range(unrolled):
-            if not pick(target, row, i + k, &table, finding):
-                return False
-        i += unrolled
-    while i < count:
-        if not pick(target, row, i, &table, finding):
-            return False
-        i += 1
     return True
 
 
@@ -183,24 +205,30 @@ cdef inline Py_ssize_t unchecked_entry(const u8* indices, Py_ssize_t i, Finding 
     return indices[i] if finding == BY_UINT8 else (<i32*>indices)[i] if finding == BY_INT32 else (<i64*>indices)[i]
 
 
-cdef inline bint pick(word[:, :] target, Row row, Py_ssize_t i, Table* table, Finding finding) noexcept nogil:
-    """And move the table on to the next pick's."""
-    cdef Py_ssize_t index = entry(row, i, finding)
-    if expect(<size_t>index < <size_t>table.extent, True):
-        move_element(target, i, table.start + index * table.stride, row.width)
-    elif not pick_with_care(target, row, i, table, index):
+cdef inline void move_on(Row* row, Py_ssize_t picks, Finding finding) noexcept nogil:
+    row.target, row.source = row.target + picks * row.target_step, row.source + picks * row.source_step
+    row.offsets, row.count = row.offsets + picks * index_width(finding), row.count - picks
+
+
+cdef inline bint pick(word* kind, Py_ssize_t words, Row* row, Finding finding, const Stage* stage) noexcept nogil:
+    cdef Py_ssize_t index = entry(row[0], 0, finding)
+    cdef word[:, :] target = elements_of(kind, words, row[0])
+    if expect(<size_t>index < <size_t>row.extent, True):
+        move_element(target, 0, row.source + index * row.stride, row.width)
+    elif not pick_with_care(kind, words, row[0], index, stage):
         return False
-    table.start += row.source_step
+    move_on(row, 1, finding)
     return True
 
 
 cdef inline bint pick_with_care(
-    word[:, :] target, Row row, Py_ssize_t i, const Table* table, Py_ssize_t index
+    word* kind, Py_ssize_t words, Row row, Py_ssize_t index, const Stage* stage
 ) noexcept nogil:
     """By any index, and without spilling."""
-    index = mended_index(index, table.term)
-    if index >= 0 and target.shape[1] == 1 and sizeof(word) > 2:
-        move_ends(row.target + i * row.target_step, table.start + index * table.stride, row.width, sizeof(word) // 2)
+    cdef word[:, :] target = elements_of(kind, words, row)
+    index = mended_index(index, &stage.term)
+    if index >= 0 and words == 1 and sizeof(word) > 2:
+        move_ends(row.target, row.source + index * row.stride, row.width, sizeof(word) // 2)
     elif index >= 0:
-        move_element(target, i, table.start + index * table.stride, row.width)
+        move_element(target, 0, row.source + index * row.stride, row.width)
     return index >= 0

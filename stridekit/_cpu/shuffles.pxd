@@ -47,6 +47,11 @@ cdef inline void run_pass(
         target, source = row_at(stage, tables, at, TARGET, start) + program[0], row_at(stage, tables, at, SOURCE, start)
         for _ in range(stage.outer.extent):
             cell = 0
+            if adjoin and source_step == 0:  # A fill.
+                made = shuffled(&loads, count, source, 0)
+                while cell + at_once * group <= cells:
+                    store_windows(<void*>(target + cell * target_step), made)
+                    cell += at_once * group
             while cell + at_once * group <= cells:
                 made = shuffled(&loads, count, source + cell * source_step, group * source_step)
                 if adjoin:
