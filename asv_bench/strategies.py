@@ -1,5 +1,6 @@
 """Time every legal strategy of drawn jobs on one thread, and list the jobs where the planner's pick was slow.
 
+The first pick is by estimates. The later one is what holds the job after it has been repeated for a while.
 With --fit, also find the costs under which the planner would have picked best, for `_plan/machine.pxd`.
 """
 
@@ -20,6 +21,7 @@ from stridekit import _explain, _kernels
 SLOW = 1.15
 HOPELESS = 4  # A strategy whose estimate is this many times the best is not timed.
 CYCLE = 0.25e-9  # Costs count cycles of about this length, so that the thresholds for threads keep their meaning.
+REPEATS, REPEAT_SECONDS = 200, 0.2  # At least, before the later pick is read.
 UNFITTED, SHARES = ("route",), ("overlap", "hidden_share")
 
 
@@ -27,14 +29,18 @@ class Trial(NamedTuple):
     name: str
     call: object
     times: dict  # By strategy.
+    later_pick: object = None
 
     def estimates(self, machine):
         """For the call's longest job."""
         return _explain.explained(self.call, machine).strategies
 
-    def regret(self, estimates):
-        """How many times as long as the best strategy the pick takes; one that was not timed counts as the worst."""
-        pick = min(estimates, key=estimates.get)
+    def first_pick(self, machine):
+        estimates = self.estimates(machine)
+        return min(estimates, key=estimates.get)
+
+    def regret(self, pick):
+        """How many times as long as the best strategy it takes; one that was not timed counts as the worst."""
         return self.times.get(pick, max(self.times.values())) / min(self.times.values())
 
 
@@ -53,23 +59,23 @@ def timed(call, strategies, rounds):
 
 def trial(name, job, rounds):
     call = job.bind()
-    call()
+    timeit.timeit(call, number=max(REPEATS, int(REPEAT_SECONDS / timeit.timeit(call, number=1))))
     estimates = Trial(name, call, {}).estimates(_kernels.current_machine())
+    jobs = _explain.explained(call, None).jobs
+    later_pick = next((job.strategy for job in jobs if job.strategies == estimates), None)
     hopeful = [strategy for strategy, cycles in estimates.items() if cycles <= HOPELESS * min(estimates.values())]
-    return Trial(f"{name}: {job}", call, timed(call, hopeful, rounds))
+    return Trial(f"{name}: {job}", call, timed(call, hopeful, rounds), later_pick)
 
 
-def report(trials, machine):
-    regrets = []
-    for each in trials:
-        estimates = each.estimates(machine)
-        regrets.append(each.regret(estimates))
-        if regrets[-1] > SLOW:
-            pick, best = min(estimates, key=estimates.get), min(each.times, key=each.times.get)
-            print(f"{regrets[-1]:5.2f}× {each.name}\n       picked {pick}\n       best   {best}")
+def report(title, trials, picks):
+    regrets = [each.regret(pick) for each, pick in zip(trials, picks, strict=True)]
+    for each, pick, regret in zip(trials, picks, regrets, strict=True):
+        if regret > SLOW:
+            best = min(each.times, key=each.times.get)
+            print(f"{regret:5.2f}× {each.name}\n       picked {pick}\n       best   {best}")
     within = sum(regret <= SLOW for regret in regrets)
-    print(f"The pick is within {SLOW - 1:.0%} of the best on {within} of {len(regrets)} jobs, ", end="")
-    print(f"and takes {statistics.geometric_mean(regrets):.3f} times as long (geometric mean).")
+    print(f"The {title} pick is within {SLOW - 1:.0%} of the best on {within} of {len(regrets)} jobs, ", end="")
+    print(f"and takes {statistics.geometric_mean(regrets):.3f} times as long (geometric mean).\n")
 
 
 def loss(trials, machine, start):
@@ -123,11 +129,12 @@ def main():
     sk.set_num_threads(1)
     jobs = families.drawn(options.seed, options.each, options.min_bytes, options.max_bytes, options.families)
     trials = [each for name, job in jobs if (each := trial(name, job, options.rounds)).times]
-    report(trials, _kernels.current_machine())
+    report("first", trials, [each.first_pick(_kernels.current_machine()) for each in trials])
+    report("later", trials, [each.later_pick for each in trials])
     if options.fit:
         machine = fitted(trials, _kernels.current_machine())
         pprint.pp(machine["costs"])
-        report(trials, machine)
+        report("fitted", trials, [each.first_pick(machine) for each in trials])
 
 
 if __name__ == "__main__":

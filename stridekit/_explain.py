@@ -104,8 +104,9 @@ class Explanation:
 def explain(op: Callable[..., Any] | str, /, *args: Any, **kwargs: Any) -> Explanation:
     """What the CPU would do for ``op(*args, **kwargs)``, without doing it. `op` is an op, its name or a `Reorder`.
 
-    The arguments are checked as in the call, but for the values of indices. It shows the plan that a call settles on:
-    a short one makes do with a plan that is quicker to find, until it has run some hundred times.
+    The arguments are checked as in the call, but for the values of indices. It shows the strategy of the least
+    estimate, unless this thread has repeated the call and timed a quicker one. A short call makes do with a plan that
+    is quicker to find, until it has run some hundred times.
 
     Examples
     --------
@@ -126,11 +127,11 @@ def explain(op: Callable[..., Any] | str, /, *args: Any, **kwargs: Any) -> Expla
                 raise TypeError(f"explain: an argument is on {owner.name!r}, but only the CPU's calls are explained")
     if str(kwargs.get("backend") or "cpu").lower() != "cpu":
         raise ValueError(f"explain: backend is {kwargs['backend']!r}, but only the CPU's calls are explained")
-    return explained(functools.partial(function, *args, **kwargs), _kernels.current_machine())
+    return explained(functools.partial(function, *args, **kwargs), None)
 
 
-def explained(call: Callable[[], Any], machine: dict[str, Any], uses: float = math.inf) -> Explanation:
-    """As `explain`, for any description of a machine, and for a call that has run so often."""
+def explained(call: Callable[[], Any], machine: dict[str, Any] | None, uses: float = math.inf) -> Explanation:
+    """As `explain`. Given any machine, it shows what estimates alone pick there, for a call that has run so often."""
     with use_backend("cpu"):
         jobs = tuple(map(_explanation, _kernels.explained(call, machine, uses)))
     return dataclasses.replace(max(jobs, key=lambda job: job.cycles, default=Explanation("none")), jobs=jobs)

@@ -484,12 +484,16 @@ def force(strategy):
     engine.edition += 1
 
 
-def explained(call, Machine machine, double uses):
-    """Make a call in which this thread's jobs are planned but not run, and return a dict for each."""
+def explained(call, machine, double uses):
+    """Make a call in which this thread's jobs are planned but not run, and return a dict for each.
+
+    Without a machine, it is the one in use, and a job that has run gets the strategy that holds it.
+    """
     cdef Scratch* scratch = calling_scratch()
     cdef void* before = scratch.explanations
     cdef list explanations = []
-    scratch.explanations, scratch.explained_machine, scratch.explained_uses = <void*>explanations, machine, uses
+    scratch.explained_machine = engine.machine if machine is None else <Machine>machine
+    scratch.explanations, scratch.explains_holders, scratch.explained_uses = <void*>explanations, machine is None, uses
     try:
         call()
     finally:

@@ -20,7 +20,7 @@ cdef enum:
 cdef inline void plan_copy(Draft* draft) noexcept nogil:
     """The simplest routes come first, since a short job does not get to see them all."""
     cdef Strategy route
-    if draft.builds:
+    if draft.search.is_decided:
         try_copy(draft, draft.search.best.strategy)
         return
     for number in range(ROUTES):
@@ -98,7 +98,7 @@ cdef inline void offer_kernels(Draft* draft, const Layout* source, Strategy rout
     normalize_block(&block)
     for kernel in range(STREAM + 1):
         route.kernel = <Kernel>kernel
-        if not draft.builds or route.kernel == draft.search.best.strategy.kernel:
+        if not draft.search.is_decided or route.kernel == draft.search.best.strategy.kernel:
             draft.plan.table_size = table_size
             if plan_stage(draft, main, &block, source.width, route.kernel) != ILLEGAL:
                 offer_stages(draft, route)

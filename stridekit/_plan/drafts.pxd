@@ -23,6 +23,7 @@ cdef struct Box:  # The shape of a tile: those of the job's dims of which it has
 cdef struct Layout:  # How a tile lies in an operand or a buffer.
     int place
     Py_ssize_t width, start
+    Py_ssize_t room  # The bytes after each run of a join's part, which the parts after it write over.
     Py_ssize_t steps[BLOCK_DIMS]
 
 cdef struct Runs:  # The stretches of memory that a tile touches in an operand.
@@ -43,6 +44,7 @@ cdef struct Offer:
 cdef struct Search:
     double uses  # How often the plan will have run, which says how long a search may take.
     const Strategy* forced  # Wins wherever it is legal; or NULL.
+    bint is_decided  # Whether `best` has the only strategy that is still of interest.
     bint is_cut_short, was_hasty
     Offer best
     Py_ssize_t routes, offer_count
@@ -61,10 +63,15 @@ cdef struct Draft:
 
 
 cdef inline bint is_same_route(Strategy one, Strategy other) noexcept nogil:
-    return (
-        one.tiling == other.tiling and one.before == other.before and one.after == other.after
-        and one.converting == other.converting
-    )
+    return one.tiling == other.tiling and has_same_buffers(one, other)
+
+
+cdef inline bint has_same_buffers(Strategy one, Strategy other) noexcept nogil:
+    return one.before == other.before and one.after == other.after and one.converting == other.converting
+
+
+cdef inline bint differ_in_tiles_alone(Strategy one, Strategy other) noexcept nogil:
+    return has_same_buffers(one, other) and one.kernel == other.kernel
 
 
 cdef inline bint is_same_strategy(Strategy one, Strategy other) noexcept nogil:
@@ -74,7 +81,7 @@ cdef inline bint is_same_strategy(Strategy one, Strategy other) noexcept nogil:
 cdef inline bint is_worth_trying(Draft* draft, Strategy route) noexcept nogil:
     cdef Search* search = &draft.search
     cdef double spent = search.routes * draft.machine.costs.route
-    if draft.builds:
+    if search.is_decided:
         return is_same_route(route, search.best.strategy)
     if spent > draft.machine.planning_share * search.uses * search.best.cost:
         search.is_cut_short = True
@@ -106,7 +113,7 @@ cdef inline void offer(Search* search, Strategy strategy, double cost) noexcept 
 
 cdef inline void start_search(Search* search, double uses, const Strategy* forced) noexcept nogil:
     search.uses, search.forced, search.is_cut_short, search.best.cost = uses, forced, False, ILLEGAL
-    search.routes = search.offer_count = search.was_hasty = 0
+    search.routes = search.offer_count = search.was_hasty = search.is_decided = 0
 
 
 cdef inline Py_ssize_t add_table(Draft* draft, Py_ssize_t words) noexcept nogil:
@@ -127,8 +134,14 @@ cdef inline Stage* add_stage(Draft* draft, const Layout* target, const Layout* s
     draft.plan.stage_count += 1
     stage.operands, stage.places[TARGET], stage.places[SOURCE] = 2, target.place, source.place
     stage.overread = stage.spill = stage.looks_beyond = 0
+    stage.room = target.room
     stage.cost, stage.is_kept = ILLEGAL, target.place >= KEPT and source.place < BUFFER
     return stage
+
+
+cdef inline Py_ssize_t spill_of(const Stage* stage, Py_ssize_t excess) noexcept nogil:
+    """For a kernel that stores so many bytes past the end of a run."""
+    return excess if excess > stage.room else 0
 
 
 cdef inline void add_operand(Stage* stage, Block* block, const Box* box, const Layout* layout) noexcept nogil:

@@ -32,7 +32,7 @@ cdef inline void plan_gather(Draft* draft) noexcept nogil:
         else:
             slice_bytes *= loops.dims[dim].extent
     cdef bint picks = loops.operands > INDICES, copies = slice_bytes >= LINE or not picks
-    if draft.builds:
+    if draft.search.is_decided:
         picks, copies = draft.search.best.strategy.kernel == PICK, draft.search.best.strategy.kernel != PICK
     if picks:
         draft.plan.lookups = 0

@@ -12,7 +12,7 @@ from stridekit._plan.tiles cimport leading_operand
 cdef inline void plan_join(Draft* draft) noexcept nogil:
     cdef Strategy route
     for number in range(ROUTES):
-        if draft.search.is_cut_short and not draft.builds:
+        if draft.search.is_cut_short and not draft.search.is_decided:
             return
         if not find_route(&route, number):
             continue
@@ -59,8 +59,11 @@ cdef inline void add_parts(Draft* draft, const Layout* whole) noexcept nogil:
     cdef Layout slot = whole[0], part
     cdef Py_ssize_t parts = job.loops.operands - SOURCE, size = 0
     cdef int joined = box.ndim - 1
+    cdef bint has_room = whole.place == TARGET and whole.steps[joined] == job.width
+    slot.room = job.joined.extent * job.width * has_room
     for number in range(parts):
         box.extents[joined] = job.extents[number]
+        slot.room -= job.extents[number] * job.width * has_room
         layout_in(&part, &box, draft.job, SOURCE + number, job.width)
         add_cheapest_stage(draft, &box, &slot, &part)
         slot.start += job.extents[number] * slot.steps[joined]

@@ -10,7 +10,7 @@ from stridekit._plan.tiles cimport order_by_steps
 cdef inline void layout_in(
     Layout* layout, const Box* box, const Job* job, int operand, Py_ssize_t width
 ) noexcept nogil:
-    layout.place, layout.width, layout.start = operand, width, 0
+    layout.place, layout.width, layout.start, layout.room = operand, width, 0, 0
     for dim in range(box.ndim):
         layout.steps[dim] = step_in(job, box.dims[dim], operand)
 
@@ -27,7 +27,7 @@ cdef inline bint lay_out(
     Returns whether it fits a buffer.
     """
     cdef Py_ssize_t size = width
-    layout.place, layout.width, layout.start = place, width, 0
+    layout.place, layout.width, layout.start, layout.room = place, width, 0, 0
     for position in range(box.ndim):
         if position == planes and size % (8 * LINE) == 0:
             size += LINE
@@ -39,7 +39,7 @@ cdef inline bint lay_out(
 cdef inline bint lay_out_in_order(Layout* layout, const Box* box, int place, Py_ssize_t width) noexcept nogil:
     """Densely in the box's own order, and repeated along a dim of extent 1. Returns whether it fits a buffer."""
     cdef Py_ssize_t size = width
-    layout.place, layout.width, layout.start = place, width, 0
+    layout.place, layout.width, layout.start, layout.room = place, width, 0, 0
     for dim in range(box.ndim):
         layout.steps[dim] = size if box.extents[dim] > 1 else 0
         size *= box.extents[dim]

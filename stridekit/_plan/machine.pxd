@@ -60,6 +60,10 @@ cdef struct Machine:
     double unlock_cycles  # From here on it releases the GIL.
     double planning_share  # Of the time that a plan has run, this much may go into finding a better one.
     Py_ssize_t tasks_per_thread
+
+    double rival_factor  # Strategies whose estimates are within this of the least are timed as a job is repeated.
+    double contest_share  # They may lose this share of the time that it has run,
+    double winning_share  # and must take less than this of the holder's.
     Costs costs
 
 
@@ -83,6 +87,7 @@ cdef inline Machine described_machine(
 
     machine.thread_cycles, machine.wake_cycles, machine.task_cycles = 12e3, 200e3, 4e3
     machine.unlock_cycles, machine.planning_share, machine.tasks_per_thread = 2e3, 0.25, 32
+    machine.rival_factor, machine.contest_share, machine.winning_share = 2.5, 0.03, 0.97
     machine.costs = fitted_costs()
     return machine
 

@@ -60,12 +60,13 @@ cdef inline double row_cost(const Machine* machine, const Stage* stage, const Bl
     return count_of(row) * cost + (3 * machine.costs.row if stage.word > stage.width else 0)
 
 
-cdef inline bint ascends(const Block* row, Py_ssize_t width) noexcept nogil:
-    """Whether its elements adjoin in the target, and its last one is also the furthest in the source."""
+cdef inline bint ascends(const Block* row, const Stage* stage) noexcept nogil:
+    """Whether what follows each element in the target is written later, and the last is the furthest in the source."""
+    cdef Py_ssize_t width = stage.width
     for dim in range(row.ndim):
         if row.dims[dim].step[SOURCE] < width or row.dims[dim].step[SOURCE] == LISTED:
             return False
-    return row.ndim and row.dims[0].step[TARGET] == width and count_of(row) >= 4
+    return row.ndim and (row.dims[0].step[TARGET] == width or stage.room >= width) and count_of(row) >= 4
 
 
 cdef inline double plan_move(const Machine* machine, Stage* stage, Block* block, bint turned) noexcept nogil:
@@ -79,7 +80,7 @@ cdef inline double plan_move(const Machine* machine, Stage* stage, Block* block,
     start_block(&row, 2)
     move_dim(&row, block, block.ndim if block.ndim and is_listed(block, inner) else inner)
     stage.inner = row.dims[0]
-    choose_words(stage, ascends(&row, stage.width))
+    choose_words(stage, ascends(&row, stage))
     return row_cost(machine, stage, &row)
 
 
@@ -99,7 +100,7 @@ cdef inline double plan_listed_move(Draft* draft, Stage* stage, Block* block) no
     if row.ndim == 1 and not is_listed(&row, 0):
         return ILLEGAL
     stage.sources = add_offsets(draft, &row, SOURCE)
-    choose_words(stage, ascends(&row, stage.width))
+    choose_words(stage, ascends(&row, stage))
     return row_cost(draft.machine, stage, &row) + stage.inner.extent * draft.machine.costs.offset
 
 

@@ -1,17 +1,20 @@
 # From a job to its plan, and the plans that a thread keeps.
 #
 # A first plan is found quickly. It is looked at again, for longer, each time that it has run several times as often.
+# When the search has seen every strategy, a contest among the best of them follows each such review.
 
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.string cimport memcmp, memcpy
 
+from stridekit._plan.contests cimport Contest, contender, is_open, skip_contest, start_contest
 from stridekit._plan.copies cimport plan_copy
-from stridekit._plan.drafts cimport ILLEGAL, Draft, start_search
+from stridekit._plan.drafts cimport ILLEGAL, Draft, Search, is_same_strategy, offer, start_search
 from stridekit._plan.formats cimport Format
 from stridekit._plan.gathers cimport picked_bytes, plan_check, plan_gather
 from stridekit._plan.joins cimport plan_join
 from stridekit._plan.loops cimport INDICES, SOURCE, TARGET, Loops, is_listed
 from stridekit._plan.machine cimport Machine, distance_of
-from stridekit._plan.plans cimport CHECK, COPY, GATHER, JOIN, MAX_LISTED, Job, Plan, Strategy, Term
+from stridekit._plan.plans cimport CHECK, COPY, GATHER, JOIN, MAX_LISTED, PIECES, Job, Plan, Strategy, Term, by_pieces
 from stridekit._plan.tiles cimport forget_tiles
 
 
@@ -22,6 +25,9 @@ cdef enum:
 
 cdef struct KeptPlan:
     Py_ssize_t uses, next_review
+    double searched_uses  # What the last search was told.
+    bint is_contested
+    Contest contest
     Py_ssize_t key_size
     Py_ssize_t key[KEY_WORDS]
     Py_ssize_t listed[MAX_LISTED]
@@ -37,17 +43,21 @@ cdef struct PlanCache:  # All zeros is an empty one.
 cdef inline void make_plan(
     Plan* plan, Draft* draft, const Job* job, const Machine* machine, double uses, const Strategy* forced
 ) noexcept nogil:
-    """Its cost is ILLEGAL if there is none, which only a join may find."""
-    draft.plan, draft.job, draft.machine = plan, job, machine
+    start_search(&draft.search, uses, forced)
+    search_and_build(plan, draft, job, machine)
+
+
+cdef inline void search_and_build(Plan* plan, Draft* draft, const Job* job, const Machine* machine) noexcept nogil:
+    """The plan's cost is ILLEGAL if there is none, which only a join may find."""
+    cdef Search* search = &draft.search
+    draft.plan, draft.job, draft.machine, draft.builds = plan, job, machine, False
     draft.distances[TARGET] = distance_of(machine, job.footprint)
     draft.distances[SOURCE] = distance_of(machine, picked_bytes(job) if job.primitive == GATHER else job.footprint)
-    start_search(&draft.search, uses, forced)
     forget_tiles(draft, 0)
-    plan.cost, plan.lookups, plan.holds_list = ILLEGAL, 0, False
-    for builds in range(2):
-        draft.builds = builds
-        if builds and draft.search.best.cost == ILLEGAL:
-            return
+    plan.lookups, plan.holds_list = 0, False
+    if job.pieces_cost and (search.best.strategy.kernel == PIECES or not search.is_decided):
+        offer(search, by_pieces(), job.pieces_cost)
+    while not (search.is_decided and search.best.strategy.kernel == PIECES):
         if job.primitive == COPY:
             plan_copy(draft)
         elif job.primitive == GATHER:
@@ -56,39 +66,76 @@ cdef inline void make_plan(
             plan_check(draft)
         else:
             plan_join(draft)
+        if draft.builds or search.best.cost == ILLEGAL:
+            break
+        draft.builds = search.is_decided = True
+    plan.strategy, plan.cost = search.best.strategy, search.best.cost
 
 
-cdef inline const Plan* kept_plan(
+cdef inline KeptPlan* kept_plan(
     PlanCache* cache, Draft* draft, const Job* job, const Machine* machine, Py_ssize_t edition, const Strategy* forced
 ) noexcept nogil:
     """It lasts until the next call. `edition` must change whenever the machine or `forced` does."""
+    cdef KeptPlan* entry = entry_for(cache, job, edition, True)
+    cdef size_t list_size = listed_count(job) * sizeof(Py_ssize_t)
+    cdef bint has_new_list = entry.uses and entry.plan.holds_list and memcmp(entry.listed, job.listed, list_size)
+    if has_new_list and not job.lists_arrays:  # Where arrays lie has no bearing on costs, but indices have.
+        forget_uses(entry)
+    entry.uses += 1
+    if entry.uses >= entry.next_review and not is_open(&entry.contest):
+        review(entry, draft, job, machine, ILLEGAL if forced != NULL or cache.is_thorough else entry.uses, forced)
+    elif has_new_list or not is_same_strategy(contender(&entry.contest), entry.plan.strategy):
+        start_search(&draft.search, entry.searched_uses, NULL)
+        draft.search.best.strategy, draft.search.is_decided = contender(&entry.contest), True
+        search_and_build(&entry.plan, draft, job, machine)
+        if entry.plan.cost == ILLEGAL:  # The list has changed since it was offered.
+            review(entry, draft, job, machine, entry.searched_uses, forced)
+    else:
+        return entry
+    if entry.plan.holds_list:
+        memcpy(entry.listed, job.listed, list_size)
+    return entry
+
+
+cdef inline void review(
+    KeptPlan* entry, Draft* draft, const Job* job, const Machine* machine, double uses, const Strategy* forced
+) noexcept nogil:
+    """A strategy that has won a contest holds the job in the next one."""
+    make_plan(&entry.plan, draft, job, machine, uses, &entry.contest.holder if entry.is_contested else forced)
+    entry.searched_uses, entry.next_review = uses, entry.uses * REVIEW_FACTOR
+    entry.is_contested = not (draft.search.is_cut_short or draft.search.was_hasty) and forced == NULL
+    if entry.is_contested and entry.plan.cost != ILLEGAL:
+        start_contest(&entry.contest, &draft.search, machine)
+    else:
+        skip_contest(&entry.contest, entry.plan.strategy)
+    if forced != NULL:
+        entry.next_review = PY_SSIZE_T_MAX
+
+
+cdef inline void forget_uses(KeptPlan* entry) noexcept nogil:
+    entry.uses, entry.next_review, entry.is_contested = 0, 1, False
+    skip_contest(&entry.contest, entry.plan.strategy)
+
+
+cdef inline KeptPlan* entry_for(PlanCache* cache, const Job* job, Py_ssize_t edition, bint adds) noexcept nogil:
+    """If there is none, it takes the oldest one's place if it `adds`, and else returns NULL."""
     cdef Py_ssize_t key[KEY_WORDS]
-    cdef Py_ssize_t size = write_key(key, job, edition), listed = listed_count(job)
+    cdef Py_ssize_t size = write_key(key, job, edition)
     cdef size_t digest = 0
-    cdef KeptPlan* entry = NULL
-    cdef double uses
     for i in range(size):
         digest += <size_t>key[i] * (0x9E3779B97F4A7C15ULL + 2 * i * i)
     for slot in range(KEPT_PLANS if size else 0):
         if cache.hashes[slot] == digest and cache.entries[slot].key_size == size:
             if not memcmp(cache.entries[slot].key, key, size * sizeof(Py_ssize_t)):
-                entry = &cache.entries[slot]
-                break
-    if entry == NULL:
-        entry, cache.hashes[cache.oldest] = &cache.entries[cache.oldest], digest
-        cache.oldest = (cache.oldest + 1) % KEPT_PLANS
-        memcpy(entry.key, key, size * sizeof(Py_ssize_t))
-        entry.key_size, entry.uses, entry.next_review = size, 0, 1
-    elif entry.plan.holds_list and memcmp(entry.listed, job.listed, listed * sizeof(Py_ssize_t)):
-        entry.uses, entry.next_review = 0, 1
-    entry.uses += 1
-    if entry.uses == entry.next_review:
-        uses = ILLEGAL if forced != NULL or cache.is_thorough else entry.uses
-        make_plan(&entry.plan, draft, job, machine, uses, forced)
-        entry.next_review = entry.uses * REVIEW_FACTOR if draft.search.is_cut_short or draft.search.was_hasty else 0
-        if entry.plan.holds_list:
-            memcpy(entry.listed, job.listed, listed * sizeof(Py_ssize_t))
-    return &entry.plan
+                return &cache.entries[slot]
+    if not adds:
+        return NULL
+    entry, cache.hashes[cache.oldest] = &cache.entries[cache.oldest], digest
+    cache.oldest = (cache.oldest + 1) % KEPT_PLANS
+    memcpy(entry.key, key, size * sizeof(Py_ssize_t))
+    entry.key_size = size
+    forget_uses(entry)
+    return entry
 
 
 cdef inline Py_ssize_t listed_count(const Job* job) noexcept nogil:
@@ -101,11 +148,12 @@ cdef inline Py_ssize_t listed_count(const Job* job) noexcept nogil:
 cdef inline Py_ssize_t write_key(Py_ssize_t* key, const Job* job, Py_ssize_t edition) noexcept nogil:
     """All that planners read of a job, but for its list. Returns how many words that is, or 0 for too many."""
     cdef const Loops* loops = &job.loops
-    cdef Py_ssize_t row = 1 + loops.operands, size = 6, word = sizeof(Py_ssize_t)
+    cdef Py_ssize_t row = 1 + loops.operands, size = 7, word = sizeof(Py_ssize_t)
     if size + 4 + (loops.ndim + 4) * row > KEY_WORDS:
         return 0
     key[0], key[1], key[2], key[3] = edition, job.width, job.target_width, job.footprint
     key[4], key[5] = loops.ndim << 8 | loops.operands, job.primitive << 2 | job.converts << 1 | job.lists_arrays
+    key[6] = <Py_ssize_t>job.pieces_cost
     for dim in range(loops.ndim):
         key[size] = loops.dims[dim].extent
         for operand in range(loops.operands):

@@ -50,6 +50,7 @@ cdef struct Job:  # Planners look at neither the loops' starts nor any array.
     Term terms[MAX_PARTS]
     Loop joined  # A join's dim, which its loops leave out,
     Py_ssize_t extents[MAX_PARTS]  # and each part's share of it.
+    double pieces_cost  # That of doing the same by pieces, or 0 where they cannot.
 
 cdef enum Kernel:
     MOVE  # Elements of any width, evenly spaced,
@@ -128,6 +129,7 @@ cdef struct Stage:  # One kernel's work on a tile. It runs on `outer.extent` row
 
     # Some kernels pass the end of their source or target. Where that could do harm, they run on a copy of the tile.
     Py_ssize_t overread, spill, target_bytes
+    Py_ssize_t room  # As the target's layout has it. What stays within that is no spill.
     Span source_span
     Py_ssize_t last_safe  # The furthest from its start that the source may be.
     double cost
@@ -160,8 +162,13 @@ cdef inline void start_job(
 ) noexcept nogil:
     job.primitive, job.width, job.target_width, job.converts = primitive, width, target_width, recipe != NULL
     job.listed, job.lists_arrays, job.loops.ndim, job.loops.operands = NULL, False, 0, 0
+    job.pieces_cost = 0
     if job.converts:
         job.recipe, job.width = recipe[0], recipe.source.width
+
+
+cdef inline Strategy by_pieces() noexcept nogil:
+    return Strategy(ROWS, UNBUFFERED, UNBUFFERED, NEVER, PIECES)
 
 
 cdef inline Py_ssize_t width_in(const Job* job, int operand) noexcept nogil:

@@ -6,7 +6,7 @@
 
 from libc.string cimport memset
 
-from stridekit._plan.drafts cimport ILLEGAL, Draft, add_table, is_hasty
+from stridekit._plan.drafts cimport ILLEGAL, Draft, add_table, is_hasty, spill_of
 from stridekit._plan.loops cimport (
     SOURCE, TARGET, Block, Span, ceil_div, copy_block, count_of, is_listed, list_offsets, move_dim, start_block,
     take_dim,
@@ -65,7 +65,7 @@ cdef inline double plan_cells(Draft* draft, Stage* stage, Block* block, int dims
     cell.ndim += 1
     size *= stage.group
     stage.passes, stage.across = ceil_div(size, window), min(size, window)
-    stage.spill = 0 if machine.stores_parts else window - stage.across
+    stage.spill = 0 if machine.stores_parts else spill_of(stage, window - stage.across)
     if size == stage.width or stage.spill and not is_dense:
         return ILLEGAL
     list_offsets(offsets, &cell, SOURCE, draft.job.listed)

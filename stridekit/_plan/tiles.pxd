@@ -24,7 +24,7 @@ cdef inline bint choose_tiles(Draft* draft, Tiling tiling) noexcept nogil:
             if draft.tilings[other].is_known and are_same_tiles(tiles, &draft.tilings[other]):
                 tiles.is_new = False
         tiles.is_known = True
-    return tiles.is_new or draft.builds
+    return tiles.is_new or draft.search.is_decided
 
 
 cdef inline void forget_tiles(Draft* draft, unsigned long long outer_dims) noexcept nogil:
@@ -188,9 +188,11 @@ cdef inline Runs runs_in(const Draft* draft, int operand, Block* starts) noexcep
     start_block(starts, 2)
     for dim in range(box.ndim):
         step = step_in(draft.job, box.dims[dim], operand)
-        if step == LISTED and starts == &own and not draft.job.lists_arrays:
+        if step == LISTED and not draft.job.lists_arrays:  # Offsets that lie close make one run, whatever their order.
             listed = listed_span(draft.job.listed, box.extents[dim])
-            step = (listed.high - listed.low) // (box.extents[dim] - 1)
+            spacing = ceil_div(listed.high - listed.low, box.extents[dim] - 1)
+            if starts == &own or spacing <= LINE:
+                step, starts.start[SOURCE] = spacing, listed.low
         if step:
             starts.dims[starts.ndim].extent = box.extents[dim]
             starts.dims[starts.ndim].step[TARGET] = starts.dims[starts.ndim].step[SOURCE] = step
@@ -261,7 +263,7 @@ cdef inline void finish_plan(Draft* draft) noexcept nogil:
     cdef const Loops* loops = &draft.job.loops
     cdef int order[MAX_DIMS]
     cdef Loop* loop
-    plan.strategy, plan.cost, plan.tile_count = draft.search.best.strategy, draft.search.best.cost, draft.tiles.count
+    plan.strategy, plan.tile_count = draft.search.best.strategy, draft.tiles.count
     plan.loops.ndim, plan.loops.operands, plan.listed_loop, plan.listed_operand = 0, loops.operands, -1, SOURCE
     order_dims(order, draft.job, leading_operand(plan.strategy.tiling))
     for place in range(loops.ndim):

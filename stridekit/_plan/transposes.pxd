@@ -1,7 +1,7 @@
 # Stages that change which dim is innermost. Each side is one or more dims, flattened by a table of offsets: `across`
 # those along which the target is dense, and `down` those along which the source is.
 
-from stridekit._plan.drafts cimport ILLEGAL, Draft, add_offsets, add_table
+from stridekit._plan.drafts cimport ILLEGAL, Draft, add_offsets, add_table, spill_of
 from stridekit._plan.loops cimport (
     SOURCE, TARGET, Block, ceil_div, count_of, flip, is_listed, magnitude, move_dim, start_block, take_dim,
 )
@@ -81,7 +81,7 @@ cdef inline double plan_transpose(Draft* draft, Stage* stage, Block* block) noex
     if stage.across < wide and (wide > side or goes_down) or stage.down < tall and (tall > side or goes_down):
         return ILLEGAL
     stage.overread = max(side - stage.down, 0) * width
-    stage.spill = max(side - stage.across, 0) * width
+    stage.spill = spill_of(stage, (side - stage.across) * width)
     if stage.spill and not (is_dense and are_adjacent_rows(&down, stage.across * width)):
         return ILLEGAL
     stage.sources = add_offsets(draft, &across, SOURCE)

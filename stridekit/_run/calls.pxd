@@ -1,14 +1,16 @@
 # From a job to its result: find the plan, share its units among threads, or only report it.
 
 from cpython.pystate cimport PyThreadState
+from cpython.time cimport perf_counter
 
 from stridekit._cpu.convert cimport Factors
 from stridekit._cpu.table cimport Kernels
 from stridekit._faults cimport own_faults
+from stridekit._plan.contests cimport Contest, is_open, note_time, runs_alone
 from stridekit._plan.drafts cimport ILLEGAL
 from stridekit._plan.loops cimport SCALE, SHIFT, SOURCE, TARGET, Loops, normalize
 from stridekit._plan.machine cimport Machine
-from stridekit._plan.planner cimport kept_plan, make_plan
+from stridekit._plan.planner cimport entry_for, kept_plan, make_plan
 from stridekit._plan.plans cimport CHECK, CONVERT, Job, Plan, Stage, Strategy
 from stridekit._plan.steps cimport Steps, plan_steps
 from stridekit._plan.unplanned cimport is_lone_conversion, plan_lone_stage
@@ -72,11 +74,18 @@ cdef inline bint run_lone_conversion(const Kernels* kernels, Scratch* scratch) e
 
 
 cdef inline const Plan* find_plan(const Engine* engine, Scratch* scratch) noexcept nogil:
+    cdef const Strategy* forced = engine.forced
+    cache = &scratch.cache if scratch.lent_cache == NULL else scratch.lent_cache
     if scratch.explanations == NULL:
-        cache = &scratch.cache if scratch.lent_cache == NULL else scratch.lent_cache
-        return kept_plan(cache, &scratch.draft, &scratch.job, &engine.machine, engine.edition, engine.forced)
+        entry = kept_plan(cache, &scratch.draft, &scratch.job, &engine.machine, engine.edition, forced)
+        scratch.contest = &entry.contest
+        return &entry.plan
+    entry = entry_for(cache, &scratch.job, engine.edition, False)
+    scratch.contest = &entry.contest if scratch.explains_holders and entry != NULL and entry.is_contested else NULL
+    if scratch.contest != NULL:
+        forced = &scratch.contest.holder
     cdef const Machine* machine = &scratch.explained_machine
-    make_plan(&scratch.explained_plan, &scratch.draft, &scratch.job, machine, scratch.explained_uses, engine.forced)
+    make_plan(&scratch.explained_plan, &scratch.draft, &scratch.job, machine, scratch.explained_uses, forced)
     return &scratch.explained_plan
 
 
@@ -88,22 +97,34 @@ cdef inline bint run_plan(const Engine* engine, Scratch* scratch, const Plan* pl
     cdef Work work = run_tiles
     if scratch.job.primitive == CHECK:
         work = run_backwards
-    return run_shared(engine, scratch, work, plan, plan.tile_count, plan.cost)
+    return run_timed(engine, scratch, work, plan, plan.tile_count, plan.cost, scratch.contest, 1)
 
 
 cdef inline bint run_shared(
     const Engine* engine, Scratch* scratch, Work work, const void* plan, Py_ssize_t units, double cost
 ) except -1:
+    return run_timed(engine, scratch, work, plan, units, cost, NULL, 0)
+
+
+cdef inline bint run_timed(
+    const Engine* engine, Scratch* scratch, Work work, const void* plan, Py_ssize_t units, double cost,
+    Contest* contest, double job_share,
+) except -1:
+    """The contest, if there is one, is for a job that is this share of the work."""
     cdef Call call = Call(engine.kernels, &scratch.job, plan, NULL, 0)
     cdef PyThreadState* state = NULL
     if scratch.job.converts:
         call.faults = own_faults()
     if cost >= engine.machine.unlock_cycles:
         state = PyEval_SaveThread()
-    if cost >= engine.machine.thread_cycles:
+    cdef bint is_timed = contest != NULL and is_open(contest)
+    cdef double start = perf_counter() if is_timed else 0
+    if cost >= engine.machine.thread_cycles and not (contest != NULL and runs_alone(contest)):
         share(work, &call, units, sharing_for(&engine.machine, cost, units), scratch)
     else:
         work(&call, 0, units, scratch)
+    if is_timed and not call.has_bad_index:
+        note_time(contest, (perf_counter() - start) * job_share, &engine.machine)
     if state != NULL:
         PyEval_RestoreThread(state)
     return not call.has_bad_index

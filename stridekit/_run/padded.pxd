@@ -58,7 +58,7 @@ cdef inline bint run_padded(
         plan_pieces(&pieces, &scratch.job, machine_for(engine, scratch))
         if scratch.explanations != NULL:
             start_search(&scratch.draft.search, 0, NULL)
-        return run_by_pieces(engine, scratch, &pieces)
+        return run_by_pieces(engine, scratch, &pieces, NULL, 1)
     finally:
         PyMem_Free(filler)
 

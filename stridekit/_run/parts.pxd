@@ -8,13 +8,14 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.pyport cimport PY_SSIZE_T_MAX
 
 from stridekit._plan.address cimport address
+from stridekit._plan.contests cimport Contest
 from stridekit._plan.drafts cimport ILLEGAL, offer, start_search
 from stridekit._plan.loops cimport LISTED, MAX_PARTS, SCALE, SOURCE, TARGET, Loops, magnitude, normalize
 from stridekit._plan.machine cimport Machine
 from stridekit._plan.pieces cimport Piece, Pieces, are_wide, plan_pieces
-from stridekit._plan.plans cimport COPY, JOIN, MAX_LISTED, NEVER, PIECES, ROWS, UNBUFFERED, Job, Plan, Strategy
+from stridekit._plan.plans cimport COPY, JOIN, MAX_LISTED, PIECES, Job, Plan, by_pieces
 from stridekit._primitives cimport Conversion, Parts
-from stridekit._run.calls cimport Engine, find_plan, machine_for, run_plan, run_shared
+from stridekit._run.calls cimport Engine, find_plan, machine_for, run_plan, run_timed
 from stridekit._run.pieces cimport piece_units, run_pieces
 from stridekit._run.reports cimport report
 from stridekit._run.scratch cimport Scratch
@@ -61,41 +62,38 @@ cdef inline bint run_best_way(const Engine* engine, Scratch* scratch, Parts part
     cdef Pieces pieces
     cdef bint has_pieces = not whole.factor_count and find_rows(whole) and find_pieces(&pieces, room, parts, whole)
     cdef bint by_plans = True
+    cdef double share = 1
     if has_pieces:
         plan_pieces(&pieces, job, machine)
         by_plans = not are_wide(&pieces, machine) and job.footprint > machine.unplanned_bytes
         if engine.forced != NULL:
             by_plans = engine.forced.kernel != PIECES
+    scratch.contest = NULL
     if scratch.explanations != NULL:
         start_search(&scratch.draft.search, 0, NULL)
     while by_plans and cursor.number < len(parts.items):
         is_first = cursor.number == 0
         if not describe_group(scratch, parts, whole, &cursor, machine, NULL if has_pieces else <Py_ssize_t*>room):
             break
+        share = cursor.start / <double>whole.array.extents[whole.dim]
+        job.pieces_cost = pieces.cost * share if is_first and has_pieces else 0  # The first group decides for all.
         plan = find_plan(engine, scratch)
-        if is_first and has_pieces:
-            share_of_whole = cursor.start / <double>whole.array.extents[whole.dim]
-            if engine.forced == NULL and pieces.cost * share_of_whole < plan.cost:
-                break
-            if scratch.explanations != NULL:
-                offer(&scratch.draft.search, by_pieces(), pieces.cost * share_of_whole)
-        if plan.cost == ILLEGAL:
+        if plan.cost == ILLEGAL or plan.strategy.kernel == PIECES:
             break
         run_plan(engine, scratch, plan)
-        if cursor.start == whole.array.extents[whole.dim]:
+        if share == 1:
             return True
-    return has_pieces and run_by_pieces(engine, scratch, &pieces)
+        scratch.contest = NULL
+    return has_pieces and run_by_pieces(engine, scratch, &pieces, scratch.contest, share)
 
 
-cdef inline Strategy by_pieces() noexcept:
-    return Strategy(ROWS, UNBUFFERED, UNBUFFERED, NEVER, PIECES)
-
-
-cdef inline bint run_by_pieces(const Engine* engine, Scratch* scratch, const Pieces* pieces) except -1:
+cdef inline bint run_by_pieces(
+    const Engine* engine, Scratch* scratch, const Pieces* pieces, Contest* contest, double share
+) except -1:
     if scratch.explanations == NULL:
-        return run_shared(engine, scratch, run_pieces, pieces, piece_units(pieces), pieces.cost)
+        return run_timed(engine, scratch, run_pieces, pieces, piece_units(pieces), pieces.cost, contest, share)
     scratch.job.loops.ndim = 0
-    offer(&scratch.draft.search, by_pieces(), pieces.cost)
+    offer(&scratch.draft.search, by_pieces(), pieces.cost * share)
     report(scratch, by_pieces(), pieces.cost, piece_units(pieces), pieces.streams)["prefetches"] = pieces.prefetches
     return True
 

@@ -65,4 +65,6 @@ cdef inline bint report_plan(Scratch* scratch, const Plan* plan) except -1:
     for number in range(plan.stage_count):
         prefetches |= plan.stages[number].kernel == PICK and (plan.stages[number].ahead or plan.stages[number].sweep)
     fields["prefetches"] = prefetches
+    if scratch.contest != NULL and scratch.contest.is_alone:
+        fields["threads"] = 1
     return True

@@ -3,6 +3,7 @@
 from stridekit._cpu.convert cimport Buffers
 from stridekit._cpu.table cimport Kernels
 from stridekit._cpu.words cimport u8
+from stridekit._plan.contests cimport Contest
 from stridekit._plan.drafts cimport Draft
 from stridekit._plan.machine cimport LINE, Machine
 from stridekit._plan.planner cimport PlanCache
@@ -29,6 +30,8 @@ cdef struct Scratch:
     Machine explained_machine
     double explained_uses
     Plan explained_plan
+    bint explains_holders  # Whether it shows what this thread's contests have come to, or only the estimates' pick.
+    Contest* contest  # That of the plan that was found last.
     PlanCache* lent_cache  # That of a `KeptPlans`, in place of the thread's own; or NULL.
     PlanCache cache
 

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from stridekit.ops.layouts import Digit, letters, parse, physical_shape
 
 _FEW_BOXES = 64  # Planning more would cost more than a second pass over the data.
+_BOX_ELEMENTS = 1 << 12  # About so many are zeroed in the time that a box takes to start.
+_JOINED_BLOCK = 256  # The padding of a longer one is worth a pass of its own.
 _KEPT_LOOPS = 1 << 13  # In all the plans that are kept; each takes about 400 bytes.
 
 # Indices of one letter: the first, and for each loop (count, step).
@@ -33,6 +35,7 @@ class Plan(NamedTuple):
     shape: tuple[int, ...]
     boxes: tuple[Box, ...]
     first: "Plan | None"  # A plain copy that takes the source out of its blocks, if those fit the target's badly.
+    zeros: int = 0  # How many the padding needs side by side.
 
     @property
     def loops(self) -> int:
@@ -70,7 +73,8 @@ def _plan(
     if _is_splintered(src, dst, sizes):
         unblocked = tuple(Digit(letter, 1, 0) for letter in letters(dst))
         src, first = unblocked, _plan(src, unblocked, sizes, None, True)
-    return Plan(shape, _boxes(src, dst, sizes, scaled, plain), first)
+    boxes = _boxes(src, dst, sizes, scaled, plain)
+    return Plan(shape, boxes, first, max((box.padding or int(box.source is None) for box in boxes), default=0))
 
 
 def _is_splintered(src: tuple[Digit, ...], dst: tuple[Digit, ...], sizes: Mapping[str, int]) -> bool:
@@ -98,24 +102,25 @@ def _boxes(
     if 0 in sizes.values():
         return ()
     boxes, shape = _covering(src, dst, sizes, scaled, joins), physical_shape(dst, sizes)
-    if 4 * sum(math.prod(box.shape) for box in boxes if box.source is None) < math.prod(shape):
+    if 4 * sum(math.prod(box.shape) + _BOX_ELEMENTS for box in boxes if box.source is None) < math.prod(shape):
         return boxes
-    # So much padding is sooner zeroed in one sweep than between the data.
+    # So much padding, or so many boxes of it, is sooner zeroed in one sweep than between the data.
     whole = Box(shape, Walk((), tuple(((dim, 1),) for dim in range(len(shape)))), None, Walk((), ()), 0)
-    return whole, *(box for box in boxes if box.source is not None)
+    return whole, *(box._replace(padding=0) for box in boxes if box.source is not None)
 
 
 def _covering(
     src: tuple[Digit, ...], dst: tuple[Digit, ...], sizes: Mapping[str, int], scaled: str | None, joins: bool
 ) -> tuple[Box, ...]:
     order = sorted(letters(dst), key=lambda letter: letter == dst[-1].letter)
+    joins = joins and bool(dst) and 0 < dst[-1].block <= _JOINED_BLOCK
     choices = []
     for letter in order:
         size, weights = sizes[letter], _weights(src + dst, letter)
         data = [(run, True, 0) for run in _data_runs(size, weights)]
         padding = list(_padding_runs(size, _weights(dst, letter)))
         tail = data[-1][0][1]
-        if joins and letter == order[-1] and dst[-1].block and tail == ((size % dst[-1].block, 1),) and padding:
+        if joins and letter == order[-1] and tail == ((size % dst[-1].block, 1),) and padding:
             data[-1] = (data[-1][0], True, padding.pop(0)[1][0][0])
         choices.append(data + [(run, False, 0) for run in padding])
     vector = () if scaled is None else (Digit(scaled, 1, 0),)

@@ -23,5 +23,5 @@ cpdef Conversion rounding(source, target, factors, nan)
 cpdef checked_nan(nan, source, target)
 cpdef refuse_nan(nan, View target)
 
-@cython.locals(target=View, zero=View, into=View, shape=tuple, boxes=tuple)
+@cython.locals(target=View, zeros=View, into=View, shape=tuple, boxes=tuple)
 cpdef run(plan, factors, nan, View source, dtype, out, order)

@@ -263,16 +263,14 @@ def run(plan: Plan, factors: Any, nan: int | None, source: View, dtype: np.dtype
     if factors is not None and (is_wide(source) or is_wide(target)):
         refuse_inexact(source, functools.partial(data_boxes, plan), dtype, *factors)
     target, factors = placed_factors(factors, target, out)
-    zero: Any = None
+    zeros: Any = on_backend_of(view_of(np.zeros(plan.zeros, dtype)), source, "padding") if plan.zeros else None
     for box in boxes:
         into = walked(target, box.shape, box.target)
-        if zero is None and (box.source is None or box.padding):
-            zero = on_backend_of(view_of(np.zeros((), dtype)), source, "padding")
         if box.source is None:
-            driver_for(source).move(into, zero.spread(into, 0), None)
+            driver_for(source).move(into, zeros.restrided(box.shape, None), None)
         elif box.padding:
             last, data = into.ndim - 1, walked(source, box.shape, box.source)
-            pieces = [data, zero.spread(into, 0).repeated(last, box.padding)]
+            pieces = [data, zeros.spread(into, last).sliced(last, 0, box.padding)]
             whole = into.sliced(last, 0, into.extent(last) + box.padding)
             driver_for(source).copy(parts(whole, last, pieces, True), rounding(source.dtype, dtype, None, nan))
         else:
