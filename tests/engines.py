@@ -5,7 +5,8 @@ import contextlib
 import stridekit as sk
 from stridekit import _explain, _kernels
 
-THREADS = {"thread_cycles": 0, "wake_cycles": 0, "task_cycles": 1, "unplanned_bytes": 0, "planning_share": 1e9}
+PLANNED = {"unplanned_bytes": 0, "unplanned_run_bytes": 0, "planning_share": 1e9}
+THREADS = PLANNED | {"thread_cycles": 0, "wake_cycles": 0, "task_cycles": 1}
 FAR = {f"{size}_bytes": 0 for size in ("shared", "far", "stream", "stream_tiles", "far_table")} | {"least_streamed": 8}
 FORCED = {"": {}, "+threads": THREADS | {"tile_bytes": 512}, "+streams": THREADS | FAR | {"tile_bytes": 4096}}
 ENGINES = ["numpy", *(isa + forced for isa in _kernels.available_isas() for forced in FORCED)]

@@ -69,8 +69,10 @@ def test_few_elements_go_without_a_plan(plan, machine):
     count, size = machine["unplanned_count"], machine["unplanned_bytes"] // 2
     assert copy_of(plan, blank(2 * count)[::2]).strategy is None
     assert copy_of(plan, blank(2 * count + 2)[::2]).strategy is not None
-    assert copy_of(plan, blank(size)).strategy is None
-    assert copy_of(plan, blank(size + 1)).strategy is not None
+    assert copy_of(plan, blank(machine["unplanned_run_bytes"] // 2)).strategy is None
+    assert copy_of(plan, blank(machine["unplanned_run_bytes"] // 2 + 1)).strategy is not None
+    assert copy_of(plan, blank(400, 128)[:, :64]).strategy is None
+    assert copy_of(plan, blank(400, 128)[:, :63]).strategy is not None
     assert plan(sk.to_copy, blank(size // 2, dtype="i2"), "u2").strategy is None
     assert plan(sk.to_copy, blank(size // 2 + 1, dtype="i2"), "u2").kernel == "convert"
 

@@ -49,7 +49,8 @@ cdef struct Machine:
     Py_ssize_t least_streamed  # Bytes in a run.
     Py_ssize_t least_converted  # Numbers in a run, for a conversion to work where they lie.
     Py_ssize_t most_lanes  # Planes that a buffer may be laid out by.
-    Py_ssize_t unplanned_count, unplanned_bytes  # A job within both is over before a plan is found.
+    Py_ssize_t unplanned_count, unplanned_bytes  # A job within both is over before a plan is found,
+    Py_ssize_t unplanned_run_bytes  # and one that moves runs of a line or more has nothing to gain from one.
     Py_ssize_t thorough_bytes  # What a job must have moved, over all its calls, for long shuffles to be planned.
     Py_ssize_t wide_piece  # Bytes. A join's pieces of this size are copied in the order of the whole.
 
@@ -83,6 +84,7 @@ cdef inline Machine described_machine(
     machine.tile_bytes, machine.fetch_bytes = 16 << 10, 512
     machine.least_streamed, machine.least_converted, machine.most_lanes = 4 * LINE, 8, 32
     machine.unplanned_count, machine.unplanned_bytes = 128, 32 << 10
+    machine.unplanned_run_bytes = min(second // 2, 512 << 10)
     machine.thorough_bytes, machine.wide_piece = 2 << 20, 4 * LINE
 
     machine.thread_cycles, machine.wake_cycles, machine.task_cycles = 12e3, 200e3, 4e3

@@ -3,7 +3,7 @@
 from stridekit._plan.loops cimport (
     BLOCK_OPERANDS, INDICES, SCALE, SHIFT, SOURCE, TARGET, BlockLoop, Loop, Loops, has_run,
 )
-from stridekit._plan.machine cimport Machine
+from stridekit._plan.machine cimport LINE, Machine
 from stridekit._plan.moves cimport choose_words
 from stridekit._plan.plans cimport CHECK_INDICES, COPY, GATHER, MOVE, PICK, Job, Kernel, Stage, is_read_in_place
 
@@ -19,8 +19,9 @@ cdef inline bint plan_lone_stage(Stage* stage, const Job* job, const Machine* ma
     cdef const Loops* loops = &job.loops
     cdef bint has_indices = job.primitive != COPY, folds = has_run(loops, job.width)
     cdef Py_ssize_t width = job.width * (loops.dims[0].extent if folds else 1)
+    cdef Py_ssize_t most_bytes = machine.unplanned_bytes if width < LINE else machine.unplanned_run_bytes
     cdef bint is_dense
-    if job.footprint > machine.unplanned_bytes or job.converts or job.listed != NULL or loops.ndim > folds + 2:
+    if job.footprint > most_bytes or job.converts or job.listed != NULL or loops.ndim > folds + 2:
         return False
     if loops.operands != INDICES + has_indices:
         return False
@@ -32,7 +33,7 @@ cdef inline bint plan_lone_stage(Stage* stage, const Job* job, const Machine* ma
     start_lone_stage(stage, MOVE if not has_indices else PICK if job.primitive == GATHER else CHECK_INDICES, width)
     choose_words(stage, False)
     if not has_indices:
-        return stage.inner.extent * stage.outer.extent <= machine.unplanned_count
+        return width >= LINE or stage.inner.extent * stage.outer.extent <= machine.unplanned_count
     stage.term = job.terms[0]
     is_dense = stage.inner.step[TARGET] == width and stage.inner.step[INDICES] == stage.term.width
     return (is_dense or stage.inner.extent == 1) and is_read_in_place(&stage.term)
