@@ -7,7 +7,10 @@ project(
 
 fs = import('fs')
 py = import('python').find_installation(pure: false)
-cython = find_program('cython')
+# Cython would spend a quarter of its time looking for garbage.
+run_cython = 'import gc; gc.set_threshold(1_000_000); from Cython.Compiler import Main; Main.setuptools_main()'
+has_cython = not meson.is_cross_build() and run_command(py, '-c', 'import Cython', check: false).returncode() == 0
+cython = has_cython ? [py, '-P', '-c', run_cython] : find_program('cython')
 numpy_include = run_command(py, '-c', 'import numpy; print(numpy.get_include())', check: true).stdout().strip()
 
 # Kernels pun types and rely on wrapping. A fused multiply-add would make results depend on the CPU.

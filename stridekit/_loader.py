@@ -20,7 +20,7 @@ def _load() -> None:
             "and start Python from another folder or with -P"
         ) from None
     with open(os.path.join(os.path.dirname(__file__), "_compiled.txt"), encoding="ascii") as listing:
-        sources = listing.read().split()
+        sources = [line.split()[0] for line in listing]
     for source in sources:
         name = "stridekit." + source.partition(".")[0].replace("/", ".")
         spec = importlib.util.spec_from_file_location(name, library)

@@ -7,18 +7,29 @@ libraries = host_machine.system() == 'linux' ? [dependency('threads'), meson.get
 headers = include_directories('_cpu', '_runtime')
 # Checked builds are for sanitizers, which make optimising slow.
 checked = get_option('boundscheck')
-layer_args = [checked ? '-O0' : '-O2', '-Wno-unused-function']
+layer_args = [checked ? '-O0' : '-O2', '-Wno-unused-function', '-DCYTHON_COMPRESS_STRINGS=0']
 # meson-python packs the files as they are built, so `strip` would not reach them.
 link_args = get_option('strip') and not checked ? ['-s'] : []
+if host_machine.system() == 'linux' and not checked
+  # Cython puts the same helpers in each module. Sorted by name, they lie side by side and take no room in a wheel.
+  layer_args += ['-ffunction-sections', '-fno-asynchronous-unwind-tables']
+  link_args += '-Wl,--sort-section=name'
+endif
+# For code whose time goes to Python's own functions. It is a third smaller, and is built in less than half the time.
+light_args = layer_args + (checked ? [] : ['-Og'])
 
 # The Python layer. Its .py files are compiled as they stand, with the C types of the .pxd beside them. One run of
 # Cython takes a third of the time of one for each file. The modules share one library, which _loader.py opens, and
 # whose own module is the support code that Cython would otherwise put in every extension.
-sources = fs.read('_compiled.txt').split()
+sources = []
 outputs = []
-declarations = ['_dlpack.pxd', '_kernels.pxd', '_plan/steps.pxd']
-foreach source : sources
+is_hot = []
+declarations = ['_dlpack.pxd', '_kernels.pxd', '_plan/steps.pxd', '_vectorcall.pxd']
+foreach line : fs.read('_compiled.txt').splitlines()
+  source = line.split()[0]
+  sources += source
   outputs += fs.stem(source) + '.c'
+  is_hot += line.endswith(' hot')
   declarations += fs.exists(fs.replace_suffix(source, '.pxd')) ? fs.replace_suffix(source, '.pxd') : []
 endforeach
 layer = custom_target(
@@ -31,9 +42,19 @@ support = custom_target(
   output: '_layer.c',
   command: [cython, 'generate-shared', directives, '--module-name', 'stridekit._layer', '@OUTPUT@'],
 )
+hot = []
+light = [support]
+foreach place : range(sources.length())
+  hot += is_hot[place] ? layer[place] : []
+  light += is_hot[place] ? [] : layer[place]
+endforeach
+hot_library = static_library(
+  'hot', hot, c_args: layer_args, dependencies: py.dependency(), pic: true, gnu_symbol_visibility: 'hidden',
+)
 py.extension_module(
-  '_layer', support, layer,
-  c_args: layer_args,
+  '_layer', light,
+  objects: hot_library.extract_all_objects(recursive: false),
+  c_args: light_args,
   include_directories: headers,
   link_args: link_args,
   subdir: 'stridekit',
@@ -79,9 +100,22 @@ if not checked  # GCC would leave the loops over a block's 16 vectors rolled up,
   kernel_args += meson.get_compiler('c').get_supported_arguments('--param=max-completely-peeled-insns=1000')
 endif
 kernel_args += warnings
+kernels = custom_target(
+  input: '_cpu/isa.pyx',
+  output: 'isa.c',
+  depfile: 'isa.c.dep',
+  command: [cythonize, engine_args, '@INPUT@', '-o', '@OUTPUT@'],
+)
 foreach name, flags : instruction_sets[host_machine.cpu_family()]
-  c_args = flags + kernel_args
-  modules += {'source': '_cpu/isa.pyx', 'name': '_cpu' / name, 'cython_args': engine_args, 'c_args': c_args}
+  py.extension_module(
+    name, kernels,
+    c_args: flags + kernel_args + ['-DPyInit_isa=PyInit_' + name],
+    include_directories: headers,
+    dependencies: libraries,
+    link_args: link_args,
+    subdir: 'stridekit/_cpu',
+    install: true,
+  )
 endforeach
 
 foreach module : modules

@@ -16,7 +16,7 @@ ENGINE = ["_run", "_cpu", "_plan", "_runtime"]
 
 
 def test_the_listed_modules_come_from_the_one_library():
-    for source in (SOURCE / "_compiled.txt").read_text().split():
+    for source in (SOURCE / "_compiled.txt").read_text().replace(" hot", "").split():
         name = "stridekit." + source.partition(".")[0].replace("/", ".")
         assert sys.modules[name].__file__ == sys.modules["stridekit._layer"].__file__
 
