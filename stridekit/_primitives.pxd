@@ -24,13 +24,16 @@ cdef class Parts:
     cdef readonly list items
     cdef readonly Py_ssize_t dim
     cdef readonly bint joins
+    cdef bint stacks, pads
     cdef View view(self, Py_ssize_t number)
-    cdef Py_ssize_t end_of(self, const Borrowed* part, Py_ssize_t start, Py_ssize_t number) except -1
+    cdef Py_ssize_t end_of(self, const Borrowed* part, Py_ssize_t start, Py_ssize_t number, Py_ssize_t width) except -1
+    cpdef View item(self, Py_ssize_t number, Py_ssize_t width=*)
     cdef View slot(self, View part, Py_ssize_t start)
 
 
 cpdef Lookup lookup(View index, Py_ssize_t extent, Py_ssize_t stride, str mode, str name)
 cpdef Parts parts(View whole, Py_ssize_t dim, list items, bint joins)
+cpdef Parts stacked(View whole, list items, bint pads)
 cpdef Py_ssize_t joined_extent(list items, Py_ssize_t dim) except? -1
 cpdef list largest_extents(list items)
 cpdef shared_dtype(list items)

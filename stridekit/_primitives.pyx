@@ -73,18 +73,28 @@ cdef class Parts:
         item = self.items[number]
         return item if type(item) is View else host_view(item, self.whole.backend)
 
-    cdef Py_ssize_t end_of(self, const Borrowed* part, Py_ssize_t start, Py_ssize_t number) except -1:
-        """Where an item ends along `dim`. Since the op checked it, another thread may have reshaped it."""
-        cdef bint lacks = part.ndim == self.whole.ndim - 1, fits = lacks or part.ndim == self.whole.ndim
-        cdef Py_ssize_t left = self.whole.extents[self.dim] - start, extent = 1
+    cdef Py_ssize_t end_of(self, const Borrowed* part, Py_ssize_t start, Py_ssize_t number, Py_ssize_t width) except -1:
+        """Where an item ends along `dim`. Since the op checked it, another thread may have reshaped it, so whatever
+        reads an item asks this first. Its elements must have `width` bytes, unless that is -1."""
+        cdef bint lacks = part.ndim == self.whole.ndim - 1
+        cdef bint fits = (lacks or part.ndim == self.whole.ndim and not self.stacks) and width in (-1, part.itemsize)
+        cdef Py_ssize_t left = self.whole.extents[self.dim] - start, extent = 1, spare
         for dim in range(self.whole.ndim if fits else 0):
             if dim != self.dim:
-                fits &= part.extents[dim - (lacks and dim > self.dim)] == self.whole.extents[dim]
+                spare = self.whole.extents[dim] - part.extents[dim - (lacks and dim > self.dim)]
+                fits &= spare == 0 or spare > 0 and self.pads
             elif not lacks:
                 extent = part.extents[dim]
         if not fits or extent > left or extent < left and number == len(self.items) - 1:
             raise ValueError("the shape of an input changed during the call")
         return start + extent
+
+    cpdef View item(self, Py_ssize_t number, Py_ssize_t width=-1):
+        """Of a stack."""
+        part = self.view(number)
+        fields = borrow(part)
+        self.end_of(&fields, number, number, width)
+        return part
 
     cdef View slot(self, View part, Py_ssize_t start):
         if part.ndim < self.whole.ndim:
@@ -99,7 +109,7 @@ cdef class Parts:
         for number in range(len(self.items)):
             part = self.view(number)
             fields = borrow(part)
-            end = self.end_of(&fields, start, number)
+            end = self.end_of(&fields, start, number, -1)
             slot, start = self.slot(part, start), end
             if part.count():
                 yield (slot, part) if self.joins else (part, slot)
@@ -110,6 +120,13 @@ cpdef Parts parts(View whole, Py_ssize_t dim, list items, bint joins):
     made.whole = whole
     made.items = items
     made.dim, made.joins = dim, joins
+    return made
+
+
+cpdef Parts stacked(View whole, list items, bint pads):
+    """Items that each fill one index of dim 0; or if it `pads`, a part of that."""
+    cdef Parts made = parts(whole, 0, items, True)
+    made.stacks, made.pads = True, pads
     return made
 
 

@@ -8,6 +8,7 @@ from stridekit._plan.address cimport address
 from stridekit._plan.drafts cimport start_search
 from stridekit._plan.loops cimport MAX_DIMS
 from stridekit._plan.pieces cimport FILLER_BYTES, Piece, Pieces, plan_pieces
+from stridekit._primitives cimport Parts, stacked
 from stridekit._run.calls cimport Engine, machine_for
 from stridekit._run.parts cimport run_by_pieces
 from stridekit._run.scratch cimport Scratch
@@ -32,14 +33,14 @@ cdef inline bint run_padded(
     cdef Slots slots
     cdef Pieces pieces
     cdef Borrowed item
+    cdef Parts parts = stacked(whole, items, True)
     cdef Py_ssize_t width = whole.itemsize, number
     slots.ndim, slots.lead, slots.run_dim, slots.extents = whole.ndim - 1, lead, 0, whole.extents + 1
     slots.sizes[slots.ndim] = scratch.job.width
     for number in reversed(range(slots.ndim)):
         slots.sizes[number] = slots.sizes[number + 1] * slots.extents[number]
-    for each in items:
-        item = borrow(each)
-        slots.run_dim = max(slots.run_dim, first_dim_of_run(&item, &slots))
+    for number in range(len(items)):
+        slots.run_dim = max(slots.run_dim, read_item(&item, parts, number, &slots))
     cdef Py_ssize_t runs = slots.sizes[0] // slots.sizes[slots.run_dim]
     if slots.run_dim == slots.ndim or width > FILLER_BYTES or runs > FEW_RUNS and slots.sizes[slots.run_dim] < LONG_RUN:
         return False
@@ -52,7 +53,8 @@ cdef inline bint run_padded(
         pieces.filler = <address>filler
         repeat(filler, borrow(constant), min(FILLER_BYTES, whole.count() * width) + width)
         for number in range(len(items)):
-            item = borrow(items[number])
+            if read_item(&item, parts, number, &slots) > slots.run_dim:
+                return False
             add_runs(&pieces, &item, &slots, 0, <address>item.data, number * slots.sizes[0])
         add_piece(&pieces, 0, len(items) * slots.sizes[0] - pieces.width)
         plan_pieces(&pieces, &scratch.job, machine_for(engine, scratch))
@@ -63,18 +65,18 @@ cdef inline bint run_padded(
         PyMem_Free(filler)
 
 
-cdef inline Py_ssize_t first_dim_of_run(const Borrowed* item, const Slots* slots) except -1:
+cdef inline Py_ssize_t read_item(Borrowed* item, Parts parts, Py_ssize_t number, const Slots* slots) except -1:
+    """Returns the dim from which it is one run."""
     cdef Py_ssize_t dim, first = 0
-    cdef bint fits = item.ndim == slots.ndim and item.itemsize == slots.sizes[slots.ndim], is_empty = False
-    for dim in range(slots.ndim if fits else 0):
-        fits &= item.extents[dim] <= slots.extents[dim]
+    cdef bint is_empty = False
+    item[0] = borrow(parts.items[number])
+    parts.end_of(item, number, number, slots.sizes[slots.ndim])
+    for dim in range(slots.ndim):
         is_empty |= item.extents[dim] == 0
         if item.extents[dim] > 1 and item.steps[dim] != slots.sizes[dim + 1]:
             first = dim + 1
         elif item.extents[dim] < slots.extents[dim]:
             first = dim
-    if not fits:
-        raise ValueError("the shape of an input changed during the call")
     return 0 if is_empty else first
 
 

@@ -100,9 +100,7 @@ cdef inline bint run_by_pieces(
 
 cdef inline int next_part(Borrowed* part, Parts parts, const Whole* whole, Cursor* cursor) except -1:
     part[0] = borrow(parts.items[cursor.number])
-    if part.itemsize != whole.part_width:
-        raise ValueError("the dtype of an input changed during the call")
-    cursor.start = parts.end_of(part, cursor.start, cursor.number)
+    cursor.start = parts.end_of(part, cursor.start, cursor.number, whole.part_width)
     cursor.number += 1
     return 0
 

@@ -1,6 +1,8 @@
 cimport cython
 
-from stridekit._primitives cimport Conversion, distinct_dtypes, joined_extent, largest_extents, parts, shared_dtype
+from stridekit._primitives cimport (
+    Conversion, distinct_dtypes, joined_extent, largest_extents, parts, shared_dtype, stacked,
+)
 from stridekit._view cimport View
 from stridekit.backends.driver cimport Driver
 from stridekit.backends.table cimport foreign_backend, view_of

@@ -8,7 +8,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from stridekit._primitives import distinct_dtypes, joined_extent, largest_extents, parts, shared_dtype
+from stridekit._primitives import distinct_dtypes, joined_extent, largest_extents, parts, shared_dtype, stacked
 from stridekit._view import View
 from stridekit.backends.table import foreign_backend, view_of
 from stridekit.ops._dispatch import op
@@ -205,18 +205,12 @@ def rearranged_list(items: list[Any], plan: Plan, factors: Any, nan: int | None,
     target, factors = placed_factors(factors, target, out)
     whole = walked(target, box.shape, box.target)
     if whole.shape != first.shape or () in box.source.steps:
-        items = [walked(unchanged(item, first), box.shape, box.source).selected(0, 0) for item in items]
+        given = stacked(first, items, False)
+        items = [given.item(place, first.itemsize).inserted(0, len(items)) for place in range(len(items))]
+        items = [walked(item, box.shape, box.source).selected(0, 0) for item in items]
     factors = factors and [walked(factor, box.shape, box.scale).selected(0, 0) for factor in factors]
     driver_for(whole).copy(parts(whole, 0, items, True), rounding(first.dtype, dtype, factors, nan))
     return deliver(target, out)
-
-
-def unchanged(item: Any, stacked: View) -> View:
-    """As one of a stack. Since it was checked, another thread may have reshaped it."""
-    view = view_of(item).inserted(0, stacked.extent(0))
-    if not view.has_shape_of(stacked) or view.itemsize != stacked.itemsize:
-        raise ValueError("the shape of an input changed during the call")
-    return view
 
 
 def item_layout(src: Any, dst: Any, shape: tuple[int, ...]) -> tuple[tuple[str, ...], tuple[int, ...], tuple[str, ...]]:
@@ -305,14 +299,12 @@ def write_batch(
 def write_items(
     whole: View, items: list[Any], scalings: dict[Any, Any], order: tuple[int, ...], constant: View, lead: int
 ) -> None:
-    driver = driver_for(whole)
+    driver, given = driver_for(whole), stacked(whole, items, True)
     for place in range(len(items)):
-        item, slot = viewed(items[place]), whole.selected(0, place)
+        item, slot = given.item(place), whole.selected(0, place)
         factors, nan = scalings[item.dtype]
         for dim in order:
-            spare = slot.extent(dim) - item.extent(dim) if item.ndim == slot.ndim else -1
-            if spare < 0:
-                raise ValueError("the shape of an input changed during the call")
+            spare = slot.extent(dim) - item.extent(dim)
             if spare:
                 before = spare * lead // 2
                 fill_slab(slot, dim, 0, before, constant)
