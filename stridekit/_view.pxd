@@ -83,3 +83,21 @@ cdef inline Borrowed borrow(item) noexcept:
         cnp.PyArray_ITEMSIZE(<cnp.ndarray>item), <Py_ssize_t*>cnp.PyArray_DIMS(<cnp.ndarray>item),
         <Py_ssize_t*>cnp.PyArray_STRIDES(<cnp.ndarray>item), <void*>cnp.PyArray_DESCR(<cnp.ndarray>item),
     )
+
+
+@cython.cdivision(True)
+cdef inline bint restride(Borrowed seen, Py_ssize_t ndim, const Py_ssize_t* extents, Py_ssize_t* steps) noexcept:
+    """Find the steps that give the same elements, in C order, other extents. Returns False if there are none."""
+    cdef Py_ssize_t dim, old = seen.ndim, run = 1, step = seen.itemsize
+    for dim in reversed(range(ndim)):
+        while extents[dim] < 1 or run % extents[dim]:  # `run` evenly spaced elements are left to share out
+            old -= 1
+            if old < 0 or run != 1 and seen.extents[old] != 1 and seen.steps[old] != step * run:
+                return False
+            if run == 1:
+                step = seen.steps[old]
+            run *= seen.extents[old]
+        steps[dim] = step
+        step *= extents[dim]
+        run //= extents[dim]
+    return True

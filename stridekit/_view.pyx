@@ -236,21 +236,7 @@ cdef class View:
     cpdef View reshaped(self, tuple shape):
         """The same elements, in C order, in another shape; `None` where no strides can give that."""
         cdef View view = self.restrided(shape, None)
-        cdef Py_ssize_t dim, old = self.ndim, run = 1, step = self.itemsize
-        if self.count() == 0:
-            return view
-        for dim in reversed(range(view.ndim)):
-            while run % view.extents[dim]:  # `run` evenly spaced elements are left to share out
-                old -= 1
-                if run == 1:
-                    step = self.steps[old]
-                elif self.extents[old] != 1 and self.steps[old] != step * run:
-                    return None
-                run *= self.extents[old]
-            view.steps[dim] = step
-            step *= view.extents[dim]
-            run //= view.extents[dim]
-        return view
+        return view if self.count() == 0 or restride(borrow(self), view.ndim, view.extents, view.steps) else None
 
     cpdef View retyped(self, dtype):
         cdef View view = self.clone()

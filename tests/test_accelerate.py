@@ -46,7 +46,7 @@ def jobs():
     def noting(name):
         return lambda self, *given: (seen.append(name), getattr(PoisoningDriver, name)(self, *given))[1]
 
-    names = ("allocate", "move", "copy", "gather", "primitive")
+    names = ("allocate", "small_copy", "small_join", "move", "copy", "gather", "primitive")
     cpu.use_driver(type("Spy", (PoisoningDriver,), {name: noting(name) for name in names})(cpu))
     yield seen
     cpu.use_driver(PoisoningDriver(cpu))
@@ -244,6 +244,20 @@ def test_an_array_is_its_own_result_only_where_numpy_says(name):
         for keywords in [{}, {"order": "F"}, {"dtype": x.dtype}, {"copy": True}, {"other": x.dtype}]:
             assert_unchanged(getattr(np, name), lambda x=x, keywords=keywords: ((x,), keywords))
     assert_unchanged(getattr(np, name), lambda: ((np.array(1.0),), {}))
+
+
+def test_astype_gives_its_array_back_only_where_numpy_says():
+    dtypes = [np.dtype(float), np.dtype(">f8"), np.dtype(float, metadata={"a": 1}), np.dtype("q"), np.dtype("f4")]
+    for x in [np.ones((4, 4), dtype)[:, ::step] for step in (1, 2) for dtype in dtypes]:
+        for wanted in [*dtypes, None, float, np.float64, np.int64, np.longlong]:
+            for keywords in [{"copy": False}, {"copy": True}, {"copy": False, "order": "F"}, {"subok": False}]:
+                assert_unchanged(np.ndarray.astype, lambda call=((x, wanted), keywords): call)
+
+
+@pytest.mark.parametrize("shape", [(6, 2, 2), (-1, 2, 2), (6, 1, -1), (24,), (-1, -1), (6, 2**70), (6, 5), (6, 0), ()])
+@pytest.mark.parametrize("spread", [False, True])
+def test_a_reshape_that_needs_no_copy_is_numpys_view(shape, spread):
+    assert_unchanged(np.ndarray.reshape, lambda: ((np.ones((4, 6)).T, *(shape if spread else [shape])), {}))
 
 
 def test_objects_stay_what_they_were():

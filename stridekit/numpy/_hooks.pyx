@@ -17,10 +17,11 @@ from stridekit._vectorcall cimport PyVectorcall_NARGS
 from stridekit.backends.table cimport CPU, host_backend
 from stridekit.numpy._functions cimport tried
 from stridekit.numpy._operands cimport memmap
+from stridekit.numpy._shortcuts cimport bare_result, is_bare, is_its_own_result, reshaped_view
 from stridekit.numpy._sizes cimport (
     ARRAY, AS_ANY_ARRAY, AS_ARRAY, AS_C, AS_F, ASTYPE, COMPRESS, COPY, FIRST, FLATTEN, JOIN, RAVEL, REPEAT, RESHAPE,
     RULES, SECOND, TAKE, TOBYTES, WHERE, Call, PyDict_CheckExact, Rule, bytes_of, has_indices, is_array, is_builtin,
-    is_its_own_result, is_large, picks_much,
+    is_large, picks_few, picks_much,
 )
 
 import sys
@@ -144,8 +145,15 @@ cdef list swaps = []  # Each is an address, with NumPy's pointer and ours. They 
 cdef inline PyObject* on_method "on_method"(
     int rule, PyObject* array, PyObject** values, Py_ssize_t count, PyObject* packed, PyObject* keywords
 ) noexcept:
-    if is_array(array) and is_large(<Rule>rule, Call(array, values, count, keywords), least_bytes):
-        result = offer(&definitions[rule], array, values, count, keywords)
+    cdef Call call = Call(array, values, count, keywords)
+    if is_bare(<Rule>rule, call) and cnp.PyArray_IS_C_CONTIGUOUS(<cnp.ndarray>array):
+        return bare_result(<Rule>rule, array)
+    if packed == NULL and is_its_own_result(<Rule>rule, call):
+        return Py_NewRef(array)
+    if is_array(array) and is_large(<Rule>rule, call, least_bytes):
+        result = reshaped_view(call) if rule == RESHAPE else Py_NotImplemented
+        if result == Py_NotImplemented:
+            result = offer(&definitions[rule], array, values, count, keywords)
         if result != Py_NotImplemented:
             return result
     if packed == NULL:
@@ -159,12 +167,14 @@ cdef inline PyObject* on_function "on_function"(
     """`owner` is a built-in's module, or else the function itself."""
     cdef Py_ssize_t count = PyVectorcall_NARGS(flags)
     if count and is_its_own_result(<Rule>rule, Call(values[0], values + 1, count - 1, names)):
-        return Py_NewRef(values[0])  # NumPy is so quick to do this that handing it on would show.
+        return Py_NewRef(values[0])
     if count and is_large(<Rule>rule, Call(values[0], values + 1, count - 1, names), least_bytes):
         place = <void*>&definitions[rule] if is_builtin(rule) else <void*>owner
         result = offer(place, values[0], values + 1, count - 1, names)
         if result != Py_NotImplemented:
             return result
+    if count and is_bare(<Rule>rule, Call(values[0], values + 1, count - 1, names)):
+        return bare_result(<Rule>rule, values[0])
     if is_builtin(rule):
         return (<FastCall>originals[rule])(owner, values, count, names)
     return (<Vectorcall>originals[rule])(owner, values, flags, names)
@@ -180,7 +190,8 @@ cdef Py_hash_t on_hash(PyObject* function) noexcept:
 
 
 cdef PyObject* on_read(PyObject* array, PyObject* key) noexcept:
-    return (<Subscript>(<void*>on_gather if has_indices(key) else numpys_read))(array, key)
+    cdef bint may_be_much = has_indices(key) and not picks_few(array, key, least_bytes)
+    return (<Subscript>(<void*>on_gather if may_be_much else numpys_read))(array, key)
 
 
 cdef PyObject* on_gather(PyObject* array, PyObject* key) noexcept:
@@ -194,7 +205,8 @@ cdef PyObject* offer_read(PyObject* array, PyObject* key) noexcept:
 
 cdef int on_write(PyObject* array, PyObject* key, PyObject* value) noexcept:
     if value != NULL and has_indices(key):
-        return on_scatter(array, key, value)
+        is_little = picks_few(array, key, least_bytes)
+        return (<Assignment>(numpys_write if is_little else <void*>on_scatter))(array, key, value)
     cdef bint is_much = value != NULL and bytes_of(value) >= least_bytes
     return (<Assignment>(<void*>offer_write if is_much else numpys_write))(array, key, value)
 

@@ -34,7 +34,6 @@ cdef extern from *:
     int PySlice_Unpack(PyObject* part, Py_ssize_t* start, Py_ssize_t* stop, Py_ssize_t* step)
     Py_ssize_t PySlice_AdjustIndices(Py_ssize_t extent, Py_ssize_t* start, Py_ssize_t* stop, Py_ssize_t step)
     Py_ssize_t PyArray_CountNonzero(cnp.ndarray mask)
-    PyObject* usual_dtype "(PyObject*)PyArray_DescrFromType"(int number)
     void PyErr_Clear()
 
 cdef enum:
@@ -85,32 +84,6 @@ cdef inline bint is_builtin(int rule) noexcept:
     return ARRAY <= rule <= AS_F
 
 
-cdef inline bint is_its_own_result(Rule rule, Call call) noexcept:
-    """Whether it is ``np.asarray(x)`` or its like, where `x` is already all that is asked for. This must be right."""
-    if not AS_ARRAY <= rule <= AS_F or call.first.ob_type != <PyTypeObject*>cnp.ndarray:
-        return False
-    if rule == AS_C or rule == AS_F:
-        order = <PyObject*>"C" if rule == AS_C else <PyObject*>"F"
-        if not cnp.PyArray_NDIM(<cnp.ndarray>call.first) or not lies_in_order(call.first, order):
-            return False
-    cdef Py_ssize_t given = call.count + (0 if call.keywords == NULL else Py_SIZE(call.keywords))
-    if given != 1:
-        return given == 0
-    cdef PyObject* dtype = argument(call, 0, "dtype")
-    cdef PyObject* own = <PyObject*>cnp.PyArray_DESCR(<cnp.ndarray>call.first)
-    if dtype == own or dtype == <PyObject*>None:
-        return dtype == own
-    cdef int number = (<cnp.dtype>own).type_num
-    return cnp.PyTypeNum_ISNUMBER(number) and keeps_dtype(call) and is_usual(own, number)
-
-
-cdef inline bint is_usual(PyObject* dtype, int number) noexcept:
-    """For any other object of an equal dtype, NumPy makes a view."""
-    cdef PyObject* usual = usual_dtype(number)
-    Py_DECREF(usual)
-    return usual == dtype
-
-
 cdef inline bint is_array(PyObject* value) noexcept:
     return value.ob_type == <PyTypeObject*>cnp.ndarray or value.ob_type == <PyTypeObject*>memmap
 
@@ -133,8 +106,10 @@ cdef inline Py_ssize_t items_in(PyObject* value) noexcept:
 
 
 cdef inline Py_ssize_t small_integer(PyObject* value) noexcept:
-    cdef int overflow
-    return PyLong_AsLongLongAndOverflow(value, &overflow) if PyLong_CheckExact(value) else 0
+    """0 for anything else."""
+    cdef int overflow = 0
+    cdef Py_ssize_t number = PyLong_AsLongLongAndOverflow(value, &overflow) if PyLong_CheckExact(value) else 0
+    return 0 if overflow else number
 
 
 cdef inline bint holds_bytes(PyObject* items, Py_ssize_t least) noexcept:
@@ -209,6 +184,15 @@ cdef inline bint has_indices(PyObject* key) noexcept:
         if is_indices(tuple_items(key, 0)[place]):
             return True
     return False
+
+
+cdef inline bint picks_few(PyObject* array, PyObject* key, Py_ssize_t least) noexcept:
+    """A quick answer for the commonest key, which NumPy too has a short way for."""
+    if key.ob_type != <PyTypeObject*>cnp.ndarray:
+        return False
+    if cnp.PyArray_NDIM(<cnp.ndarray>key) != 1 or cnp.PyArray_NDIM(<cnp.ndarray>array) != 1:
+        return False
+    return cnp.PyArray_DIM(<cnp.ndarray>key, 0) * (cnp.PyArray_ITEMSIZE(<cnp.ndarray>array) + PICK) < least
 
 
 cdef inline bint is_indices(PyObject* part) noexcept:
