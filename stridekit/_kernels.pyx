@@ -38,6 +38,7 @@ from stridekit._run.parts cimport run_parts
 from stridekit._run.reports cimport described_loops, report, report_kernel
 from stridekit._run.scatters cimport run_scatter
 from stridekit._run.scratch cimport Scratch
+from stridekit._run.small cimport copy_small, join_small
 from stridekit._run.tiles cimport read_index
 from stridekit._run.triangles cimport run_triangle, triangle_units
 from stridekit._runtime.memory cimport new_result
@@ -114,6 +115,16 @@ cpdef bint join(Parts parts, Conversion conversion) except -1:
     start_job(job, JOIN, whole.itemsize, whole.itemsize, NULL if conversion is None else &recipe)
     job.footprint = whole.count() * (job.width + job.target_width)
     return run_parts(&engine, scratch, parts, conversion)
+
+
+cpdef small_copy(View source, out):
+    """As `Driver.small_copy`."""
+    return copy_small(&engine, source, out)
+
+
+cpdef small_join(list items, bint stacks, out):
+    """As `Driver.small_join`."""
+    return join_small(&engine, items, stacks, out)
 
 
 cpdef bint join_padded(View whole, list items, View constant, Py_ssize_t lead, Conversion conversion) except -1:

@@ -26,7 +26,7 @@ DTYPE_NAMES = (  # By DLPack's code.
     "float8_e4m3b11fnuz", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu",
 )
 cdef dict libraries = {}
-cdef dict dtypes = {}
+cdef list dtypes = [None] * (1 << 13)  # By code and width.
 cdef cnp.ndarray anchor = np.empty(1, np.uint8)  # What the offset of a lent view counts from.
 
 
@@ -177,9 +177,10 @@ cdef inline void read_layout(Py_ssize_t* extents, Py_ssize_t* steps, const Tenso
 cdef inline dtype_for(const Tensor* fields):
     if fields.lanes != 1 or fields.bits % 8:
         raise TypeError("is a tensor with several values in each element or byte; view it as uint8")
-    key = fields.code << 5 | fields.bits >> 3
-    dtype = dtypes.get(key)
-    return dtypes.setdefault(key, named_dtype(fields.code, fields.bits)) if dtype is None else dtype
+    cdef Py_ssize_t key = fields.code << 5 | fields.bits >> 3
+    if dtypes[key] is None:
+        dtypes[key] = named_dtype(fields.code, fields.bits)
+    return dtypes[key]
 
 
 cdef named_dtype(int code, int bits):

@@ -21,6 +21,20 @@ class PoisoningDriver(KernelDriver):
         poisoned(made.array)
         return made
 
+    def small_copy(self, source, out):
+        return filled_again(super().small_copy, source, out=out)
+
+    def small_join(self, items, stacks, out):
+        return filled_again(super().small_join, items, stacks, out=out)
+
+
+def filled_again(fill, *arguments, out):
+    result = fill(*arguments, out)
+    if result is None or out is not None:
+        return result
+    assert fill(*arguments, poisoned(result)) is result
+    return result
+
 
 def poison_new_arrays():
     """For the rest of the process, without taking any op off its usual path."""

@@ -111,6 +111,33 @@ def test_an_input_reshaped_after_the_checks_is_refused(parts_dtype):
     assert not space[400:].any()
 
 
+@pytest.mark.parametrize("shape", [(4, 50), (200,), (1, 2, 100)])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda last: sk.collate([np.ones((3, 90)), last]),
+        lambda last: sk.collate([np.ones((3, 90)), last], scale=2),
+        lambda last: sk.rearrange([np.ones((2, 100)), last], "n h (w p) -> n w h p", p=2),
+    ],
+    ids=["padded", "item by item", "rearranged"],
+)
+def test_an_item_of_a_batch_reshaped_after_the_checks_is_refused(call, shape):
+    cpu, last = sk.get_backend("cpu"), np.ones((2, 100))
+
+    class Meddler(type(cpu.driver)):
+        def allocate(self, layout):
+            last.resize(shape, refcheck=False)
+            return super().allocate(layout)
+
+    before = cpu.driver
+    cpu.use_driver(Meddler(cpu))
+    try:
+        with pytest.raises(ValueError, match="the shape of an input changed"):
+            call(last)
+    finally:
+        cpu.use_driver(before)
+
+
 def test_workers_round_as_the_caller_does():
     script = """
         import ctypes, ctypes.util, platform

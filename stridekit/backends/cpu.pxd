@@ -1,6 +1,8 @@
 cimport cython
 
-from stridekit._kernels cimport allocate, check, convert, gather, has_format, join, join_padded, move, triangle
+from stridekit._kernels cimport (
+    allocate, check, convert, gather, has_format, join, join_padded, move, small_copy, small_join, triangle,
+)
 from stridekit._primitives cimport Conversion, Lookup, Parts, shared_dtype
 from stridekit._view cimport View, host_view
 from stridekit.backends.driver cimport Driver
@@ -14,6 +16,8 @@ cdef class KernelDriver(Driver):
     cpdef View allocate(self, View layout)
     cpdef move(self, View target, View source, Conversion conversion)
     cpdef copy(self, pairs, Conversion conversion)
+    cpdef small_copy(self, View source, out)
+    cpdef small_join(self, list items, bint stacks, out)
     cpdef bint join_padded(self, View whole, list items, View constant, lead, Conversion conversion) except -1
     cpdef gather(self, View target, View source, tuple lookups)
     cpdef check(self, Lookup term)

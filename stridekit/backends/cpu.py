@@ -20,6 +20,8 @@ from stridekit._kernels import (
     move,
     scatter,
     select,
+    small_copy,
+    small_join,
     triangle,
 )
 from stridekit._primitives import Conversion, Lookup, Parts, shared_dtype
@@ -49,6 +51,12 @@ class KernelDriver(Driver):
 
     def copy(self, pairs: Iterable[tuple[View, View]], conversion: Conversion | None) -> None:
         copy_pairs(pairs, conversion)
+
+    def small_copy(self, source: View, out: Any) -> Any:
+        return small_copy(source, out)
+
+    def small_join(self, items: list[Any], stacks: bool, out: Any) -> Any:
+        return small_join(items, stacks, out)
 
     def join_padded(
         self, whole: View, items: list[Any], constant: View, lead: int, conversion: Conversion | None

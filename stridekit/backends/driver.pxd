@@ -11,6 +11,8 @@ cdef class Driver:
     cpdef View allocate(self, View layout)
     cpdef move(self, View target, View source, Conversion conversion)
     cpdef copy(self, pairs, Conversion conversion)
+    cpdef small_copy(self, View source, out)
+    cpdef small_join(self, list items, bint stacks, out)
     cpdef bint join_padded(self, View whole, list items, View constant, lead, Conversion conversion) except -1
     cpdef gather(self, View target, View source, tuple lookups)
     cpdef check(self, Lookup term)

@@ -88,6 +88,14 @@ class Driver:
             for target, source in pairs:
                 self.move(target, source, conversion)
 
+    def small_copy(self, source: View, out: Any) -> Any:
+        """A new array or `out`, filled with `source`. `None` where the op must go step by step, with its checks."""
+        return None
+
+    def small_join(self, items: list[Any], stacks: bool, out: Any) -> Any:
+        """The same for a join along dim 0. Nothing is known of the `items` yet."""
+        return None
+
     def join_padded(
         self, whole: View, items: list[Any], constant: View, lead: int, conversion: Conversion | None
     ) -> bool:

@@ -197,7 +197,12 @@ cdef inline bint is_plain(PyObject* value) noexcept:
 
 
 cdef inline bint has_plain_items(PyObject* value) noexcept:
-    """For a tuple, such as a shape. It counts no references, which a tiny call would feel."""
+    """For a list, or a tuple such as a shape. There it counts no references, which a tiny call would feel."""
+    if <void*>value.ob_type == <void*>list:
+        for item in <list>value:
+            if not is_plain(<PyObject*>item):
+                return False
+        return True
     if <void*>value.ob_type != <void*>tuple:
         return False
     for place in range(PyTuple_GET_SIZE(<object>value)):
@@ -214,7 +219,7 @@ cdef Backend owner(value):
             return backend
     cdef object before = float
     for item in value:
-        if not is_plain(<PyObject*>item) and type(item) is not before:
+        if type(item) is not before and not is_plain(<PyObject*>item):
             backend, before = foreign_backend(type(item)), type(item)
             if backend is not None:
                 return backend

@@ -11,7 +11,9 @@ from stridekit.ops.results cimport backend_for, checked_out, deliver, destinatio
 from stridekit.ops.scatters cimport scattered
 from stridekit.ops.values cimport apart, as_dtype, in_runs, is_array, run_start, values_for
 
+cdef object _ndarray
 
+@cython.locals(pick=View)
 cpdef read_selection(Selection selection, out)
 
 @cython.locals(target=View, term=Lookup, first=Py_ssize_t, dim=Py_ssize_t)

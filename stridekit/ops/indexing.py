@@ -20,6 +20,8 @@ from stridekit.ops.results import backend_for, checked_out, deliver, destination
 from stridekit.ops.scatters import scattered
 from stridekit.ops.values import apart, as_dtype, in_runs, is_array, run_start, values_for
 
+_ndarray = np.ndarray
+
 
 @op("x", "out")
 def index(x: ArrayLike, key: Any, *, out: Array = None) -> Array:
@@ -37,7 +39,12 @@ def index(x: ArrayLike, key: Any, *, out: Array = None) -> Array:
     >>> sk.index(x, x % 2 == 1)
     array([1, 3, 5])
     """
-    return read_selection(selected(view_of(x), key), out)
+    data = view_of(x)
+    if type(key) is _ndarray and data.ndim:  # The commonest key needs no parsing.
+        rows = view_of(key)
+        if rows.ndim == 1 and rows.has_integers():
+            return taken(data, 0, rows, "wrap", "key", data.dtype, out)
+    return read_selection(selected(data, key), out)
 
 
 @op("x", "value")
@@ -65,15 +72,16 @@ def read_selection(selection: Selection, out: Any) -> Any:
     view, picks = selection.view, selection.picks
     if not picks:
         return materialize(view, out)
-    if len(picks) == 1 and picks[0].ndim and not is_mask(picks[0]):
-        return taken(view, selection.dim, picks[0], "wrap", selection.names[0], view.dtype, out)
+    pick = picks[0]
+    if len(picks) == 1 and pick.ndim and not is_mask(pick):
+        return taken(view, selection.dim, pick, "wrap", selection.names[0], view.dtype, out)
     marks = _marks(selection)
     if marks is None:
         source, lookups = located(selection)
         return gathered(source, lookups, view, view.dtype, out)
     like = _packed(selection, marks.total)
     target = destination(like, view.dtype, out, view)
-    if target.array is out and (overlaps(target, picks[0]) or run_start(target, 1) != 1):
+    if target.array is out and (overlaps(target, pick) or run_start(target, 1) != 1):
         target = destination(like, view.dtype, None, view)
     marks.move(target, False)
     return deliver(target, out)

@@ -3,7 +3,7 @@ cimport cython
 from stridekit._primitives cimport Conversion, distinct_dtypes, joined_extent, parts, shared_dtype
 from stridekit._tensors cimport is_lent
 from stridekit._view cimport View, bounds_meet, dtype_of, mapping_of
-from stridekit.backends.table cimport view_of
+from stridekit.backends.table cimport host_backend, view_of
 from stridekit.ops.arguments cimport checked_dim, choice, integer, result_dtype
 from stridekit.ops.overlap cimport overlapping_pair, overlaps
 from stridekit.ops.results cimport checked_out, deliver, destination, driver_for, materialize, safe_target, same_place
@@ -11,6 +11,7 @@ from stridekit.ops.sources cimport source_view
 
 cdef object _ndarray
 
+cdef end_to_end(arrays, dim, bint stacks, out)
 cdef rule_for(casting)
 
 @cython.locals(place=Py_ssize_t, plain=bint)

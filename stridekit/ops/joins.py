@@ -12,7 +12,7 @@ from stridekit._primitives import Conversion, distinct_dtypes, joined_extent, pa
 from stridekit._tensors import is_lent
 from stridekit._view import View, bounds_meet, dtype_of, mapping_of
 from stridekit.backends.driver import CAST
-from stridekit.backends.table import view_of
+from stridekit.backends.table import host_backend, view_of
 from stridekit.ops._dispatch import op
 from stridekit.ops.arguments import Array, Ints, checked_dim, checked_size, choice, integer, result_dtype
 from stridekit.ops.overlap import overlapping_pair, overlaps
@@ -51,6 +51,8 @@ def cat(
     """
     if type(arrays) is not list and type(arrays) is not tuple:
         return cat(listed(arrays), dim, dtype=dtype, casting=casting, out=out)
+    if dtype is None and casting is None and (result := end_to_end(arrays, dim, False, out)) is not None:
+        return result
     items = operands(arrays, dtype, rule_for(casting), out)
     first = viewed(items[0])
     rank = first.ndim
@@ -88,6 +90,8 @@ def stack(
     """
     if type(arrays) is not list and type(arrays) is not tuple:
         return stack(listed(arrays), dim, dtype=dtype, casting=casting, out=out)
+    if dtype is None and casting is None and (result := end_to_end(arrays, dim, True, out)) is not None:
+        return result
     items = operands(arrays, dtype, rule_for(casting), out)
     first = viewed(items[0])
     along = checked_dim(dim, first.ndim + 1)
@@ -170,6 +174,11 @@ def is_stack(x: Any) -> bool:
             return False
     shared = shared_dtype(items)
     return shared is not None and viewed(items[0]).has_native_numbers() and joined_extent(items, -1) >= 0
+
+
+def end_to_end(arrays: Any, dim: Any, stacks: bool, out: Any) -> Any:
+    """The result of a small join along dim 0, if the backend has a short way to it."""
+    return host_backend().driver.small_join(list(arrays), stacks, out) if type(dim) is int and dim == 0 else None
 
 
 def rule_for(casting: Any) -> str | None:

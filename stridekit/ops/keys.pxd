@@ -12,6 +12,8 @@ cdef object _ndarray, _integer
 
 
 @cython.final
+@cython.no_gc
+@cython.freelist(4)
 cdef class Selection:
     cdef readonly View view
     cdef readonly Py_ssize_t dim, spare
@@ -19,7 +21,10 @@ cdef class Selection:
     cdef readonly tuple order
 
 
-@cython.locals(parts=tuple, names=tuple, view=View, pick=View, dim=Py_ssize_t, first=Py_ssize_t, last=Py_ssize_t)
+@cython.locals(
+    parts=tuple, names=tuple, selection=Selection, view=View, pick=View, dim=Py_ssize_t, first=Py_ssize_t,
+    last=Py_ssize_t, added=Py_ssize_t, rank=Py_ssize_t, place=Py_ssize_t,
+)
 cpdef Selection selected(View data, key)
 cpdef bint is_mask(View pick) noexcept
 
@@ -31,6 +36,8 @@ cdef _item(part, str name)
 
 @cython.locals(spare=Py_ssize_t)
 cdef Py_ssize_t _spare_dims(list items, tuple names, View data) except -1
+
+@cython.locals(start=Py_ssize_t, stop=Py_ssize_t, pace=Py_ssize_t, count=Py_ssize_t)
 cdef View _sliced(View view, Py_ssize_t dim, slice part, str name)
 cdef Py_ssize_t _position(value, Py_ssize_t extent, str name) except -1
 cdef Py_ssize_t _fitted_dims(View pick, View view, Py_ssize_t first, str name) except -1

@@ -27,11 +27,13 @@ class Selection:
     dims are put in `order`, unless that is `None`.
     """
 
-    def __init__(self, items: list[Any], spare: int, view: View) -> None:
-        self.items, self.spare, self.view, self.dim = items, spare, view, 0
-        self.picks: list[View] = []
-        self.names: list[str] = []
-        self.order: tuple[int, ...] | None = None
+    view: View
+    dim: int
+    picks: list[View]
+    names: list[str]
+    items: list[Any]
+    spare: int
+    order: tuple[int, ...] | None
 
 
 def selected(data: View, key: Any) -> Selection:
@@ -41,8 +43,10 @@ def selected(data: View, key: Any) -> Selection:
     if len(parts) > len(names):
         raise IndexError(f"key has {len(parts)} parts, but it may have {len(names)} at most")
     items = [_item(parts[place], names[place]) for place in range(len(parts))]
-    selection = Selection(items, _spare_dims(items, names, data), data)
-    view, dim, picks = data, 0, selection.picks
+    selection = Selection.__new__(Selection)
+    selection.items, selection.spare, selection.order = items, _spare_dims(items, names, data), None
+    selection.picks, selection.names = [], []
+    view, dim, picks, added = data, 0, selection.picks, 0
     indexed: list[int] = []
     first, last, are_adjacent = 0, -1, True  # Beside arrays, integers count as arrays.
     for place in range(len(items)):
@@ -66,11 +70,11 @@ def selected(data: View, key: Any) -> Selection:
             covered = _fitted_dims(pick, view, dim, name)
             picks.append(pick)
             selection.names.append(name)
-            indexed.extend(range(dim, dim + covered))
-            dim += covered
-    rank = view.ndim - len(indexed)
-    if picks:
-        rank += max([1 if is_mask(each) else each.ndim for each in picks])
+            added = max(added, 1 if is_mask(pick) else pick.ndim)
+            for _ in range(covered):
+                indexed.append(dim)
+                dim += 1
+    rank = view.ndim - len(indexed) + added
     if rank > _MOST_DIMS:
         raise IndexError(f"key gives {rank} dims, but an array has {_MOST_DIMS} at most")
     if picks and not are_adjacent:
@@ -164,8 +168,9 @@ def _sliced(view: View, dim: int, part: slice, name: str) -> View:
         start, stop, step = part.indices(view.extent(dim))
     except (TypeError, ValueError) as error:
         raise type(error)(f"{name} is {part}, but it must hold integers or None, with a step other than 0") from None
-    count = len(range(start, stop, step))
-    return view.sliced(dim, start if count else 0, count, step if count > 1 else 1)
+    pace = clamped(step, name, -view.extent(dim) - 1, view.extent(dim) + 1)
+    count = max(-((start - stop) // pace), 0)
+    return view.sliced(dim, start if count else 0, count, pace if count > 1 else 1)
 
 
 def _position(value: int, extent: int, name: str) -> int:

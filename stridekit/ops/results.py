@@ -71,8 +71,11 @@ def materialize(source: View, out: Any) -> Any:
 
 
 def converted(source: View, dtype: np.dtype, out: Any, order: tuple[int, ...] | None) -> Any:
+    driver = driver_for(source)
+    if dtype is source.dtype and order is None and (result := driver.small_copy(source, out)) is not None:
+        return result
     target = destination(source, dtype, out, source, order)
-    driver_for(source).move(target, source, None if dtype is source.dtype or dtype == source.dtype else _CAST)
+    driver.move(target, source, None if dtype is source.dtype or dtype == source.dtype else _CAST)
     return deliver(target, out)
 
 

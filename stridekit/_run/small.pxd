@@ -1,0 +1,160 @@
+# Calls that are over sooner than their result could be described and checked step by step. Each of these does a whole
+# op, or returns None having done nothing. They refuse nothing: whatever is in doubt is left to the op.
+
+cimport numpy as cnp
+from libc.string cimport memcpy
+
+from stridekit._plan.address cimport address
+from stridekit._plan.loops cimport SOURCE, TARGET, Loop
+from stridekit._plan.plans cimport COPY, footprint_of, start_job
+from stridekit._run.calls cimport Engine, calling_scratch, run_job
+from stridekit._run.scratch cimport Scratch
+from stridekit._runtime.memory cimport new_result
+from stridekit._tensors cimport is_lent
+from stridekit._view cimport INLINE_DIMS, Borrowed, View, borrow, bounds_meet, mapping_of
+
+
+cdef extern from *:
+    bint PyDataType_REFCHK(cnp.dtype dtype)
+    void* PyDataType_METADATA(cnp.dtype dtype)
+    bint __builtin_mul_overflow(Py_ssize_t a, Py_ssize_t b, Py_ssize_t* product)
+
+cdef enum:
+    MANY_PARTS = 32  # For each so many, a join may be one small job larger, since reading them takes as long.
+
+cdef struct Dense:  # A result in C order.
+    Py_ssize_t ndim, size
+    Py_ssize_t extents[INLINE_DIMS + 1]
+    Py_ssize_t steps[INLINE_DIMS + 1]
+
+
+cdef inline object copy_small(const Engine* engine, View source, out):
+    cdef Borrowed seen = borrow(source)
+    cdef Dense dense
+    if not is_simple(&seen):
+        return None
+    take_shape(&dense, &seen, False)
+    if not lay_out(&dense, seen.itemsize, engine.machine.unplanned_bytes):
+        return None
+    result = target_for(&dense, &seen, out)
+    if result is None or out is not None and bounds_meet(out, source):
+        return None
+    cdef char* target = cnp.PyArray_BYTES(<cnp.ndarray>result)
+    cdef Scratch* scratch = calling_scratch()
+    if run_of(&seen) > 0 and is_unobserved(engine, scratch):
+        memcpy(target, seen.data, dense.size)
+        return result
+    start_job(&scratch.job, COPY, seen.itemsize, seen.itemsize, NULL)
+    cdef Loop* loop = scratch.job.loops.dims
+    for dim in reversed(range(seen.ndim)):
+        loop.extent, loop.step[TARGET], loop.step[SOURCE] = dense.extents[dim], dense.steps[dim], seen.steps[dim]
+        loop += loop.extent > 1
+    scratch.job.loops.start[TARGET], scratch.job.loops.start[SOURCE] = <address>target, <address>seen.data
+    scratch.job.loops.ndim, scratch.job.loops.operands = loop - scratch.job.loops.dims, 2
+    scratch.job.footprint = footprint_of(&scratch.job)
+    run_job(engine, scratch)
+    return result
+
+
+cdef inline object join_small(const Engine* engine, list items, bint stacks, out):
+    """Along dim 0, of contiguous items with one dtype, so that they lie end to end."""
+    cdef Dense dense
+    cdef Py_ssize_t size, total = 0, extent = 0
+    cdef Py_ssize_t most = engine.machine.unplanned_bytes * (1 + len(items) // MANY_PARTS)
+    if not len(items) or not is_array(items[0]) or not is_unobserved(engine, calling_scratch()):
+        return None
+    cdef Borrowed part, first = borrow(items[0])
+    cdef char* target = cnp.PyArray_BYTES(<cnp.ndarray>out) if type(out) is cnp.ndarray else NULL
+    cdef char* end = target + cnp.PyArray_NBYTES(<cnp.ndarray>out) if target != NULL else NULL
+    if not is_simple(&first) or not (first.ndim or stacks):
+        return None
+    take_shape(&dense, &first, stacks)
+    for item in items:
+        if not is_array(item):
+            return None
+        part = borrow(item)
+        size = run_of(&part) if part.dtype == first.dtype and part.ndim + stacks == dense.ndim else -1
+        total += size
+        if size < 0 or total > most or part.data < end and target < part.data + size:
+            return None
+        for dim in range(1, dense.ndim):
+            if part.extents[dim - stacks] != dense.extents[dim]:
+                return None
+        extent += 1 if stacks else part.extents[0]
+    dense.extents[0] = extent
+    result = target_for(&dense, &first, out) if lay_out(&dense, first.itemsize, most) else None
+    if result is None:
+        return None
+    target, total = cnp.PyArray_BYTES(<cnp.ndarray>result), dense.size
+    for item in items:
+        part = borrow(item)
+        size = run_of(&part)
+        if not 0 <= size <= total:  # Another thread has changed it.
+            return None
+        memcpy(target, part.data, size)
+        target, total = target + size, total - size
+    return None if total else result
+
+
+cdef inline bint is_unobserved(const Engine* engine, const Scratch* scratch) noexcept:
+    return scratch.explanations == NULL and engine.forced == NULL
+
+
+cdef inline bint is_array(item) noexcept:
+    return type(item) is cnp.ndarray or is_lent(item)
+
+
+cdef inline bint is_simple(const Borrowed* seen) noexcept:
+    """Whether it has few dims, and numbers whose dtype any op would give its result."""
+    cdef int number = (<cnp.dtype>seen.dtype).type_num
+    return (
+        seen.ndim <= INLINE_DIMS
+        and (cnp.PyTypeNum_ISNUMBER(number) or cnp.PyTypeNum_ISUSERDEF(number))
+        and not PyDataType_REFCHK(<cnp.dtype>seen.dtype)
+        and cnp.PyArray_ISNBO((<cnp.dtype>seen.dtype).byteorder)
+        and PyDataType_METADATA(<cnp.dtype>seen.dtype) == NULL
+    )
+
+
+cdef inline Py_ssize_t run_of(const Borrowed* seen) noexcept:
+    """Its bytes if it is contiguous, else -1."""
+    cdef Py_ssize_t dim, size = seen.itemsize
+    for dim in reversed(range(seen.ndim)):
+        if seen.steps[dim] != size and seen.extents[dim] != 1:
+            return -1
+        size *= seen.extents[dim]
+    return size
+
+
+cdef inline void take_shape(Dense* dense, const Borrowed* seen, bint stacks) noexcept:
+    dense.ndim = seen.ndim + stacks
+    for dim in range(seen.ndim):
+        dense.extents[dim + stacks] = seen.extents[dim]
+
+
+cdef inline bint lay_out(Dense* dense, Py_ssize_t width, Py_ssize_t most) noexcept:
+    """Returns whether it has from 1 to `most` bytes."""
+    cdef Py_ssize_t dim
+    for dim in reversed(range(dense.ndim)):
+        dense.steps[dim] = width
+        if __builtin_mul_overflow(width, dense.extents[dim], &width):
+            return False
+    dense.size = width
+    return 0 < width <= most
+
+
+cdef inline object target_for(Dense* dense, const Borrowed* seen, out):
+    """A new array, or `out` if it is just like one. A memory map may share a file with an input, so it is not."""
+    if out is None:
+        return new_result(<cnp.dtype>seen.dtype, dense.ndim, dense.extents, dense.steps, False)
+    if type(out) is not cnp.ndarray:
+        return None
+    cdef Borrowed given = borrow(out)
+    if given.dtype != seen.dtype or given.ndim != dense.ndim:
+        return None
+    for dim in range(dense.ndim):
+        if given.extents[dim] != dense.extents[dim]:
+            return None
+    if not cnp.PyArray_CHKFLAGS(<cnp.ndarray>out, cnp.NPY_ARRAY_C_CONTIGUOUS | cnp.NPY_ARRAY_WRITEABLE):
+        return None
+    return out if cnp.PyArray_BASE(<cnp.ndarray>out) == NULL or mapping_of(out) is None else None
