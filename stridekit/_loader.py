@@ -9,7 +9,8 @@ import os
 import sys
 
 
-def _load() -> None:
+def load(of_numpy: bool) -> None:
+    """Those of `stridekit.numpy`, or all the others."""
     try:
         library = importlib.import_module("stridekit._layer").__file__
     except ModuleNotFoundError as error:
@@ -20,7 +21,7 @@ def _load() -> None:
             "and start Python from another folder or with -P"
         ) from None
     with open(os.path.join(os.path.dirname(__file__), "_compiled.txt"), encoding="ascii") as listing:
-        sources = [line.split()[0] for line in listing]
+        sources = [line.split()[0] for line in listing if line.startswith("numpy/") == of_numpy]
     for source in sources:
         name = "stridekit." + source.partition(".")[0].replace("/", ".")
         spec = importlib.util.spec_from_file_location(name, library)
@@ -31,4 +32,4 @@ def _load() -> None:
         setattr(importlib.import_module(package), last, module)
 
 
-_load()
+load(of_numpy=False)

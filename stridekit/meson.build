@@ -7,7 +7,7 @@ libraries = host_machine.system() == 'linux' ? [dependency('threads'), meson.get
 headers = include_directories('_cpu', '_runtime')
 # Checked builds are for sanitizers, which make optimising slow.
 checked = get_option('boundscheck')
-layer_args = [checked ? '-O0' : '-O2', '-Wno-unused-function', '-DCYTHON_COMPRESS_STRINGS=0']
+layer_args = [checked ? '-O0' : '-O2', '-Wno-unused-function', '-DCYTHON_COMPRESS_STRINGS=0', '-DCYTHON_UNPACK_METHODS=0']
 # meson-python packs the files as they are built, so `strip` would not reach them.
 link_args = get_option('strip') and not checked ? ['-s'] : []
 if host_machine.system() == 'linux' and not checked
@@ -15,6 +15,10 @@ if host_machine.system() == 'linux' and not checked
   layer_args += ['-ffunction-sections', '-fno-asynchronous-unwind-tables']
   link_args += '-Wl,--sort-section=name'
 endif
+# Most of Cython's code is for errors, and these passes would only make more of it.
+hot_args = layer_args + meson.get_compiler('c').get_supported_arguments(
+  '-fno-inline-functions-called-once', '-fno-thread-jumps', '-fno-tree-pre', '-fno-gcse', '-fno-align-jumps',
+)
 # For code whose time goes to Python's own functions. It is a third smaller, and is built in less than half the time.
 light_args = layer_args + (checked ? [] : ['-Og'])
 
@@ -25,6 +29,7 @@ sources = []
 outputs = []
 is_hot = []
 declarations = ['_dlpack.pxd', '_kernels.pxd', '_plan/steps.pxd', '_vectorcall.pxd']
+declarations += ['numpy/_operands.pxd', 'numpy/_orders.pxd', 'numpy/_shortcuts.pxd', 'numpy/_sizes.pxd']
 foreach line : fs.read('_compiled.txt').splitlines()
   source = line.split()[0]
   sources += source
@@ -49,7 +54,7 @@ foreach place : range(sources.length())
   light += is_hot[place] ? [] : layer[place]
 endforeach
 hot_library = static_library(
-  'hot', hot, c_args: layer_args, dependencies: py.dependency(), pic: true, gnu_symbol_visibility: 'hidden',
+  'hot', hot, c_args: hot_args, dependencies: py.dependency(), pic: true, gnu_symbol_visibility: 'hidden',
 )
 py.extension_module(
   '_layer', light,
@@ -61,13 +66,7 @@ py.extension_module(
   install: true,
 )
 
-inlined = checked ? [] : ['-DCYTHON_INLINE=inline __attribute__((always_inline))']
 modules = []
-foreach source : ['numpy/_functions.pyx', 'numpy/_keys.pyx', 'numpy/_methods.pyx']
-  modules += {'source': source, 'name': source.split('.')[0], 'c_args': layer_args}
-endforeach
-# A hook's test is written once and specialised by a constant argument. Each of NumPy's calls runs one.
-modules += {'source': 'numpy/_hooks.pyx', 'name': 'numpy/_hooks', 'c_args': layer_args + inlined}
 
 # Cython drops `const` from its temporaries, and emits every inline function and fused variant, used or not.
 warnings = ['-Wall', '-Wno-unused-function'] + meson.get_compiler('c').get_supported_arguments(
@@ -95,7 +94,7 @@ instruction_sets = {
   'aarch64': {'neon': []},
 }
 # Kernels are written once and specialised by constant arguments, which takes inlining for certain.
-kernel_args = inlined
+kernel_args = checked ? [] : ['-DCYTHON_INLINE=inline __attribute__((always_inline))']
 if not checked  # GCC would leave the loops over a block's 16 vectors rolled up, and the vectors in memory.
   kernel_args += meson.get_compiler('c').get_supported_arguments('--param=max-completely-peeled-insns=1000')
 endif

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import stridekit as sk
+import stridekit.numpy
 from stridekit.backends.primitives import PRIMITIVES
 from stridekit.ops._dispatch import op
 

@@ -43,7 +43,9 @@ cdef extern from *:
     static _Thread_local int is_attempting;
 
     /* Each rule has C functions of its own, one for each calling convention, into which its test is inlined. */
-    #define INLINED static inline __attribute__((always_inline)) PyObject*
+    #undef CYTHON_INLINE
+    #define CYTHON_INLINE inline __attribute__((always_inline))
+    #define INLINED static CYTHON_INLINE PyObject*
     INLINED on_method(int, PyObject*, PyObject**, Py_ssize_t, PyObject*, PyObject*);
     INLINED on_function(int, PyObject*, PyObject**, size_t, PyObject*);
     static __attribute__((noinline)) PyObject* offer(void*, PyObject*, PyObject**, Py_ssize_t, PyObject*);
