@@ -5,8 +5,8 @@
 
 from stridekit._cpu.table cimport row_at
 from stridekit._cpu.vectors cimport (
-    VECTOR, blend, join_lanes, load, load_in_each_lane, load_lanes, shuffle_lanes, store, vector, zip_first, zip_rounds,
-    zip_second,
+    VECTOR, blend, expect, join_lanes, load, load_in_each_lane, load_lanes, shuffle_lanes, store, vector, zip_first,
+    zip_rounds, zip_second,
 )
 from stridekit._cpu.words cimport line, u8
 from stridekit._plan.address cimport address
@@ -73,13 +73,16 @@ cdef inline void lane_row(
     cdef u8* planes[MOST_LANES]
     for k in range(lanes):
         planes[k] = <u8*>(first + offsets[k])
-    while done < size:
-        done = min(done, size - VECTOR)  # The last vectors overlap those before.
+    while True:
         if splits:
             split_vectors(planes, pixels, done, slots, width, lanes)
         else:
             interleave_vectors(pixels, planes, done, slots, width, lanes)
         done += VECTOR
+        if expect(done > size - VECTOR, False):
+            if done == size:
+                return
+            done = size - VECTOR  # The last vectors overlap those before.
 
 
 cdef inline void find_slots(Slots* slots, bint splits, Py_ssize_t width, Py_ssize_t lanes) noexcept nogil:

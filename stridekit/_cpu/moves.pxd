@@ -57,6 +57,7 @@ cdef inline bint move_rows_of(
     cdef Py_ssize_t width = sizeof(word) if words == 1 and sizeof(word) <= 2 else stage.width
     cdef Row row = Row(0, 0, 0, stage.inner.extent, stage.inner.step[TARGET], stage.inner.step[SOURCE], width, 0, 0)
     if finding <= IN_LIST:
+        row.source_step = row.source_step if finding == SPACED else 0
         return run_rows(kind, words, row, finding, stage, tables, at, 1)
     row.target_step, row.stride = width, stage.term.stride
     row.extent = stage.term.extent - is_spilling(kind, words, row)
@@ -111,8 +112,8 @@ cdef inline Py_ssize_t entry(Row row, Py_ssize_t i, Finding finding) noexcept no
     return line(<i64*>row.offsets, row.count)[i]
 
 
-cdef inline address source_of(Row row, Py_ssize_t i, Finding finding) noexcept nogil:
-    return row.source + (entry(row, i, finding) if finding == IN_LIST else i * row.source_step)
+cdef inline address source_of(Row row, Finding finding) noexcept nogil:
+    return row.source + (entry(row, 0, finding) if finding == IN_LIST else 0)
 
 
 cdef inline bint is_spilling(word* kind, Py_ssize_t words, Row row) noexcept nogil:
@@ -121,18 +122,24 @@ cdef inline bint is_spilling(word* kind, Py_ssize_t words, Row row) noexcept nog
 
 
 cdef inline void move_row(word* kind, Py_ssize_t words, Row row, Finding finding) noexcept nogil:
-    cdef word[:, :] target = elements_of(kind, words, row)
     cdef bint spills = is_spilling(kind, words, row)
-    cdef Py_ssize_t count = row.count - spills, i = 0
-    while words and i + 4 <= count:
-        for k in range(4):
-            move_element(target, i + k, source_of(row, i + k, finding), row.width)
-        i += 4
-    for k in range(count - i if words == 0 else 3):
-        if i + k < count:
-            move_element(target, i + k, source_of(row, i + k, finding), row.width)
-    if spills:
-        move_ends(row.target + count * row.target_step, source_of(row, count, finding), row.width, sizeof(word) // 2)
+    if spills and row.source_step < 0 and finding == SPACED:  # Then this one has none after it in the source.
+        move_ends(row.target, row.source, row.width, sizeof(word) // 2)
+        move_on(&row, 1, finding)
+    row.count -= spills
+    while words and row.count >= 4:
+        for _ in range(4):
+            move_next(kind, words, &row, finding)
+    while row.count > 0:
+        move_next(kind, words, &row, finding)
+    if spills and row.count == 0:
+        move_ends(row.target, source_of(row, finding), row.width, sizeof(word) // 2)
+
+
+cdef inline void move_next(word* kind, Py_ssize_t words, Row* row, Finding finding) noexcept nogil:
+    cdef word[:, :] target = elements_of(kind, words, row[0])
+    move_element(target, 0, source_of(row[0], finding), row.width)
+    move_on(row, 1, finding)
 
 
 cdef inline bint pick_row(
@@ -205,9 +212,9 @@ cdef inline Py_ssize_t unchecked_entry(const u8* indices, Py_ssize_t i, Finding 
     return indices[i] if finding == BY_UINT8 else (<i32*>indices)[i] if finding == BY_INT32 else (<i64*>indices)[i]
 
 
-cdef inline void move_on(Row* row, Py_ssize_t picks, Finding finding) noexcept nogil:
-    row.target, row.source = row.target + picks * row.target_step, row.source + picks * row.source_step
-    row.offsets, row.count = row.offsets + picks * index_width(finding), row.count - picks
+cdef inline void move_on(Row* row, Py_ssize_t count, Finding finding) noexcept nogil:
+    row.target, row.source = row.target + count * row.target_step, row.source + count * row.source_step
+    row.offsets, row.count = row.offsets + count * index_width(finding), row.count - count
 
 
 cdef inline bint pick(word* kind, Py_ssize_t words, Row* row, Finding finding, const Stage* stage) noexcept nogil:

@@ -37,8 +37,11 @@ cdef inline void run_pass(
 ) noexcept nogil:
     """As many groups of cells at a time as a register has windows. The last group overlaps the one before."""
     cdef Py_ssize_t cells = stage.inner.extent, group = stage.group, size = stage.across, at_once = WIDEST // WINDOW
-    cdef Py_ssize_t target_step = stage.inner.step[TARGET], source_step = stage.inner.step[SOURCE], cell, other
-    cdef bint adjoin = group * target_step == WINDOW == size
+    cdef Py_ssize_t target_step = stage.inner.step[TARGET], source_step = stage.inner.step[SOURCE]
+    cdef Py_ssize_t target_group = group * target_step, source_group = group * source_step
+    cdef Py_ssize_t registers = cells // (at_once * group), done = registers * at_once * group
+    cdef Py_ssize_t rest = min(done, cells - group), apart = cells - group - rest
+    cdef bint adjoin = target_group == WINDOW == size
     cdef Loads loads
     for k in range(count):
         loads.offsets[k] = program[PASS_WORDS + k * load_words(WINDOW)]
@@ -46,24 +49,23 @@ cdef inline void run_pass(
     for start in range(stage.start_count):
         target, source = row_at(stage, tables, at, TARGET, start) + program[0], row_at(stage, tables, at, SOURCE, start)
         for _ in range(stage.outer.extent):
-            cell = 0
+            into, read, end = target, source, target + done * target_step
             if adjoin and source_step == 0:  # A fill.
-                made = shuffled(&loads, count, source, 0)
-                while cell + at_once * group <= cells:
-                    store_windows(<void*>(target + cell * target_step), made)
-                    cell += at_once * group
-            while cell + at_once * group <= cells:
-                made = shuffled(&loads, count, source + cell * source_step, group * source_step)
-                if adjoin:
-                    store_windows(<void*>(target + cell * target_step), made)
-                else:
-                    store_groups(target + cell * target_step, group * target_step, made, size)
-                cell += at_once * group
-            if cell < cells:
-                cell = min(cell, cells - group)
-                other = cells - group - cell
-                made = shuffled(&loads, count, source + cell * source_step, other * source_step)
-                store_groups(target + cell * target_step, other * target_step, made, size)
+                made = shuffled(&loads, count, read, 0)
+                while into != end:
+                    store_windows(<void*>into, made)
+                    into += WIDEST
+            elif adjoin:
+                while into != end:
+                    store_windows(<void*>into, shuffled(&loads, count, read, source_group))
+                    into, read = into + WIDEST, read + at_once * source_group
+            else:
+                for _ in range(registers):
+                    store_groups(into, target_group, shuffled(&loads, count, read, source_group), size)
+                    into, read = into + at_once * target_group, read + at_once * source_group
+            if done < cells:
+                made = shuffled(&loads, count, source + rest * source_step, apart * source_step)
+                store_groups(target + rest * target_step, apart * target_step, made, size)
             target, source = target + stage.outer.step[TARGET], source + stage.outer.step[SOURCE]
 
 

@@ -15,15 +15,15 @@ cdef enum:
     SETS = 64  # Of the nearest cache, each way of which is a page.
 
 
-cdef inline void choose_words(Stage* stage, bint may_spill) noexcept nogil:
-    """With `may_spill`, an element before a row's last may be moved as one word that reaches into the next."""
+cdef inline void choose_words(Stage* stage, bint spills) noexcept nogil:
+    """If it `spills`, an element before a row's last may be moved as one word that reaches into the next."""
     cdef Py_ssize_t word = 1
     while 2 * word <= stage.width and word < WIDEST_WORD:
         word *= 2
     stage.word, stage.words = word, 1 if word == stage.width else 2
     if stage.width > 2 * WIDEST_WORD:
         stage.word = 0
-    elif may_spill and word < stage.width < WIDEST_WORD:
+    elif spills and word < stage.width < WIDEST_WORD:
         stage.word, stage.words = 2 * word, 1
 
 
@@ -60,13 +60,13 @@ cdef inline double row_cost(const Machine* machine, const Stage* stage, const Bl
     return count_of(row) * cost + (3 * machine.costs.row if stage.word > stage.width else 0)
 
 
-cdef inline bint ascends(const Block* row, const Stage* stage) noexcept nogil:
-    """Whether what follows each element in the target is written later, and the last is the furthest in the source."""
-    cdef Py_ssize_t width = stage.width
+cdef inline bint may_spill(const Block* row, const Stage* stage, bint is_spaced) noexcept nogil:
+    """Whether what follows each element is written later, and only the row's ends can be the furthest in the source."""
     for dim in range(row.ndim):
-        if row.dims[dim].step[SOURCE] < width or row.dims[dim].step[SOURCE] == LISTED:
+        step = row.dims[dim].step[SOURCE]
+        if (magnitude(step) if is_spaced else step) < stage.width or step == LISTED:
             return False
-    return row.ndim and (row.dims[0].step[TARGET] == width or stage.room >= width) and count_of(row) >= 4
+    return row.ndim and (row.dims[0].step[TARGET] == stage.width or stage.room >= stage.width) and count_of(row) >= 4
 
 
 cdef inline double plan_move(const Machine* machine, Stage* stage, Block* block, bint turned) noexcept nogil:
@@ -80,7 +80,7 @@ cdef inline double plan_move(const Machine* machine, Stage* stage, Block* block,
     start_block(&row, 2)
     move_dim(&row, block, block.ndim if block.ndim and is_listed(block, inner) else inner)
     stage.inner = row.dims[0]
-    choose_words(stage, ascends(&row, stage))
+    choose_words(stage, may_spill(&row, stage, True))
     return row_cost(machine, stage, &row)
 
 
@@ -100,7 +100,7 @@ cdef inline double plan_listed_move(Draft* draft, Stage* stage, Block* block) no
     if row.ndim == 1 and not is_listed(&row, 0):
         return ILLEGAL
     stage.sources = add_offsets(draft, &row, SOURCE)
-    choose_words(stage, ascends(&row, stage))
+    choose_words(stage, may_spill(&row, stage, False))
     return row_cost(draft.machine, stage, &row) + stage.inner.extent * draft.machine.costs.offset
 
 
