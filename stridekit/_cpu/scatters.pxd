@@ -13,7 +13,7 @@ from stridekit._plan.plans cimport mended_index
 cdef enum:
     BATCH = 256
     GROUP = 8  # The indices in a line.
-    READ_AHEAD = 256  # Elements.
+    READ_AHEAD = 1024  # Elements.
 
 cdef extern from * nogil:
     bint expect "__builtin_expect"(bint value, bint likely)
@@ -90,7 +90,7 @@ cdef inline Py_ssize_t place_groups(const Placing* row, Py_ssize_t i, Py_ssize_t
     while i <= last:
         prefetch(indices + i + READ_AHEAD, 0, 3)
         prefetch(<void*>(source + (i + READ_AHEAD) * word), 0, 3)
-        prefetch(<void*>(target + row.outer.step[TARGET] + i * row.sweep), 1, 3)
+        prefetch(<void*>(target + row.lead + i * row.sweep), 1, 3)
         for k in range(GROUP):
             index = indices[i + k]
             if expect(<size_t>index >= <size_t>extent, False):

@@ -36,7 +36,7 @@ cdef struct Placing:  # A scatter's rows of elements, with one int64 index for e
     Py_ssize_t width
     Term term
     Py_ssize_t ahead  # How many targets are prefetched,
-    Py_ssize_t sweep  # or how many bytes of the next row's with each element.
+    Py_ssize_t sweep, lead  # or how many bytes with each element, of the row that lies so far on.
     bint streams
     unsigned long long stripes  # A bit for each that it may write to.
     int stripe_bits  # The log of their size.

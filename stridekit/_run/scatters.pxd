@@ -21,6 +21,7 @@ from stridekit._runtime.system cimport atomic_set
 cdef enum:
     BLOCK = 1024  # The indices that are resolved at a time.
     SHORT_ROW = 16
+    ROWS_AHEAD = 4096  # Bytes of the target that are prefetched, beyond the next row.
 
 cdef struct Rows:  # The two innermost loops.
     Loop inner, outer
@@ -88,7 +89,7 @@ cdef inline void take_rows(Rows* rows, Loops* loops, const Scatter* plan, const 
         placing.inner.step[operand], placing.outer.step[operand] = rows.inner.step[operand], rows.outer.step[operand]
     if rows.resolves:
         placing.inner.step[INDICES], placing.outer.step[INDICES] = 8, 0
-    placing.sweep = 0
+    placing.sweep, placing.lead = 0, rows.outer.step[TARGET] * (2 + ROWS_AHEAD // max(rows.outer.step[TARGET], 1))
     if not reach.low and reach.high <= LANE * rows.inner.extent:
         placing.sweep = ceil_div(reach.high, rows.inner.extent)
 
