@@ -339,7 +339,7 @@ def code_blocks(str rule, View codes, View values, View scale, View shift, codin
     if not plan_coding(&plan, loops, machine_for(&engine, scratch)):
         return False
     if scratch.explanations != NULL:
-        return report_kernel(scratch, BLOCKS, plan.cost, plan.units, False, plan.scaling.scheme != GIVEN)
+        return report_kernel(scratch, BLOCKS, plan.cost, plan.units, plan.streams, plan.scaling.scheme != GIVEN)
     return run_shared(&engine, scratch, run_coding, &plan, plan.units, plan.cost)
 
 

@@ -84,7 +84,7 @@ foreach name, source : {'system': system, 'openmp': system == 'linux' ? 'openmp'
   modules += module + {'cython_args': ['-X', 'cdivision=True'], 'c_args': layer_args + warnings}
 endforeach
 
-avx2 = ['-mavx2', '-mbmi2', '-mf16c']
+avx2 = ['-mavx2', '-mbmi2', '-mf16c', '-mfma']
 instruction_sets = {
   'x86_64': {
     'baseline': ['-msse4.2'],

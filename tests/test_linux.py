@@ -22,8 +22,8 @@ several_cores = pytest.mark.skipif(system.usable_cores() < 2, reason="it needs t
 def test_instruction_sets_agree_with_the_kernel():
     flags = set(Path("/proc/cpuinfo").read_text().partition("flags")[2].partition("\n")[0].split())
     baseline = {"pni", "ssse3", "sse4_1", "sse4_2", "popcnt"}
-    avx2 = baseline | {"avx", "avx2", "bmi2", "f16c"}
-    avx512 = avx2 | {"fma", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vbmi"}
+    avx2 = baseline | {"avx", "avx2", "bmi2", "f16c", "fma"}
+    avx512 = avx2 | {"avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vbmi"}
     needs = {"baseline": baseline, "avx2": avx2, "avx512": avx512}
     assert system.instruction_sets() == [name for name in needs if needs[name] <= flags]
 

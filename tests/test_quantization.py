@@ -74,11 +74,13 @@ LAYOUTS = {
     "few columns": (WEIGHTS.reshape(-1, 4), {"dim": 1}),
     "blocks": (WEIGHTS, {"dim": 1, "block_size": 32}),
     "odd blocks": (WEIGHTS[:40], {"dim": 1, "block_size": 5}),
+    "odd blocks in slabs": (WEIGHTS.reshape(1, -1)[:, :-2], {"dim": 1, "block_size": 1001}),
     "blocks down": (WEIGHTS, {"dim": 0, "block_size": 32}),
     "transposed": (WEIGHTS.T, {"dim": 1, "block_size": 32}),
     "reversed": (WEIGHTS[::-1, ::-1], {"dim": 1, "block_size": 16}),
     "tiles": (WEIGHTS[:, :1000], {"dim": (0, 1), "block_size": 128}),
     "halves": (WEIGHTS[:64].reshape(-1, 2, 16).swapaxes(1, 2), {"dim": 0}),
+    "long halves": (WEIGHTS[:64].reshape(-1, 2, 64).swapaxes(1, 2), {"dim": 0}),
 }
 
 
@@ -125,6 +127,20 @@ def test_extreme_blocks(size, engine):
     assert sk.quantize_dynamic(x, "u1", dim=0, scheme="minmax").scale[2] == top / np.float32(127.5)
 
 
+@pytest.mark.parametrize("scale_dtype", ["f4", "bfloat16"])
+@pytest.mark.parametrize("rows", [1, 2])
+def test_values_next_to_ties_get_the_codes_of_a_division(scale_dtype, rows, engine):
+    rng = np.random.default_rng(5)
+    for size in (2.0**-120, 2.0**-63, 0.01, 2.0**63, 2.0**100):
+        scales = (size * rng.uniform(1, 2, (200, 1))).astype(scale_dtype).astype("f4")
+        ties = scales * np.float32(rng.integers(-126, 126, (200, 32)) + 0.5)
+        x = (ties.view("i4") + rng.integers(-1, 2, ties.shape, "i4")).view("f4")
+        x[:, :1] = 127 * scales
+        x = np.tile(x.ravel(), (rows, 1))
+        q = sk.quantize_dynamic(x, dim=(0, 1), block_size=(rows, 32), scale_dtype=scale_dtype)
+        assert np.array_equal(q.values, np.rint(x / q.scale.astype("f4").repeat(32, 1)))
+
+
 def test_a_zero_point_that_is_not_whole_is_added_before_rounding(engine):
     x = np.float32([0.3, 0.5, 1, 2]).repeat(40)
     assert sk.quantize(x, 1, 1.5)[::40].tolist() == [2, 2, 2, 4]
@@ -145,9 +161,9 @@ def test_nan_among_many_narrow_scales_is_refused(dtype):
 
 
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("blocks", [{}, {"dim": 1, "block_size": 32}, {"dim": (0, 1), "block_size": 128}], ids=str)
-def test_no_full_size_temporary(order, blocks):
-    x = np.ones((2048, 4096), "f4", order)
+@pytest.mark.parametrize(("dim", "size"), [(None, None), (1, 32), (1, 33), ((0, 1), 128), ((0, 1), 127)], ids=str)
+def test_no_full_size_temporary(order, dim, size):
+    x, blocks = np.ones((2048, 4096), "f4", order), {"dim": dim, "block_size": size}
     tracemalloc.start()
     try:
         q = sk.quantize_dynamic(x, "int4", scheme="signed", scale_dtype="f2", packed=True, **blocks)

@@ -76,7 +76,7 @@ cdef inline f32s loaded(Storage storage, Coding coding, const u8* source, bint c
     cdef i32s codes
     cdef f32s values
     if storage == F32:
-        return numbers.load_f32(source)
+        return numbers.in_register(numbers.load_f32(source))
     if storage == F16 and HAS_F16:
         return numbers.load_f16(source)
     if storage == I8:

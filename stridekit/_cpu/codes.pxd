@@ -81,17 +81,17 @@ cdef inline i32s encoded_bfloats(f32s values) noexcept nogil:
 
 cdef inline i32s encoded(Coding coding, f32s values) noexcept nogil:
     """Right for values that fit, and for those of `with_stand_ins`."""
-    return with_sign(coding, encoded_size(coding, size_of(values)), values)
+    return with_sign(coding, encoded_size(coding, values), values)
 
 
-cdef inline i32s encoded_size(Coding coding, i32s size) noexcept nogil:
+cdef inline i32s encoded_size(Coding coding, f32s values) noexcept nogil:
     """It adds a float whose last place is the format's at that size, and whose low bits count the codes below that
     exponent. The addition rounds, and leaves the code in those bits."""
     cdef int least_normal = coding.rebias + (1 << 23)
     cdef int offset = (coding.dropped << 23) - (least_normal >> coding.dropped)
-    cdef i32s exponent = greater(size & <int>INFINITE, all_ints(least_normal))
-    cdef i32s adder = exponent + (exponent >> coding.dropped) + offset
-    return as_ints(as_floats(size) + as_floats(adder)) & 0xFFFF
+    cdef i32s exponent = greater(as_ints(values) & <int>INFINITE, all_ints(least_normal))
+    cdef i32s adder = exponent + offset + (exponent >> coding.dropped)
+    return as_ints(as_floats(size_of(values)) + as_floats(adder)) & 0xFFFF
 
 
 cdef inline i32s with_sign(Coding coding, i32s codes, f32s values) noexcept nogil:
@@ -102,8 +102,8 @@ cdef inline i32s with_sign(Coding coding, i32s codes, f32s values) noexcept nogi
 
 
 cdef inline i32s encoded_powers(f32s values) noexcept nogil:
-    """Ties go up. The least power is a subnormal float32."""
-    return size_of(values) + (1 << 22) >> 23 & is_above(size_of(values), (3 << 21) - 1)
+    """Ties go up. The least power is a subnormal float32, and stands for all below it."""
+    return as_ints(values) + (1 << 22) >> 23 & 0xFF & is_above(as_ints(values), (3 << 21) - 1)
 
 
 cdef inline f32s with_stand_ins(Coding coding, f32s values, bint saturates) noexcept nogil:
@@ -111,4 +111,5 @@ cdef inline f32s with_stand_ins(Coding coding, f32s values, bint saturates) noex
     cdef i32s top = all_ints(bits_for(coding, coding.largest if saturates else coding.infinity))
     cdef i32s nan = all_ints(bits_for(coding, coding.nan) if coding.nan else SIGN)
     cdef i32s size = size_of(values) if coding.sign else greater(as_ints(values), all_ints(0))
-    return as_floats(choose(is_nan(values), nan, lesser(size, top)) ^ as_ints(values) & <int>SIGN)
+    cdef i32s sign = as_ints(values) & <int>SIGN if coding.sign else all_ints(0)
+    return as_floats(choose(is_nan(values), nan, lesser(size, top)) ^ sign)

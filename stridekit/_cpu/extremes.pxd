@@ -25,7 +25,7 @@ cdef struct Batch:  # Blocks that follow each other.
     Py_ssize_t count, length
     bint has_lows  # Without them, the highs are the largest sizes.
     # For each block a vector of highs and one of lows, or just one lane if its length is 1. `find_scales` leaves the
-    # scales and the shifts here. Both have room for two more vectors.
+    # scales and the shifts here. Both have room for FLOAT_LANES more vectors.
     address highs, lows
 
 
@@ -121,14 +121,14 @@ cdef inline bint find_scales(const Batch* batch, const Scaling* scaling) noexcep
 
 cdef inline void fold(f32* lanes, Py_ssize_t count) noexcept nogil:
     """From a vector for each block to a lane."""
-    cdef Py_ssize_t each = FLOAT_LANES, done
-    cdef i32s first, second
-    while each > 1:
-        each, done = each // 2, 0
-        while done < count * each:
-            first, second = as_ints(load_f32(lanes + 2 * done)), as_ints(load_f32(lanes + 2 * done + FLOAT_LANES))
-            store_f32(lanes + done, as_floats(greater_of_pairs(first, second)))
-            done += FLOAT_LANES
+    cdef Py_ssize_t group, k
+    cdef i32s tree[2 * FLOAT_LANES]
+    for group in range((count + FLOAT_LANES - 1) // FLOAT_LANES):
+        for k in range(FLOAT_LANES):
+            tree[k] = as_ints(load_f32(lanes + (group * FLOAT_LANES + k) * FLOAT_LANES))
+        for k in range(FLOAT_LANES - 1):
+            tree[FLOAT_LANES + k] = greater_of_pairs(tree[2 * k], tree[2 * k + 1])
+        store_f32(lanes + group * FLOAT_LANES, as_floats(tree[2 * FLOAT_LANES - 2]))
 
 
 cdef inline bint scales_by(Scheme scheme, f32[::1] highs, f32[::1] lows, Scaling scaling) noexcept nogil:

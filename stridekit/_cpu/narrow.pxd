@@ -35,7 +35,9 @@ from stridekit._cpu.numbers cimport (
 )
 from stridekit._cpu.words cimport bits_of, f32, line, u8, u32
 from stridekit._plan.address cimport address
-from stridekit._plan.formats cimport BF16, BOOL, F16, F32, FEW_BITS, I8, I16, MINIFLOAT, U8, U16, Format, Storage
+from stridekit._plan.formats cimport (
+    BF16, BOOL, F16, F32, FEW_BITS, I8, I16, MINIFLOAT, POWER_OF_TWO, U8, U16, Format, Storage,
+)
 from stridekit._plan.steps cimport (
     DIVIDE_AND_SHIFT,
     ENCODE,
@@ -69,6 +71,7 @@ ctypedef Py_ssize_t (*Loop)(Pass* job, Py_ssize_t position) noexcept nogil
 
 cdef extern from "numbers.h" nogil:
     Loop out_of_line(Loop loop)
+    void __builtin_prefetch(const void* place, int for_writing, int nearness)
 
 cdef enum:
     CAREFUL_RUN = 256  # Numbers. Where one is unusual more tend to be, and each change of loops costs a wrong guess.
@@ -206,6 +209,7 @@ cdef inline Py_ssize_t convert_blocks(
     """Returns the position that it has reached."""
     cdef Py_ssize_t part, count = job.count, end = min(count, position + CAREFUL_RUN) if careful else count
     cdef Py_ssize_t following = position + BLOCK if position else job.lead
+    cdef Py_ssize_t ahead = job.steps.ahead if job.step == job.steps.step else 0
     cdef u8[::1] source = line(<u8*>job.source, count * width_of(source_storage))
     cdef u8[::1] target = line(<u8*>job.target, count * width_of(target_storage))
     cdef Coding given = coding_for(source_storage, &job.steps.source)
@@ -225,10 +229,18 @@ cdef inline Py_ssize_t convert_blocks(
     marks.overflow = marks.invalid = marks.saturated = all_ints(0)
     while position < end:
         position = min(position, count - BLOCK)
+        for part in range(0 if careful else (BLOCK * width_of(source_storage) + 31) // 64):
+            __builtin_prefetch(&source[position * width_of(source_storage)] + ahead + 64 * part, 0, 3)
         if not careful and has_specials(source_storage, given, &source[position]):
             break
         load_block(before, source_storage, given, &source[position * width_of(source_storage)], careful)
-        compute(values, before, formula, is_integer(target_storage), has_fractions, scale, shift, position)
+        if not careful and formula == DIVIDE_AND_SHIFT and is_integer(target_storage):
+            if not quantize_block(whole, before, has_fractions, scale, shift, position):
+                break
+            store_integers(&target[position * width_of(target_storage)], target_storage, wanted, whole)
+            position, following = following, following + BLOCK
+            continue
+        compute(values, before, formula, is_integer(target_storage), scale, shift, position)
         if careful:
             for part in range(PARTS):
                 if formula == DIVIDE_AND_SHIFT:
@@ -266,7 +278,7 @@ cdef inline int last_usual(Storage target, Coding wanted) noexcept nogil:
     """The size of the largest value that the quick loop may store."""
     if is_integer(target):
         return TWO_TO_THE_31 - 1
-    return INFINITE - 1 if target == BOOL else last_to_fit(wanted) if wanted.sign else -1
+    return INFINITE - 1 if target == BOOL else last_to_fit(wanted) if wanted.sign or target == POWER_OF_TWO else -1
 
 
 cdef inline bint is_scaled(Formula formula) noexcept nogil:
@@ -321,8 +333,7 @@ cdef inline i32s largest_but_specials(const f32s* values, const f32s* before) no
 
 
 cdef inline void compute(
-    f32s* values, const f32s* before, Formula formula, bint is_whole, bint has_fractions, Spread scale, Spread shift,
-    Py_ssize_t position,
+    f32s* values, const f32s* before, Formula formula, bint is_whole, Spread scale, Spread shift, Py_ssize_t position
 ) noexcept nogil:
     cdef Py_ssize_t part
     for part in range(PARTS):
@@ -334,20 +345,41 @@ cdef inline void compute(
         apply(values, SUBTRACT, shift, position)
         apply(values, MULTIPLY, scale, position)
     elif formula == DIVIDE_AND_SHIFT:
-        apply(values, DIVIDE, scale, position)  # A reciprocal is slower, with the test for near ties that it needs.
-        if is_whole and has_fractions:
-            for part in range(PARTS):
-                values[part] = rounded_before(values[part], factor(shift, position, part))
-        elif is_whole:
-            for part in range(PARTS):
-                values[part] = nearest_whole(values[part])
+        apply(values, DIVIDE, scale, position)
+        for part in range(PARTS if is_whole else 0):
+            values[part] = rounded_before(values[part], factor(shift, position, part))
         apply(values, ADD, shift, position)
+
+
+cdef inline bint quantize_block(
+    i32s* whole, f32s* values, bint has_fractions, Spread scale, Spread shift, Py_ssize_t position
+) noexcept nogil:
+    """Adds whole shifts as integers, so that little waits for the divider. Returns False if a value is unusual."""
+    cdef Py_ssize_t part
+    cdef f32s shifts
+    cdef i32s outside = all_ints(0)
+    apply(values, DIVIDE, scale, position)
+    if shift.log and not has_fractions:
+        for part in range(PARTS):
+            whole[part] = rounded(factor(shift, position, part))
+    else:
+        for part in range(PARTS):
+            shifts = factor(shift, position, part)
+            values[part] += as_floats(as_ints(shifts) & ~are_whole(shifts))
+            whole[part] = rounded(shifts) & are_whole(shifts)
+    for part in range(PARTS):
+        whole[part] += rounded(values[part])
+        outside |= rounded(values[part]) + (1 << 30)
+    return not any_above(all_ints(0), outside)
+
+
+cdef inline i32s are_whole(f32s values) noexcept nogil:
+    return is_equal(as_ints(nearest_whole(values)) ^ as_ints(values), 0)
 
 
 cdef inline f32s rounded_before(f32s values, f32s shift) noexcept nogil:
     """Where the shift is whole. Elsewhere only their sum is rounded."""
-    cdef i32s is_whole = is_equal(as_ints(nearest_whole(shift)) ^ as_ints(shift), 0)
-    return as_floats(choose(is_whole, as_ints(nearest_whole(values)), as_ints(values)))
+    return as_floats(choose(are_whole(shift), as_ints(nearest_whole(values)), as_ints(values)))
 
 
 cdef inline void apply(f32s* values, Operation operation, Spread factors, Py_ssize_t position) noexcept nogil:

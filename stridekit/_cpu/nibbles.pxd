@@ -1,6 +1,6 @@
 # Between 4-bit codes in a byte each, side by side, and runs of them at two to a byte.
 
-from stridekit._cpu.words cimport line, u8, u16, u64
+from stridekit._cpu.words cimport line, two_u64, u8, u16
 from stridekit._plan.address cimport address
 
 
@@ -11,16 +11,16 @@ cdef struct Runs:
 
 
 cdef inline void repack(Runs runs, address loose, bint packs) noexcept nogil:
-    if runs.step == runs.size and not runs.pairs_halves:
-        runs.count, runs.size = 1, runs.count * runs.size
-    for _ in range(runs.count):
-        if runs.pairs_halves and runs.size == 16:  # Too short for a loop.
-            repack_halves(line(<u64*>runs.start, 2), line(<u64*>loose, 4), packs)
-        elif runs.pairs_halves:
-            repack_halves(line(<u64*>runs.start, runs.size // 8), line(<u64*>loose, runs.size // 4), packs)
-        else:
+    if runs.pairs_halves and packs:
+        repack_halves(runs, <u8*>loose, True)
+    elif runs.pairs_halves:
+        repack_halves(runs, <u8*>loose, False)
+    else:
+        if runs.step == runs.size:
+            runs.count, runs.size = 1, runs.count * runs.size
+        for _ in range(runs.count):
             repack_neighbours(line(<u8*>runs.start, runs.size), line(<u16*>loose, runs.size), packs)
-        runs.start, loose = runs.start + runs.step, loose + 2 * runs.size
+            runs.start, loose = runs.start + runs.step, loose + 2 * runs.size
 
 
 cdef inline void repack_neighbours(u8[::1] packed, u16[::1] pairs, bint packs) noexcept nogil:
@@ -32,11 +32,14 @@ cdef inline void repack_neighbours(u8[::1] packed, u16[::1] pairs, bint packs) n
             pairs[i] = (packed[i] | packed[i] << 4) & 0x0F0F
 
 
-cdef inline void repack_halves(u64[::1] packed, u64[::1] loose, bint packs) noexcept nogil:
-    cdef u64 low = 0x0F0F0F0F0F0F0F0FULL
-    cdef Py_ssize_t half = packed.shape[0]
-    for i in range(half):
-        if packs:
-            packed[i] = loose[i] | loose[half + i] << 4
-        else:
-            loose[i], loose[half + i] = packed[i] & low, packed[i] >> 4 & low
+cdef inline void repack_halves(Runs runs, u8* loose, bint packs) noexcept nogil:
+    """The size is a multiple of 16. Runs are short and many, so they make the inner loop."""
+    for piece in range(runs.size // 16):
+        packed, low = <u8*>runs.start + 16 * piece, loose + 16 * piece
+        for _ in range(runs.count):
+            if packs:
+                (<two_u64*>packed)[0] = (<two_u64*>low)[0] | (<two_u64*>(low + runs.size))[0] << 4
+            else:
+                (<two_u64*>low)[0] = (<two_u64*>packed)[0] & 0x0F0F0F0F0F0F0F0FULL
+                (<two_u64*>(low + runs.size))[0] = (<two_u64*>packed)[0] >> 4 & 0x0F0F0F0F0F0F0F0FULL
+            packed, low = packed + runs.step, low + 2 * runs.size

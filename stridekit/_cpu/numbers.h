@@ -19,22 +19,29 @@ typedef u8s LOOSE loose_u8s;
 
 #define load_f32(p) (*(const loose_f32s *)(p))
 #define load_byte_block(p) (*(const loose_u8s *)(p))
+#define store_byte_block(p, v) (*(loose_u8s *)(p) = (v))
 #define store_f32(p, v) (*(loose_f32s *)(p) = (v))
 #define as_ints(v) ((i32s)(v))
 #define as_floats(v) ((f32s)(v))
 #define all_ints(x) ((int32_t)(x) - (i32s){0})
+#define all_bytes(x) ((uint8_t)(x) - (u8s){0})
 #define all_floats(x) ((float)(x) - (f32s){0})
+#define store_u8(p, v) store_byte_block(p, unsigned_bytes(v))
+#define store_i8(p, v) store_byte_block(p, signed_bytes(v))
 #define to_floats(v) __builtin_convertvector(v, f32s)
 #define truncated(v) __builtin_convertvector(v, i32s)
 #define is_above(a, b) ((a) > (b))
 #define is_equal(a, b) ((a) == (b))
 #define bytes_above(a, b) ((u8s)((a) > (b)))
 #define bytes_equal(a, b) ((u8s)((a) == (b)))
+/* Loads a vector once. The compiler would rather do so for each use, which is slow where it straddles two lines. */
+#define in_register(v) ({ f32s held = (v); __asm__("" : REGISTER(held)); held; })
 /* Hides a function from the inliner. */
 #define out_of_line(function) ({ __auto_type hidden = (function); __asm__("" : "+r"(hidden)); hidden; })
 
 #if defined(__x86_64__)
 #include <immintrin.h>
+#define REGISTER "+v"
 #define bytes_16(p) _mm_loadu_si128((const void *)(p))
 #define bytes_8(p) _mm_loadl_epi64((const void *)(p))
 
@@ -53,8 +60,8 @@ typedef __m512i whole;
 #define greater_of_pairs(a, b) greater(alternate(a, b, 0), alternate(a, b, 1))
 #define store_shorts(p, v, pack) \
     X86(storeu_si512)(p, X86(permutexvar_epi64)(X86(setr_epi64)(0, 2, 4, 6, 1, 3, 5, 7), paired(pack, v, 0)))
-#define store_bytes(p, v, pack) \
-    _mm256_storeu_si256((void *)(p), X86(castsi512_si256)(X86(permutexvar_epi32)( \
+#define to_bytes(v, pack) \
+    ((u8s)X86(castsi512_si256)(X86(permutexvar_epi32)( \
         (whole)(i32s){0, 4, 8, 12, 1, 5, 9, 13}, X86(pack)(paired(packs_epi32, v, 0), paired(packs_epi32, v, 0)))))
 
 #elif defined(__AVX2__)
@@ -66,8 +73,7 @@ typedef __m256i whole;
 #define store_f16(p, v) _mm_storeu_si128((void *)(p), X86(cvtps_ph)(v, 0))
 #define store_pair(p, v) X86(storeu_si256)((void *)(p), X86(permute4x64_epi64)(v, 0xD8))
 #define greater_of_pairs(a, b) ((i32s)X86(permute4x64_epi64)((whole)pairs_in_lanes(a, b), 0xD8))
-#define store_quad(p, v) \
-    X86(storeu_si256)((void *)(p), X86(permutevar8x32_epi32)(v, (whole)(i32s){0, 4, 1, 5, 2, 6, 3, 7}))
+#define in_order(v) X86(permutevar8x32_epi32)(v, (whole)(i32s){0, 4, 1, 5, 2, 6, 3, 7})
 
 #else
 typedef __m128i whole;
@@ -75,7 +81,7 @@ typedef __m128i whole;
 #define lane_bytes(p) _mm_cvtsi32_si128(*(const i32 *)(p))
 #define lane_shorts bytes_8
 #define store_pair(p, v) _mm_storeu_si128((void *)(p), v)
-#define store_quad store_pair
+#define in_order(v) (v)
 #define greater_of_pairs pairs_in_lanes
 #endif
 
@@ -86,22 +92,29 @@ typedef __m128i whole;
 #define nearest_whole(v) X86(round_ps)(v, 8)
 #define any_above(a, b) (X86(movemask_ps)((f32s)((a) > (b))) != 0)
 #define store_shorts(p, v, pack) (store_pair(p, paired(pack, v, 0)), store_pair((u8 *)(p) + BLOCK, paired(pack, v, 2)))
-#define store_bytes(p, v, pack) store_quad(p, X86(pack)(paired(packs_epi32, v, 0), paired(packs_epi32, v, 2)))
+#define to_bytes(v, pack) ((u8s)in_order(X86(pack)(paired(packs_epi32, v, 0), paired(packs_epi32, v, 2))))
 #endif
 #if defined(__AVX2__)
 #define load_f16(p) X86(cvtph_ps)(lane_shorts(p))
 #define load_f8(p, places, mask) \
     X86(cvtph_ps)(HALF(slli_epi16)(HALF(cvtepi8_epi16)(lane_bytes(p)), places) & HALF(set1_epi16)(mask))
+#define fused X86(fmadd_ps)
+#define on_bytes(name, a, b) ((u8s)_mm256_##name((__m256i)(a), (__m256i)(b)))
+#define stream_byte_block(p, v) _mm256_stream_si256((void *)(p), (__m256i)(v))
 #define any_byte(mask) (_mm256_movemask_epi8((__m256i)(mask)) != 0)
 #else
+#define on_bytes(name, a, b) ((u8s)_mm_##name((__m128i)(a), (__m128i)(b)))
+#define stream_byte_block(p, v) _mm_stream_si128((void *)(p), (__m128i)(v))
 #define any_byte(mask) (_mm_movemask_epi8((__m128i)(mask)) != 0)
 #endif
 #define load_u8(p) ((i32s)X86(cvtepu8_epi32)(lane_bytes(p)))
 #define load_i8(p) ((i32s)X86(cvtepi8_epi32)(lane_bytes(p)))
 #define load_u16(p) ((i32s)X86(cvtepu16_epi32)(lane_shorts(p)))
 #define load_i16(p) ((i32s)X86(cvtepi16_epi32)(lane_shorts(p)))
-#define store_u8(p, v) store_bytes(p, v, packus_epi16)
-#define store_i8(p, v) store_bytes(p, v, packs_epi16)
+#define unsigned_bytes(v) to_bytes(v, packus_epi16)
+#define signed_bytes(v) to_bytes(v, packs_epi16)
+#define lesser_bytes(a, b) on_bytes(min_epi8, a, b)
+#define greater_bytes(a, b) on_bytes(max_epi8, a, b)
 #define store_u16(p, v) store_shorts(p, v, packus_epi32)
 #define store_i16(p, v) store_shorts(p, v, packs_epi32)
 #define rounded(v) ((i32s)X86(cvtps_epi32)(v))
@@ -111,6 +124,7 @@ typedef __m128i whole;
 
 #elif defined(__aarch64__)
 #include <arm_neon.h>
+#define REGISTER "+w"
 #define bytes_4(p) vcreate_u8(*(const u32 *)(p))
 #define bytes_8(p) vld1_u8((const uint8_t *)(p))
 #define load_u8(p) ((i32s)vmovl_u16(vget_low_u16(vmovl_u8(bytes_4(p)))))
@@ -125,9 +139,12 @@ typedef __m128i whole;
 #define paired(pack, v, first) pack##_high_s32(pack##_s32((int32x4_t)(v)[first]), (int32x4_t)(v)[first + 1])
 #define store_16(p, v) vst1q_u8((uint8_t *)(p), (uint8x16_t)(v))
 #define store_shorts(p, v, pack) (store_16(p, paired(pack, v, 0)), store_16((u8 *)(p) + BLOCK, paired(pack, v, 2)))
-#define store_bytes(p, v, pack) store_16(p, pack##_high_s16(pack##_s16(paired(vqmovn, v, 0)), paired(vqmovn, v, 2)))
-#define store_u8(p, v) store_bytes(p, v, vqmovun)
-#define store_i8(p, v) store_bytes(p, v, vqmovn)
+#define to_bytes(v, pack) ((u8s)pack##_high_s16(pack##_s16(paired(vqmovn, v, 0)), paired(vqmovn, v, 2)))
+#define unsigned_bytes(v) to_bytes(v, vqmovun)
+#define signed_bytes(v) to_bytes(v, vqmovn)
+#define lesser_bytes(a, b) ((u8s)vminq_s8((int8x16_t)(a), (int8x16_t)(b)))
+#define greater_bytes(a, b) ((u8s)vmaxq_s8((int8x16_t)(a), (int8x16_t)(b)))
+#define fused(a, b, c) ((f32s)vfmaq_f32((float32x4_t)(c), (float32x4_t)(a), (float32x4_t)(b)))
 #define store_u16(p, v) store_shorts(p, v, vqmovun)
 #define store_i16(p, v) store_shorts(p, v, vqmovn)
 #define nearest_whole(v) ((f32s)vrndnq_f32((float32x4_t)(v)))
@@ -136,8 +153,16 @@ typedef __m128i whole;
 #define greater(a, b) ((i32s)vmaxq_s32((int32x4_t)(a), (int32x4_t)(b)))
 #define greater_unsigned(a, b) ((i32s)vmaxq_u32((uint32x4_t)(a), (uint32x4_t)(b)))
 #define greater_of_pairs(a, b) ((i32s)vpmaxq_s32((int32x4_t)(a), (int32x4_t)(b)))
+#define stream_byte_block store_byte_block
 #define any_byte(mask) (vmaxvq_u32((uint32x4_t)(mask)) != 0)
 #define any_above(a, b) any_byte((a) > (b))
+#endif
+
+#ifdef fused
+#define HAS_FUSED 1
+#else
+#define HAS_FUSED 0
+#define fused(a, b, c) ((a) * (b) + (c))
 #endif
 
 #ifdef load_f16

@@ -60,7 +60,7 @@ cdef struct Kernels:
     void (*measure)(const Batch* batch, const Format* format, address row, Py_ssize_t ahead, bint first) noexcept nogil
     bint (*find_scales)(const Batch* batch, const Scaling* scaling) noexcept nogil
     void (*find_shifts)(const Batch* batch, const Scaling* scaling) noexcept nogil
-    void (*code_symmetric)(const Batch* batch, const Steps* steps, Row row, bint are_powers) noexcept nogil
+    bint (*code_symmetric)(const Batch* batch, const Steps* steps, Row row, bint are_powers) noexcept nogil
     void (*repack)(Runs runs, address loose, bint packs) noexcept nogil
     void (*move_run)(address target, address source, Py_ssize_t size) noexcept nogil
     void (*stream_run)(address target, address source, Py_ssize_t size, Prefetcher* prefetcher) noexcept nogil

@@ -17,6 +17,7 @@ typedef float LOOSE f32;
 typedef double LOOSE f64;
 typedef struct __attribute__((packed, may_alias)) { uint8_t __attribute__((vector_size(16))) bytes; } u128;
 typedef struct __attribute__((packed, may_alias)) { uint8_t __attribute__((vector_size(32))) bytes; } u256;
+typedef uint64_t __attribute__((vector_size(16))) LOOSE two_u64;
 
 #define bits_of(x) ((union { float value; uint32_t bits; }){.value = (x)}.bits)
 #define float_of(x) ((union { float value; uint32_t bits; }){.bits = (x)}.value)

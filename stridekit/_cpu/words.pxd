@@ -14,6 +14,7 @@ cdef extern from "words.h" nogil:
     ctypedef long long i64
     ctypedef float f32
     ctypedef double f64
+    ctypedef unsigned long long two_u64  # A vector, which Cython takes for a scalar.
     ctypedef struct u128:
         unsigned char bytes[16]
     ctypedef struct u256:

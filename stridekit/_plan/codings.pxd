@@ -8,7 +8,7 @@ from libc.string cimport memset
 
 from stridekit._plan.formats cimport Format
 from stridekit._plan.loops cimport MAX_DIMS, SCALE, SHIFT, Loop, Loops, ceil_div, count_of, drop_dim, normalize
-from stridekit._plan.machine cimport Machine
+from stridekit._plan.machine cimport Machine, may_stream
 from stridekit._plan.steps cimport CAST, Recipe, Steps, plan_steps
 
 
@@ -43,6 +43,7 @@ cdef struct CodingPlan:
     Steps steps  # Between values and codes,
     Steps to_scales, from_scales, to_shifts  # and between float32 and what is found.
     bint is_symmetric  # Whether the kernel of that name makes the codes.
+    bint streams
     Py_ssize_t length, batch, batches
     Py_ssize_t apart  # How far apart the two values of a byte are.
     Loop blocks
@@ -88,12 +89,16 @@ cdef inline bint plan_coding(CodingPlan* plan, Loops* loops, const Machine* mach
     plan.batches = ceil_div(plan.blocks.extent, plan.batch)
     plan.is_symmetric = plan.scaling.scheme in (ABSMAX, SIGNED, MX) and plan.steps.target_width == 1
     plan.is_symmetric &= plan.length % 32 == 0 and (not plan.is_packed or plan.length <= PACKED_AT_ONCE)
+    cdef Py_ssize_t row = plan.batch * plan.length
+    plan.streams = plan.is_symmetric and plan.has_codes and not plan.is_packed and row >= machine.least_streamed
+    plan.streams &= may_stream(machine, count_of(loops) * (width + 1), 2)
+    if not plan.decodes:
+        plan.steps.ahead = row * width if plan.rows.count else max(2 * row * width, <Py_ssize_t>AHEAD)
     plan.units = plan.batches * plan.outer.size
-    plan.cost = count_of(loops) * (0.15 + 2 * machine.costs.conversion / (plan.batch * plan.length))
-    if plan.has_codes and plan.batch * plan.length < min(LEAST_ROW, count_of(loops) // LEAST_ROW):
+    plan.cost = count_of(loops) * (0.15 + 2 * machine.costs.conversion / row)
+    if plan.has_codes and row < min(LEAST_ROW, count_of(loops) // LEAST_ROW):
         return False
-    cdef Py_ssize_t unit_bytes = plan.batch * plan.length * plan.rows.size * width
-    return plan.scaling.scheme == EXTREMES or unit_bytes <= machine.far_bytes // 4
+    return plan.scaling.scheme == EXTREMES or row * plan.rows.size * width <= machine.far_bytes // 4
 
 
 cdef inline bint is_within_block(const Loop* loop) noexcept nogil:
@@ -106,7 +111,7 @@ cdef inline bint pairs_halves(const Loops* loops, Py_ssize_t width) noexcept nog
     cdef const Loop* pair = &loops.dims[1]
     if loops.ndim < 2 or not (is_within_block(half) and is_within_block(pair)):
         return False
-    if half.step[CODES] != 2 or half.extent % 8 or 2 * half.extent > BATCH:
+    if half.step[CODES] != 2 or half.extent % 16 or 2 * half.extent > BATCH:
         return False
     return pair.extent == 2 and pair.step[CODES] == 1 and pair.step[VALUES] == half.extent * width
 

@@ -74,6 +74,7 @@ cdef struct Steps:
     Format source, target
     bint replaces_nan
     unsigned long long nan, bounds
+    Py_ssize_t ahead  # How many bytes the first step prefetches its source by, if that is wider than a byte.
     Step step[10]
 
 
@@ -81,6 +82,7 @@ cdef inline void plan_steps(Steps* steps, const Recipe* recipe) noexcept nogil:
     steps.count, steps.rule, steps.source, steps.target = 0, recipe.rule, recipe.source, recipe.target
     steps.source_width, steps.target_width = recipe.source.width, recipe.target.width
     steps.scale_width, steps.replaces_nan, steps.nan = recipe.scale_width, recipe.replaces_nan, recipe.nan
+    steps.ahead = 0
     if steps.source.is_swapped:
         add_step(steps, SWAP, steps.source.storage)
     if steps.rule == PACK or steps.rule == UNPACK:

@@ -7,10 +7,11 @@ from stridekit._plan.loops cimport (
 )
 from stridekit._plan.machine cimport FAR, LANE, LINE, Costs, Distance, may_stream
 from stridekit._plan.plans cimport (
-    BUFFER, COLUMNS, COPY, GATHER, JOIN, JOINED, LARGE_SQUARE, LONG_ROWS, MAX_LISTED, PICK, ROWS, SHORT_ROWS,
+    BUFFER, COLUMNS, CONVERT, COPY, GATHER, JOIN, JOINED, LARGE_SQUARE, LONG_ROWS, MAX_LISTED, PICK, ROWS, SHORT_ROWS,
     SMALL_SQUARE, SQUARE, STREAM, STRIP, TABLE_WORDS, TINY, Job, Plan, Prefetching, Tiling, moves_indices, step_in,
     width_in,
 )
+from stridekit._plan.steps cimport THROUGH_FLOAT32, Steps
 
 
 cdef inline bint choose_tiles(Draft* draft, Tiling tiling) noexcept nogil:
@@ -292,6 +293,11 @@ cdef inline void plan_prefetching(Draft* draft) noexcept nogil:
     prefetching.run_count = 0
     if draft.distances[SOURCE] != FAR or draft.job.primitive == JOIN or plan.strategy.kernel >= PICK:
         return
+    if runs.count == 1 and runs.are_resumed and plan.stages[0].kernel == CONVERT:
+        steps = <Steps*>&plan.tables[plan.stages[0].sources]
+        if steps.step[0].action == THROUGH_FLOAT32 and draft.job.width > 1 and plan.loops.dims[0].step[SOURCE] > 0:
+            steps.ahead = draft.machine.bytes_ahead  # It does so as it goes, so that memory never idles.
+            return
     if not streams and (is_foreseen or runs.count * runs.size > 2 * draft.machine.tile_bytes):
         return
     if plan.table_size + runs.count > TABLE_WORDS or not plan.loops.ndim:

@@ -12,6 +12,7 @@ from stridekit._plan.codings cimport (
     ABSMAX, AHEAD, CODES, EXTREMES, GIVEN, MINMAX, MX, PACKED_AT_ONCE, VALUES, CodingPlan, Dims,
 )
 from stridekit._plan.loops cimport SCALE, SHIFT, Loops
+from stridekit._plan.machine cimport LINE
 from stridekit._plan.steps cimport Steps
 from stridekit._run.scratch cimport Call, Scratch, add_faults
 
@@ -48,10 +49,12 @@ cdef inline void run_coding(const void* shared, Py_ssize_t first, Py_ssize_t las
                 shift = Factors(<address>&zero, ONE_FOR_ALL)
         else:
             call.has_bad_index = True
-            return
+            break
         for number in range(plan.rows.size if plan.has_codes else 0):
             locate(row, at, &call.job.loops, &plan.rows, number)
             add_faults(call, code_row(call, scratch, row, &batch, scale, shift))
+    if plan.streams:
+        call.kernels.end_streaming()
 
 
 cdef inline void locate(
@@ -81,7 +84,7 @@ cdef inline bint find(const Call* call, Scratch* scratch, const Batch* batch, co
     cdef address following[4]
     memcpy(row, at, sizeof(row))
     for number in range(plan.rows.size):
-        following[VALUES] = row[VALUES] + (0 if plan.is_symmetric and plan.has_codes else AHEAD)  # Coding prefetches.
+        following[VALUES] = row[VALUES] + (0 if plan.has_codes else AHEAD)  # Coding prefetches.
         if plan.rows.count:
             locate(following, at, &call.job.loops, &plan.rows, number + 1)
         call.kernels.measure(batch, &plan.steps.source, row[VALUES], following[VALUES] - row[VALUES], number == 0)
@@ -89,7 +92,7 @@ cdef inline bint find(const Call* call, Scratch* scratch, const Batch* batch, co
     if not call.kernels.find_scales(batch, &plan.scaling):
         return False
     stored = store(call, scratch, &plan.to_scales, at[SCALE], plan.blocks.step[SCALE], batch.highs, batch.count)
-    if plan.from_scales.count:
+    if plan.from_scales.count and plan.scaling.scheme != MX:  # Whose powers of two are stored as they are.
         cast(call, scratch, &plan.from_scales, batch.highs, stored, batch.count)
     if plan.scaling.scheme == MINMAX:
         call.kernels.find_shifts(batch, &plan.scaling)
@@ -165,10 +168,7 @@ cdef inline int convert(
     Factors scale, Factors shift,
 ) noexcept nogil:
     cdef const CodingPlan* plan = <const CodingPlan*>call.plan
-    cdef Row row = Row(target, source, count * plan.steps.source_width)
-    if not plan.is_symmetric:
-        return call.kernels.convert(&plan.steps, target, source, count, scale, shift, &scratch.numbers)
-    if not plan.rows.count:
-        row.ahead = max(2 * row.ahead, <Py_ssize_t>AHEAD)
-    call.kernels.code_symmetric(batch, &plan.steps, row, plan.scaling.scheme == MX)
-    return 0
+    cdef Row row = Row(target, source, plan.streams and not target & LINE - 1)
+    if plan.is_symmetric and call.kernels.code_symmetric(batch, &plan.steps, row, plan.scaling.scheme == MX):
+        return 0
+    return call.kernels.convert(&plan.steps, target, source, count, scale, shift, &scratch.numbers)

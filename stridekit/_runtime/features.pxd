@@ -45,12 +45,12 @@ cdef inline list runnable_sets():
     if not has(first[2], SSE3 | SSSE3 | SSE41 | SSE42 | POPCNT):
         raise ImportError("stridekit needs a CPU with SSE4.2 and POPCNT (x86-64-v2), and this one is older")
     if not (
-        leaves[0] >= 7 and has(first[2], OSXSAVE | AVX | F16C) and has(seventh[1], AVX2 | BMI2)
+        leaves[0] >= 7 and has(first[2], OSXSAVE | AVX | F16C | FMA) and has(seventh[1], AVX2 | BMI2)
         and has(saved_registers(), AVX_REGISTERS)
     ):
         return ["baseline"]
     if not (
-        has(first[2], FMA) and has(seventh[1], AVX512F | AVX512DQ | AVX512BW | AVX512VL)
+        has(seventh[1], AVX512F | AVX512DQ | AVX512BW | AVX512VL)
         and has(seventh[2], AVX512VBMI) and has(saved_registers(), AVX512_REGISTERS)
     ):
         return ["baseline", "avx2"]

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import numbers
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from stridekit._dtypes import number_range
 from stridekit._plan.formats import format_of
 from stridekit._primitives import Conversion
 from stridekit._view import View
-from stridekit.backends.codings import Coding, pack, unpacked
+from stridekit.backends.codings import SLAB, Coding, pack, unpacked
 from stridekit.ops.arguments import checked_dtype
 from stridekit.ops.blocks import pieces
 from stridekit.ops.results import driver_for
@@ -84,9 +85,10 @@ def encode(codes: View | None, values: View, scales: View, zeros: View, blocks: 
     if not values.count():
         return
     if codes is not None and coding.packed and _cuts_bytes(values, blocks):
-        loose = driver.allocate(values.dense(coding.dtype, None))
-        encode(loose, values, scales, zeros, blocks, dataclasses.replace(coding, packed=False))
-        pack(driver, codes.inserted(codes.ndim, 2), _in_pairs(loose))
+        for into, slab, scale, zero in _slabs(codes, values, scales, zeros, blocks):
+            loose = driver.allocate(slab.dense(coding.dtype, None))
+            encode(loose, slab, scale, zero, blocks, dataclasses.replace(coding, packed=False))
+            pack(driver, into.inserted(into.ndim, 2), _in_pairs(loose))
         return
     for into, *others in _pieces(values if codes is None else codes, values, scales, zeros, blocks, coding.packed):
         driver.primitive("encode")(None if codes is None else into, *others, coding)
@@ -97,10 +99,11 @@ def decode_packed(values: View, codes: View, scales: View, zeros: View, blocks: 
     if not values.count():
         return
     if _cuts_bytes(values, blocks):
-        loose = unpacked(driver, codes.inserted(codes.ndim, 2), coding.dtype)
-        loose = loose.restrided(values.shape, values.dense(coding.dtype, None).strides)
-        for into, source, scale, zero in pieces(values, loose, scales, zeros, blocks):
-            driver.move(into, source, Conversion("dequantize", scale, zero))
+        for packed, slab, *factors in _slabs(codes, values, scales, zeros, blocks):
+            loose = unpacked(driver, packed.inserted(packed.ndim, 2), coding.dtype)
+            loose = loose.restrided(slab.shape, slab.dense(coding.dtype, None).strides)
+            for into, source, scale, zero in pieces(slab, loose, factors[0], factors[1], blocks):
+                driver.move(into, source, Conversion("dequantize", scale, zero))
         return
     for source, into, scale, zero in _pieces(codes, values, scales, zeros, blocks, True):
         driver.primitive("decode")(into, source, scale, zero, coding)
@@ -109,6 +112,22 @@ def decode_packed(values: View, codes: View, scales: View, zeros: View, blocks: 
 def _cuts_bytes(values: View, blocks: dict[int, int]) -> bool:
     length = blocks.get(values.ndim - 1, 0)
     return length % 2 == 1 and 1 < length < values.shape[-1]
+
+
+def _slabs(
+    codes: View, values: View, scales: View, zeros: View, blocks: dict[int, int], dim: int = 0
+) -> Iterator[tuple[View, ...]]:
+    """Of whole blocks and whole bytes, for the codes to stay in cache while they have a byte each."""
+    if dim == values.ndim or values.count() <= SLAB or not driver_for(values).backend.on_host:
+        yield codes, values, scales, zeros
+        return
+    extent, length, in_byte = values.extent(dim), blocks.get(dim, 1), 2 if dim == values.ndim - 1 else 1
+    step = max(SLAB * extent // values.count() // (length * in_byte), 1) * length * in_byte
+    for start in range(0, extent, step):
+        count = min(step, extent - start)
+        scale, zero = (seen.sliced(dim, start // length, -(-count // length)) for seen in (scales, zeros))
+        packed = codes.sliced(dim, start // in_byte, count // in_byte)
+        yield from _slabs(packed, values.sliced(dim, start, count), scale, zero, blocks, dim + 1)
 
 
 def _in_pairs(seen: View) -> View:
