@@ -6,9 +6,11 @@ import operator
 import pickle
 import subprocess
 import sys
+import tempfile
 import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import numpy_calls
@@ -182,6 +184,7 @@ def evaluated(call, names):
 def names_for_calls(folder=None):
     x, y = image(), np.zeros((300, 400, 3), "f4")
     if folder:
+        folder = Path(tempfile.mkdtemp(dir=folder))  # Windows does not cut short a file that is mapped.
         x, y = (
             np.memmap(folder / "x", ">f4", "w+", shape=x.shape, order="F"),
             np.memmap(folder / "y", "f4", "w+", 0, y.shape),
