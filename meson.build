@@ -5,6 +5,11 @@ project(
   default_options: ['buildtype=release', 'c_std=gnu11', 'strip=true'],
 )
 
+# MSVC has no vector types, and GCC does not align Windows' stack for AVX.
+if host_machine.system() == 'windows' and meson.get_compiler('c').get_id() != 'clang'
+  error('On Windows, stridekit needs Clang. Unset CC and install with pip, which then supplies one.')
+endif
+
 fs = import('fs')
 py = import('python').find_installation(pure: false)
 # Cython would spend a quarter of its time looking for garbage.

@@ -13,14 +13,15 @@ link_args = get_option('strip') and not checked ? ['-s'] : []
 if host_machine.system() == 'linux' and not checked
   # Cython puts the same helpers in each module. Sorted by name, they lie side by side and take no room in a wheel.
   layer_args += ['-ffunction-sections', '-fno-asynchronous-unwind-tables']
-  link_args += '-Wl,--sort-section=name'
+  link_args += meson.get_compiler('c').get_supported_link_arguments('-Wl,--sort-section=name')
 endif
 # Most of Cython's code is for errors, and these passes would only make more of it.
 hot_args = layer_args + meson.get_compiler('c').get_supported_arguments(
   '-fno-inline-functions-called-once', '-fno-thread-jumps', '-fno-tree-pre', '-fno-gcse', '-fno-align-jumps',
 )
 # For code whose time goes to Python's own functions. It is a third smaller, and is built in less than half the time.
-light_args = layer_args + (checked ? [] : ['-Og'])
+light_level = meson.get_compiler('c').get_id() == 'gcc' ? '-Og' : '-O1'  # Zig takes -Og for a debug build.
+light_args = layer_args + (checked ? [] : [light_level])
 
 # The Python layer. Its .py files are compiled as they stand, with the C types of the .pxd beside them. One run of
 # Cython takes a third of the time of one for each file. The modules share one library, which _loader.py opens, and

@@ -3,6 +3,7 @@
 import mmap
 import os
 import random
+import sys
 
 import numpy as np
 import pytest
@@ -70,6 +71,19 @@ def test_two_maps_of_one_file_overlap(call, oracle, kind, tmp_path):
     wanted = oracle(np.array(x))
     call(x, out)
     assert_same(np.asarray(out), wanted)
+
+
+def test_maps_where_the_system_does_not_name_their_files(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "platform", "win32")
+    first, second = two_maps(tmp_path / "file", "memmap")
+    elsewhere = np.memmap(tmp_path / "another", "i4", "w+", shape=(64, 64))
+    nameless = np.frombuffer(mmap.mmap(-1, 256), "i4")
+    view = sk.get_backend("cpu").view
+    assert overlap.overlaps(view(first), view(second))
+    assert not overlap.overlaps(view(first[:9]), view(first[9:]))
+    assert not overlap.overlaps(view(np.asarray(first)), view(elsewhere.T))
+    sk.unbind_copy(np.eye(3, 64, dtype="i4"), out=[first[0], elsewhere[0], nameless])
+    assert first[0, 0] == elsewhere[0, 1] == nameless[2] == 1
 
 
 @linux_only

@@ -1,6 +1,7 @@
 """Where a memory map lies in its file, since two maps can show the same bytes at different addresses."""
 
 import mmap
+import os
 import sys
 import weakref
 from typing import Any
@@ -20,6 +21,20 @@ def place_in_file(mapping: mmap.mmap) -> tuple[Any, int]:
     if known is None or known[0] != address:  # A map moves when it is resized.
         known = _known[mapping] = (address, *_look_up(address))
     return known[1:]
+
+
+def have_other_files(first: Any, second: Any) -> bool:
+    """Whether two arrays come from `np.memmap`s whose names show that, for where the system does not tell."""
+    try:
+        return not os.path.samefile(_file_name(first), _file_name(second))
+    except OSError:
+        return False
+
+
+def _file_name(array: Any) -> Any:
+    while array is not None and not isinstance(array, np.memmap):
+        array = getattr(array, "base", None)
+    return getattr(array, "filename", None) or ""
 
 
 def _look_up(address: int) -> tuple[Any, int]:

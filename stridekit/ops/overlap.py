@@ -30,6 +30,7 @@ def overlapping_pair(views: list[View]) -> tuple[int, int] | None:
         return sharing.overlapping_pair(views)
     for later in range(len(views)):
         for place in range(later):
-            if overlaps(views[place], views[later]):
+            # The second test is slower, but leaves out maps that only may show the same bytes.
+            if overlaps(views[place], views[later]) and sharing.overlapping_pair([views[place], views[later]]):
                 return place, later
     return None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stridekit._view import View, bounds_meet, host_view, mapping_of
-from stridekit.ops.mappings import place_in_file
+from stridekit.ops.mappings import have_other_files, place_in_file
 
 _WORK: Any = 10**5  # What NumPy's exact test may spend: some milliseconds at most.
 _ORIGIN = np.zeros(1, np.uint8)
@@ -23,11 +23,12 @@ def share_memory(first: View, second: View) -> bool:
 
 
 def share_a_file(first: View, second: View) -> bool:
-    """Whether views of two memory maps show a byte of one file."""
+    """Whether views of memory maps, at addresses that do not meet, may show a byte of one file."""
     try:
         (file, first), (other_file, second) = _in_file(first), _in_file(second)
     except OSError:
-        return True
+        is_one_map = mapping_of(first.array) is mapping_of(second.array)
+        return not (is_one_map or have_other_files(first.array, second.array))
     return file == other_file and bounds_meet(first, second) and share_memory(first, second)
 
 
