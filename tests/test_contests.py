@@ -109,3 +109,13 @@ def test_a_short_job_leaves_the_threads_if_it_is_quicker_alone(wake_cycles, thre
         assert sk.explain(sk.permute_copy, *args).threads == 2
         holders(sk.permute_copy, args, 40)
         assert sk.explain(sk.permute_copy, *args).threads == threads
+
+
+@pytest.mark.parametrize(("changes", "prefetches"), [(RIVALS_WIN, False), (RIVALS_LOSE, True)])
+def test_a_large_job_leaves_the_prefetch_if_it_is_quicker_without(changes, prefetches):
+    args = values(300, 700), (1, 0)
+    with machine_with(changes | {"far_bytes": 0, "rival_factor": 0, "thread_cycles": 1e12, "tile_bytes": 4096}):
+        assert sk.explain(sk.permute_copy, *args).prefetches
+        for _ in range(18):
+            assert np.array_equal(sk.permute_copy(*args), args[0].T)
+        assert sk.explain(sk.permute_copy, *args).prefetches == prefetches

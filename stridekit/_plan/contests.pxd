@@ -1,6 +1,6 @@
 # Estimates are often a tenth off, and more on a CPU that the costs were not fitted on. So as a job is repeated, the
 # strategies that came close take turns with the one that holds it, and one that is quicker every time takes over.
-# What threads gain on a short job hangs on how far apart the cores are, so that is timed in the same way.
+# Threads and prefetch are tried in the same way: their gain hangs on where the cores and the data happen to be.
 
 from libc.math cimport INFINITY
 
@@ -13,12 +13,19 @@ cdef enum:
     MOST_RIVALS = 32
     RIVAL_RUNS = 2  # In a duel. The first finds the caches as the holder left them.
     WINS_NEEDED = 3
-    THREADS = -1  # The rival that is the holder itself, with threads if that is alone, and else without.
+
+cdef enum:  # Switches, with which a plan runs otherwise than it says.
+    NO_THREADS = 1
+    NO_PREFETCH = 2
+
+cdef struct Rival:
+    Strategy strategy
+    int flipped  # If this is a switch, the rival is the holder with it flipped.
 
 cdef struct Contest:
     Strategy holder
-    bint is_alone
-    Strategy rivals[MOST_RIVALS]  # Those before `rival` have lost.
+    int switches
+    Rival rivals[MOST_RIVALS]  # Those before `rival` have lost.
     int rival, rival_count
     int duels, wins
     int runs_left  # In this duel. The last ones are the rival's.
@@ -27,15 +34,17 @@ cdef struct Contest:
 
 
 cdef inline void skip_contest(Contest* contest, Strategy holder) noexcept nogil:
-    contest.holder, contest.is_alone, contest.rival, contest.rival_count = holder, False, 0, 0
+    contest.holder, contest.switches, contest.rival, contest.rival_count = holder, 0, 0, 0
 
 
-cdef inline void start_contest(Contest* contest, Search* search, const Machine* machine) noexcept nogil:
+cdef inline void start_contest(Contest* contest, Search* search, const Machine* machine, bint is_far) noexcept nogil:
     """The cheapest offers come first, but not one kernel on all its tiles before the next. It spoils their costs."""
     cdef double most = cheapest_offer(search).cost * machine.rival_factor
-    cdef bint is_short = machine.thread_cycles <= search.best.cost < machine.wake_cycles
-    contest.holder, contest.rival, contest.rival_count = search.best.strategy, THREADS if is_short else 0, 0
-    contest.is_alone &= is_short
+    contest.holder, contest.rival, contest.rival_count = search.best.strategy, 0, 0
+    if machine.thread_cycles <= search.best.cost < machine.wake_cycles or contest.switches & NO_THREADS:
+        add_rival(contest, contest.holder, NO_THREADS)
+    if is_far:
+        add_rival(contest, contest.holder, NO_PREFETCH)
     while contest.rival_count < MOST_RIVALS:
         best = cheapest_offer(search)
         if best.cost > most:
@@ -45,10 +54,14 @@ cdef inline void start_contest(Contest* contest, Search* search, const Machine* 
                 search.offers[number].cost *= 1.1
         best.cost = INFINITY
         if not is_same_strategy(best.strategy, contest.holder):
-            contest.rivals[contest.rival_count] = best.strategy
-            contest.rival_count += 1
+            add_rival(contest, best.strategy, 0)
     contest.duels, contest.wins, contest.credit, contest.holder_time = 0, 0, 0, INFINITY
     start_duel(contest)
+
+
+cdef inline void add_rival(Contest* contest, Strategy strategy, int flipped) noexcept nogil:
+    contest.rivals[contest.rival_count] = Rival(strategy, flipped)
+    contest.rival_count += 1
 
 
 cdef inline Offer* cheapest_offer(Search* search) noexcept nogil:
@@ -69,11 +82,14 @@ cdef inline bint is_rivals_turn(const Contest* contest) noexcept nogil:
 
 cdef inline Strategy contender(const Contest* contest) noexcept nogil:
     """The one that is to run next."""
-    return contest.rivals[contest.rival] if is_rivals_turn(contest) and contest.rival != THREADS else contest.holder
+    if is_rivals_turn(contest) and not contest.rivals[contest.rival].flipped:
+        return contest.rivals[contest.rival].strategy
+    return contest.holder
 
 
-cdef inline bint runs_alone(const Contest* contest) noexcept nogil:
-    return contest.is_alone != (is_rivals_turn(contest) and contest.rival == THREADS)
+cdef inline int switches_of(const Contest* contest) noexcept nogil:
+    """For the next run."""
+    return contest.switches ^ (contest.rivals[contest.rival].flipped if is_rivals_turn(contest) else 0)
 
 
 cdef inline void start_duel(Contest* contest) noexcept nogil:
@@ -99,7 +115,7 @@ cdef inline void note_time(Contest* contest, double seconds, const Machine* mach
 cdef inline void end_duel(Contest* contest, bint rival_wins) noexcept nogil:
     contest.wins = contest.wins + 1 if rival_wins else 0
     if contest.wins == WINS_NEEDED:
-        contest.holder, contest.is_alone, contest.wins = contender(contest), runs_alone(contest), 0
+        contest.holder, contest.switches, contest.wins = contender(contest), switches_of(contest), 0
     if contest.wins == 0:
         contest.rival, contest.holder_time = contest.rival + 1, INFINITY
     start_duel(contest)

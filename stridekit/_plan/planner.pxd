@@ -13,7 +13,7 @@ from stridekit._plan.formats cimport Format
 from stridekit._plan.gathers cimport picked_bytes, plan_check, plan_gather
 from stridekit._plan.joins cimport plan_join
 from stridekit._plan.loops cimport INDICES, SOURCE, TARGET, Loops, is_listed
-from stridekit._plan.machine cimport Machine, distance_of
+from stridekit._plan.machine cimport FAR, Machine, distance_of
 from stridekit._plan.plans cimport CHECK, COPY, GATHER, JOIN, MAX_LISTED, PIECES, Job, Plan, Strategy, Term, by_pieces
 from stridekit._plan.tiles cimport forget_tiles
 
@@ -105,7 +105,7 @@ cdef inline void review(
     entry.searched_uses, entry.next_review = uses, entry.uses * REVIEW_FACTOR
     entry.is_contested = not (draft.search.is_cut_short or draft.search.was_hasty) and forced == NULL
     if entry.is_contested and entry.plan.cost != ILLEGAL:
-        start_contest(&entry.contest, &draft.search, machine)
+        start_contest(&entry.contest, &draft.search, machine, draft.distances[SOURCE] == FAR)
     else:
         skip_contest(&entry.contest, entry.plan.strategy)
     if forced != NULL:

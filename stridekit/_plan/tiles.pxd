@@ -298,7 +298,7 @@ cdef inline void plan_prefetching(Draft* draft) noexcept nogil:
         if steps.step[0].action == THROUGH_FLOAT32 and draft.job.width > 1 and plan.loops.dims[0].step[SOURCE] > 0:
             steps.ahead = draft.machine.bytes_ahead  # It does so as it goes, so that memory never idles.
             return
-    if not streams and (is_foreseen or runs.count * runs.size > 2 * draft.machine.tile_bytes):
+    if not streams and (is_foreseen or runs.count * runs.size > 3 * draft.machine.tile_bytes):
         return
     if plan.table_size + runs.count > TABLE_WORDS or not plan.loops.ndim:
         return

@@ -6,7 +6,7 @@ from cpython.time cimport perf_counter
 from stridekit._cpu.convert cimport Factors
 from stridekit._cpu.table cimport Kernels
 from stridekit._faults cimport own_faults
-from stridekit._plan.contests cimport Contest, is_open, note_time, runs_alone
+from stridekit._plan.contests cimport NO_PREFETCH, NO_THREADS, Contest, is_open, note_time, switches_of
 from stridekit._plan.drafts cimport ILLEGAL
 from stridekit._plan.loops cimport SCALE, SHIFT, SOURCE, TARGET, Loops, normalize
 from stridekit._plan.machine cimport Machine
@@ -111,7 +111,8 @@ cdef inline bint run_timed(
     Contest* contest, double job_share,
 ) except -1:
     """The contest, if there is one, is for a job that is this share of the work."""
-    cdef Call call = Call(engine.kernels, &scratch.job, plan, NULL, 0)
+    cdef int switches = 0 if contest == NULL else switches_of(contest)
+    cdef Call call = Call(engine.kernels, &scratch.job, plan, not switches & NO_PREFETCH, NULL, 0)
     cdef PyThreadState* state = NULL
     if scratch.job.converts:
         call.faults = own_faults()
@@ -119,7 +120,7 @@ cdef inline bint run_timed(
         state = PyEval_SaveThread()
     cdef bint is_timed = contest != NULL and is_open(contest)
     cdef double start = perf_counter() if is_timed else 0
-    if cost >= engine.machine.thread_cycles and not (contest != NULL and runs_alone(contest)):
+    if cost >= engine.machine.thread_cycles and not switches & NO_THREADS:
         share(work, &call, units, sharing_for(&engine.machine, cost, units), scratch)
     else:
         work(&call, 0, units, scratch)

@@ -17,7 +17,7 @@ from stridekit._plan.plans cimport COPY, JOIN, MAX_LISTED, PIECES, Job, Plan, by
 from stridekit._primitives cimport Conversion, Parts
 from stridekit._run.calls cimport Engine, find_plan, machine_for, run_plan, run_timed
 from stridekit._run.pieces cimport piece_units, run_pieces
-from stridekit._run.reports cimport report
+from stridekit._run.reports cimport report, report_switches
 from stridekit._run.scratch cimport Scratch
 from stridekit._view cimport Borrowed, borrow
 
@@ -94,7 +94,8 @@ cdef inline bint run_by_pieces(
         return run_timed(engine, scratch, run_pieces, pieces, piece_units(pieces), pieces.cost, contest, share)
     scratch.job.loops.ndim = 0
     offer(&scratch.draft.search, by_pieces(), pieces.cost * share)
-    report(scratch, by_pieces(), pieces.cost, piece_units(pieces), pieces.streams)["prefetches"] = pieces.prefetches
+    fields = report(scratch, by_pieces(), pieces.cost, piece_units(pieces), pieces.streams)
+    fields["prefetches"] = report_switches(fields, contest, pieces.prefetches)
     return True
 
 

@@ -26,13 +26,15 @@ cdef inline void run_pieces(const void* shared, Py_ssize_t first, Py_ssize_t las
     open_writer(&writer, call, plan.streams, scratch)
     if plan.block_rows:
         for block in range(first, last):
-            move_block(plan, call.job, &writer, block * plan.block_rows)
+            move_block(plan, call.job, &writer, block * plan.block_rows, plan.prefetches and call.may_prefetch)
     else:
         move_stretch(plan, call.job, &writer, first * STRETCH, min(last * STRETCH, plan.rows * plan.width))
     close_writer(&writer, call)
 
 
-cdef inline void move_block(const Pieces* plan, const Job* job, Writer* writer, Py_ssize_t top) noexcept nogil:
+cdef inline void move_block(
+    const Pieces* plan, const Job* job, Writer* writer, Py_ssize_t top, bint prefetches
+) noexcept nogil:
     cdef Py_ssize_t rows = min(plan.block_rows, plan.rows - top), step = plan.step
     cdef address target = plan.start + top * plan.step, whole = target
     cdef bint may_spill
@@ -41,7 +43,7 @@ cdef inline void move_block(const Pieces* plan, const Job* job, Writer* writer, 
     for number in range(plan.count):
         piece = &plan.pieces[number]
         part, slot = piece.start + top * piece.step, whole + piece.place
-        if plan.prefetches and plan.joins and 0 < piece.step <= piece.width + LINE:
+        if prefetches and plan.joins and 0 < piece.step <= piece.width + LINE:
             prefetch_run(part + rows * piece.step, rows * piece.step)
         if plan.joins:  # What is spilled must fall on the pieces that follow.
             may_spill = piece.step >= piece.width and piece.place + 2 * piece.width <= plan.width

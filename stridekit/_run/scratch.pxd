@@ -39,6 +39,7 @@ cdef struct Call:
     const Kernels* kernels
     const Job* job
     const void* plan
+    bint may_prefetch
     int* faults  # Where any thread notes those of a conversion.
     Py_ssize_t has_bad_index
 

@@ -29,7 +29,7 @@ cdef inline void run_tiles(const void* shared, Py_ssize_t first, Py_ssize_t last
     cdef Scratch* scratch = <Scratch*>room
     cdef const Plan* plan = <const Plan*>call.plan
     cdef address kept[MAX_STAGES]
-    cdef Py_ssize_t panel = plan.prefetching.panel if plan.prefetching.run_count else 0, due = 0
+    cdef Py_ssize_t panel = plan.prefetching.panel if plan.prefetching.run_count and call.may_prefetch else 0, due = 0
     cdef Prefetcher prefetcher = Prefetcher(0, NULL, 0, 0, 0, 0, 0)
     cdef Walker walker, ahead
     cdef Tile tile
