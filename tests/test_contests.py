@@ -113,9 +113,10 @@ def test_a_short_job_leaves_the_threads_if_it_is_quicker_alone(wake_cycles, thre
 
 @pytest.mark.parametrize(("changes", "prefetches"), [(RIVALS_WIN, False), (RIVALS_LOSE, True)])
 def test_a_large_job_leaves_the_prefetch_if_it_is_quicker_without(changes, prefetches):
-    args = values(300, 700), (1, 0)
-    with machine_with(changes | {"far_bytes": 0, "rival_factor": 0, "thread_cycles": 1e12, "tile_bytes": 4096}):
-        assert sk.explain(sk.permute_copy, *args).prefetches
+    x = values(200_000, dtype="u1")[::3]
+    streaming = {"far_bytes": 0, "stream_bytes": 0, "stream_tiles_bytes": 0, "streams": True}
+    with machine_with(changes | streaming | {"rival_factor": 0, "thread_cycles": 1e12}):
+        assert sk.explain(sk.copy, x).prefetches
         for _ in range(18):
-            assert np.array_equal(sk.permute_copy(*args), args[0].T)
-        assert sk.explain(sk.permute_copy, *args).prefetches == prefetches
+            assert np.array_equal(sk.copy(x), x)
+        assert sk.explain(sk.copy, x).prefetches == prefetches
