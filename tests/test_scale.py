@@ -185,3 +185,14 @@ for call in (
     done = subprocess.run([sys.executable, "-P", "-c", script], capture_output=True, text=True, timeout=300)
     ops = ["expand_copy", "cat", "unbind_copy", "embedding", "reorder", "empty"]
     assert done.stdout.splitlines() == [f"{op} True" for op in ops], done.stderr
+
+
+@pytest.mark.parametrize("shape", [(150_001,), (301, 499)])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_large_join_of_narrow_parts_of_mixed_dtypes(shape, order):
+    values = np.random.default_rng(0).integers(0, 200, (4, *shape))
+    parts = [part.astype(dtype) for part, dtype in zip(values, ("f4", "i2", "u1", "f8"), strict=True)]
+    expected = np.stack(parts, -1)
+    out = np.full(expected.shape, -1.0, order=order)[::-1]
+    assert np.array_equal(sk.stack(parts, -1, out=out), expected)
+    assert np.array_equal(sk.cat([part[..., None] for part in parts], -1), expected)

@@ -24,6 +24,7 @@ cdef class KernelDriver(Driver):
 
 cdef copy_pair(View target, View source, Conversion conversion)
 cdef bint has_recipe(Conversion conversion, source, target) except -1
+cdef bint is_slabbed(Parts parts, Conversion conversion) except -1
 cdef bint copy_parts(Parts parts, Conversion conversion) except -1
 
 @cython.locals(target=View, source=View)

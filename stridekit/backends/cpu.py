@@ -1,6 +1,6 @@
 """The `cpu` backend: dtype dispatch onto the compiled kernels, and onto NumPy for the dtypes that they lack."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -31,6 +31,7 @@ from stridekit.backends.backend import Backend
 from stridekit.backends.driver import Driver
 
 _max_lookups = MAX_LOOKUPS
+_FEW_PARTS, _SLAB_BYTES = 16, 1 << 19
 _WIDEST_MARKED = 256  # Bytes. For wider slices, indices cost next to nothing.
 
 
@@ -96,8 +97,29 @@ def allocate_strided(size: Sequence[int], stride: Sequence[int], dtype: np.dtype
 
 def copy_pairs(pairs: Iterable[tuple[View, View]], conversion: Conversion | None) -> None:
     if type(pairs) is not Parts or not copy_parts(pairs, conversion):
+        if type(pairs) is Parts and is_slabbed(pairs, conversion):
+            pairs = in_slabs(list(pairs), pairs.whole)
         for target, source in pairs:
             copy_pair(target, source, conversion)
+
+
+def is_slabbed(parts: Parts, conversion: Conversion | None) -> bool:
+    """Whether a few parts share the lines of a large whole, so that each would bring all of it into the caches."""
+    if parts.dim == 0 or len(parts) > _FEW_PARTS:
+        return False
+    whole = parts.whole
+    row = abs(whole.stride(parts.dim)) * whole.extent(parts.dim)
+    is_narrow = 0 < row <= min(64 * len(parts), abs(whole.stride(0)))
+    is_large = whole.count() * whole.itemsize > 4 * _SLAB_BYTES
+    return is_narrow and is_large and (conversion is None or conversion.scale is None)
+
+
+def in_slabs(pairs: list[tuple[View, View]], whole: View) -> Iterator[tuple[View, View]]:
+    rows = max(_SLAB_BYTES // abs(whole.stride(0)), 1)
+    for top in range(0, whole.extent(0), rows):
+        count = min(rows, whole.extent(0) - top)
+        for target, source in pairs:
+            yield target.sliced(0, top, count), source.sliced(0, top, count)
 
 
 def copy_pair(target: View, source: View, conversion: Conversion | None) -> None:
