@@ -17,7 +17,6 @@ KERNELS = (
     *("move", "turned move", "listed move", "shuffle", "interleave", "split"),
     *("transpose", "downward transpose", "tall transpose", "small transpose", "stream", "convert"),
     *("pick", "resolve", "check", "pieces", "triangle", "triangle mask"),
-    *("place", "select", "count", "compress", "expand", "blocks"),
 )
 TILINGS = ("square", "row", "long row", "short row", "strip", "column", "small square", "large square", "tiny")
 BUFFERINGS = ("", "alike", "planar", "packed")
@@ -146,7 +145,7 @@ def _explanation(fields: dict[str, Any] | None) -> Explanation:
     if fields is None:
         return Explanation("numpy")
     strategy = fields["strategy"] and _strategy(fields["strategy"])
-    stages = tuple(KERNELS[stage] for stage in fields["stages"])
+    stages = tuple(stage if isinstance(stage, str) else KERNELS[stage] for stage in fields["stages"])
     return Explanation(
         kernel=strategy.kernel if strategy else stages[0],
         loops=tuple(reversed(fields["loops"])),

@@ -24,8 +24,7 @@ from stridekit._plan.machine cimport Machine, described_machine
 from stridekit._plan.masks cimport Compress, Select, plan_select, stretch_for, traffic_cost
 from stridekit._plan.planner cimport KEPT_PLANS, PlanCache
 from stridekit._plan.plans cimport (
-    BLOCKS, CHECK, CLIP, COMPRESS, COPY, COUNT, EXPAND, GATHER, JOIN, PLACE, RAISE, SELECT, WRAP, Job, Mode, Primitive,
-    Strategy, Term, footprint_of, start_job,
+    CHECK, CLIP, COPY, GATHER, JOIN, RAISE, WRAP, Job, Mode, Primitive, Strategy, Term, footprint_of, start_job,
 )
 from stridekit._plan.scatters cimport Scatter, plan_scatter
 from stridekit._plan.steps cimport CAST, DEQUANTIZE, ENCODE, PACK, QUANTIZE, ROUND, UNPACK, Recipe, plan_steps
@@ -210,7 +209,7 @@ def scatter(View target, View source, lookups):
     job.footprint = 2 * target.count() * target.itemsize
     plan_scatter(&plan, job, machine_for(&engine, scratch), min(thread_limit(), <Py_ssize_t>STRIPES))
     if scratch.explanations != NULL:
-        return report_kernel(scratch, PLACE, plan.cost, plan.units, plan.streams, plan.ahead)
+        return report_kernel(scratch, "place", plan.cost, plan.units, plan.streams, plan.ahead)
     return run_shared(&engine, scratch, run_scatter, &plan, plan.units, plan.cost)
 
 
@@ -224,7 +223,7 @@ def select(View target, View mask, View chosen, View other):
     normalize(&job.loops)
     plan_select(&plan, job, machine_for(&engine, scratch))
     if scratch.explanations != NULL:
-        report_kernel(scratch, SELECT, plan.cost, plan.units, plan.streams, False)
+        report_kernel(scratch, "select", plan.cost, plan.units, plan.streams, False)
     else:
         run_shared(&engine, scratch, run_select, &plan, plan.units, plan.cost)
 
@@ -254,7 +253,7 @@ cdef class Marks:
         cost = traffic_cost(machine_for(&engine, scratch), &scratch.job)
         run_shared(&engine, scratch, run_count, plan, self.units, cost)
         if scratch.explanations != NULL:
-            report_kernel(scratch, COUNT, cost, self.units, False, False)
+            report_kernel(scratch, "count", cost, self.units, False, False)
         for unit in range(self.units):
             plan.starts[unit + 1] += plan.starts[unit]
         self.total = plan.starts[self.units]
@@ -267,7 +266,7 @@ cdef class Marks:
         cdef const Machine* machine = machine_for(&engine, scratch)
         cost = traffic_cost(machine, &scratch.job) + self.total * machine.costs.pick
         if scratch.explanations != NULL:
-            report_kernel(scratch, EXPAND if unpacks else COMPRESS, cost, self.units, False, False)
+            report_kernel(scratch, "expand" if unpacks else "compress", cost, self.units, False, False)
         else:
             run_shared(&engine, scratch, run_compress, plan, self.units, cost)
 
@@ -339,7 +338,7 @@ def code_blocks(str rule, View codes, View values, View scale, View shift, codin
     if not plan_coding(&plan, loops, machine_for(&engine, scratch)):
         return False
     if scratch.explanations != NULL:
-        return report_kernel(scratch, BLOCKS, plan.cost, plan.units, plan.streams, plan.scaling.scheme != GIVEN)
+        return report_kernel(scratch, "blocks", plan.cost, plan.units, plan.streams, plan.scaling.scheme != GIVEN)
     return run_shared(&engine, scratch, run_coding, &plan, plan.units, plan.cost)
 
 

@@ -71,12 +71,6 @@ cdef enum Kernel:
     PIECES  # From here on they have no stages.
     TRIANGLE
     TRIANGLE_MASK
-    PLACE
-    SELECT
-    COUNT
-    COMPRESS
-    EXPAND
-    BLOCKS  # Of quantized values.
 
 cdef enum Tiling:  # The shape of a tile.
     SQUARE  # With runs of one length in target and source.

@@ -3,7 +3,7 @@
 from stridekit._plan.contests cimport NO_PREFETCH, NO_THREADS, Contest
 from stridekit._plan.drafts cimport Search, start_search
 from stridekit._plan.loops cimport LISTED, Loops
-from stridekit._plan.plans cimport NEVER, PICK, STREAM, TINY, UNBUFFERED, Kernel, Plan, Strategy
+from stridekit._plan.plans cimport MOVE, NEVER, PICK, STREAM, TINY, UNBUFFERED, Kernel, Plan, Strategy
 from stridekit._plan.tiles cimport extent_in
 from stridekit._run.scratch cimport Scratch, sharing_for
 from stridekit._runtime.pool cimport Sharing
@@ -49,12 +49,12 @@ cdef inline bint report_lone_stage(Scratch* scratch, Kernel kernel) except -1:
 
 
 cdef inline bint report_kernel(
-    Scratch* scratch, Kernel kernel, double cost, Py_ssize_t units, bint streams, bint prefetches
+    Scratch* scratch, kernel, double cost, Py_ssize_t units, bint streams, bint prefetches
 ) except -1:
-    """For a job that has just one strategy."""
+    """For a job that has just one strategy. A kernel that is no `Kernel` is given by its name."""
     start_search(&scratch.draft.search, 0, NULL)
-    fields = report(scratch, Strategy(TINY, UNBUFFERED, UNBUFFERED, NEVER, kernel), cost, units, streams)
-    fields["strategy"], fields["prefetches"] = None, prefetches
+    fields = report(scratch, Strategy(TINY, UNBUFFERED, UNBUFFERED, NEVER, MOVE), cost, units, streams)
+    fields["strategy"], fields["stages"], fields["prefetches"] = None, [kernel], prefetches
     return True
 
 
