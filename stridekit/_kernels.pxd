@@ -12,6 +12,7 @@ cpdef bint join_padded(View whole, list items, View constant, Py_ssize_t lead, C
 cpdef bint join(Parts parts, Conversion conversion) except -1
 cpdef small_copy(View source, out)
 cpdef small_join(list items, bint stacks, out)
+cpdef small_take(table, indices, bint wraps, out)
 cpdef bint gather(View target, View source, tuple lookups, bint casts) except -1
 cpdef bint check(Lookup term) except -1
 cpdef triangle(View target, View source, Py_ssize_t diagonal, bint upper)

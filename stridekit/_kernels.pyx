@@ -37,7 +37,7 @@ from stridekit._run.parts cimport run_parts
 from stridekit._run.reports cimport described_loops, report, report_kernel
 from stridekit._run.scatters cimport run_scatter
 from stridekit._run.scratch cimport Scratch
-from stridekit._run.small cimport copy_small, join_small
+from stridekit._run.small cimport copy_small, join_small, take_small
 from stridekit._run.tiles cimport read_index
 from stridekit._run.triangles cimport run_triangle, triangle_units
 from stridekit._runtime.memory cimport new_result
@@ -124,6 +124,11 @@ cpdef small_copy(View source, out):
 cpdef small_join(list items, bint stacks, out):
     """As `Driver.small_join`."""
     return join_small(&engine, items, stacks, out)
+
+
+cpdef small_take(table, indices, bint wraps, out):
+    """As `Driver.small_take`."""
+    return take_small(&engine, table, indices, wraps, out)
 
 
 cpdef bint join_padded(View whole, list items, View constant, Py_ssize_t lead, Conversion conversion) except -1:

@@ -59,6 +59,7 @@ cdef class View:
 
 cpdef View host_view(array, backend)
 cpdef dtype_of(array)
+cpdef int rank_of(array) noexcept
 cpdef mapping_of(array)
 cpdef bint bounds_meet(first, second) noexcept
 

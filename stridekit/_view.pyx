@@ -342,6 +342,11 @@ cpdef dtype_of(array):
     return getattr(array, "dtype", None)
 
 
+cpdef int rank_of(array) noexcept:
+    """-1 for all but a plain NumPy array."""
+    return cnp.PyArray_NDIM(<cnp.ndarray>array) if type(array) is cnp.ndarray else -1
+
+
 cpdef View host_view(array, backend):
     """All of a NumPy array."""
     cdef View view = View.__new__(View)

@@ -8,6 +8,7 @@ headers = include_directories('_cpu', '_runtime')
 # Checked builds are for sanitizers, which make optimising slow.
 checked = get_option('boundscheck')
 layer_args = [checked ? '-O0' : '-O2', '-Wno-unused-function', '-DCYTHON_COMPRESS_STRINGS=0', '-DCYTHON_UNPACK_METHODS=0']
+layer_args += '-DCYTHON_VECTORCALL_TPNEW=0'  # It puts two more calls before each new View.
 # meson-python packs the files as they are built, so `strip` would not reach them.
 link_args = get_option('strip') and not checked ? ['-s'] : []
 if host_machine.system() == 'linux' and not checked

@@ -27,6 +27,9 @@ class PoisoningDriver(KernelDriver):
     def small_join(self, items, stacks, out):
         return filled_again(super().small_join, items, stacks, out=out)
 
+    def small_take(self, table, indices, wraps, out):
+        return filled_again(super().small_take, table, indices, wraps, out=out)
+
 
 def filled_again(fill, *arguments, out):
     result = fill(*arguments, out)

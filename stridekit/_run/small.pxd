@@ -20,6 +20,7 @@ cdef extern from *:
     bint __builtin_mul_overflow(Py_ssize_t a, Py_ssize_t b, Py_ssize_t* product)
 
 cdef enum:
+    FEW_ROWS = 32
     MANY_PARTS = 32  # For each so many, a join may be one small job larger, since reading them takes as long.
 
 cdef struct Dense:  # A result in C order.
@@ -33,7 +34,7 @@ cdef inline object copy_small(const Engine* engine, View source, out):
     cdef Dense dense
     if not is_simple(&seen):
         return None
-    take_shape(&dense, &seen, False)
+    take_shape(&dense, &seen, 0)
     if not lay_out(&dense, seen.itemsize, engine.machine.unplanned_bytes):
         return None
     result = target_for(&dense, &seen, out)
@@ -96,6 +97,39 @@ cdef inline object join_small(const Engine* engine, list items, bint stacks, out
     return None if total else result
 
 
+cdef inline object take_small(const Engine* engine, table, indices, bint wraps, out):
+    """A few contiguous rows, by contiguous `intp`s. If it `wraps`, negative ones count from the end."""
+    if type(table) is not cnp.ndarray or type(indices) is not cnp.ndarray:
+        return None
+    cdef Borrowed row = borrow(table), picks = borrow(indices)
+    cdef Py_ssize_t count = run_of(&picks) // <Py_ssize_t>sizeof(Py_ssize_t)
+    if not (0 < count <= FEW_ROWS and is_simple(&picks) and (<cnp.dtype>picks.dtype).type_num == cnp.NPY_INTP):
+        return None
+    if not (row.ndim and picks.ndim and row.ndim + picks.ndim <= INLINE_DIMS and is_simple(&row)):
+        return None
+    cdef Py_ssize_t extent = row.extents[0], step = row.steps[0], index
+    cdef Py_ssize_t offsets[FEW_ROWS]
+    for number in range(count):
+        memcpy(&index, picks.data + number * sizeof(index), sizeof(index))
+        index += extent if wraps and index < 0 else 0
+        if not 0 <= index < extent:
+            return None
+        offsets[number] = index * step
+    cdef Dense dense
+    row.ndim, row.extents, row.steps = row.ndim - 1, row.extents + 1, row.steps + 1
+    take_shape(&dense, &picks, 0)
+    take_shape(&dense, &row, picks.ndim)
+    cdef Py_ssize_t size = run_of(&row)
+    if size < 0 or not lay_out(&dense, row.itemsize, engine.machine.unplanned_bytes):
+        return None
+    result = target_for(&dense, &row, out) if is_unobserved(engine, calling_scratch()) else None
+    if result is None or out is not None and bounds_meet(out, table):
+        return None
+    for number in range(count):
+        memcpy(cnp.PyArray_BYTES(<cnp.ndarray>result) + number * size, row.data + offsets[number], size)
+    return result
+
+
 cdef inline bint is_unobserved(const Engine* engine, const Scratch* scratch) noexcept:
     return scratch.explanations == NULL and engine.forced == NULL
 
@@ -126,10 +160,11 @@ cdef inline Py_ssize_t run_of(const Borrowed* seen) noexcept:
     return size
 
 
-cdef inline void take_shape(Dense* dense, const Borrowed* seen, bint stacks) noexcept:
-    dense.ndim = seen.ndim + stacks
+cdef inline void take_shape(Dense* dense, const Borrowed* seen, Py_ssize_t first) noexcept:
+    """For its dims from `first` on."""
+    dense.ndim = first + seen.ndim
     for dim in range(seen.ndim):
-        dense.extents[dim + stacks] = seen.extents[dim]
+        dense.extents[first + dim] = seen.extents[dim]
 
 
 cdef inline bint lay_out(Dense* dense, Py_ssize_t width, Py_ssize_t most) noexcept:

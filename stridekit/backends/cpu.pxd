@@ -1,7 +1,7 @@
 cimport cython
 
 from stridekit._kernels cimport (
-    allocate, check, convert, gather, has_format, join, join_padded, move, small_copy, small_join, triangle,
+    allocate, check, convert, gather, has_format, join, join_padded, move, small_copy, small_join, small_take, triangle,
 )
 from stridekit._primitives cimport Conversion, Lookup, Parts, shared_dtype
 from stridekit._view cimport View, host_view
@@ -18,6 +18,7 @@ cdef class KernelDriver(Driver):
     cpdef copy(self, pairs, Conversion conversion)
     cpdef small_copy(self, View source, out)
     cpdef small_join(self, list items, bint stacks, out)
+    cpdef small_take(self, table, indices, bint wraps, out)
     cpdef bint join_padded(self, View whole, list items, View constant, lead, Conversion conversion) except -1
     cpdef gather(self, View target, View source, tuple lookups)
     cpdef check(self, Lookup term)

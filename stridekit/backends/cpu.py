@@ -22,6 +22,7 @@ from stridekit._kernels import (
     select,
     small_copy,
     small_join,
+    small_take,
     triangle,
 )
 from stridekit._primitives import Conversion, Lookup, Parts, shared_dtype
@@ -58,6 +59,9 @@ class KernelDriver(Driver):
 
     def small_join(self, items: list[Any], stacks: bool, out: Any) -> Any:
         return small_join(items, stacks, out)
+
+    def small_take(self, table: Any, indices: Any, wraps: bool, out: Any) -> Any:
+        return small_take(table, indices, wraps, out)
 
     def join_padded(
         self, whole: View, items: list[Any], constant: View, lead: int, conversion: Conversion | None

@@ -13,6 +13,7 @@ cdef class Driver:
     cpdef copy(self, pairs, Conversion conversion)
     cpdef small_copy(self, View source, out)
     cpdef small_join(self, list items, bint stacks, out)
+    cpdef small_take(self, table, indices, bint wraps, out)
     cpdef bint join_padded(self, View whole, list items, View constant, lead, Conversion conversion) except -1
     cpdef gather(self, View target, View source, tuple lookups)
     cpdef check(self, Lookup term)

@@ -96,6 +96,10 @@ class Driver:
         """The same for a join along dim 0. Nothing is known of the `items` yet."""
         return None
 
+    def small_take(self, table: Any, indices: Any, wraps: bool, out: Any) -> Any:
+        """The same for ``table[indices]``, where a negative index is bad unless it `wraps`."""
+        return None
+
     def join_padded(
         self, whole: View, items: list[Any], constant: View, lead: int, conversion: Conversion | None
     ) -> bool:

@@ -1,8 +1,8 @@
 cimport cython
 
 from stridekit._primitives cimport Lookup, lookup
-from stridekit._view cimport View
-from stridekit.backends.table cimport view_of
+from stridekit._view cimport View, rank_of
+from stridekit.backends.table cimport host_backend, view_of
 from stridekit.ops.arguments cimport at_least_1d, checked_dim, result_dtype
 from stridekit.ops.results cimport (
     backend_for, converted, deliver, destination, driver_for, materialize, on_backend_of, safe_target,
@@ -10,6 +10,7 @@ from stridekit.ops.results cimport (
 from stridekit.ops.sources cimport cast_source
 
 cpdef View checked_indices(indices, str name)
+cpdef few_rows(table, indices, bint wraps, out)
 cpdef Lookup element_lookup(View data, Py_ssize_t along, View picks)
 cpdef View compacted(View table)
 cpdef View sent_indices(View index, View data, Py_ssize_t extent, str mode, str name)

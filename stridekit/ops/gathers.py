@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from stridekit._dtypes import integer_range
 from stridekit._primitives import Lookup, lookup
-from stridekit._view import View
-from stridekit.backends.table import view_of
+from stridekit._view import View, rank_of
+from stridekit.backends.table import host_backend, view_of
 from stridekit.ops._dispatch import op
 from stridekit.ops.arguments import Array, at_least_1d, checked_dim, result_dtype
 from stridekit.ops.results import (
@@ -36,6 +36,8 @@ def index_select(x: ArrayLike, dim: SupportsIndex, index: ArrayLike, *, out: Arr
     array([[3, 1],
            [6, 4]])
     """
+    if type(dim) is int and dim == 0 and rank_of(index) == 1 and (rows := few_rows(x, index, True, out)) is not None:
+        return rows
     data, picks = view_of(x), checked_indices(index, "index")
     along = checked_dim(dim, data.ndim or 1)
     if picks.ndim > 1:
@@ -56,6 +58,8 @@ def embedding(weight: ArrayLike, indices: ArrayLike, *, dtype: DTypeLike | None 
     >>> sk.embedding(np.zeros((100, 8), "float16"), [[1, 5, 7]], dtype="float32").shape
     (1, 3, 8)
     """
+    if dtype is None and rank_of(weight) == 2 and (rows := few_rows(weight, indices, False, out)) is not None:
+        return rows
     data, picks = cast_source(weight, "weight", dtype, out), checked_indices(indices, "indices")
     if data.ndim != 2:
         raise ValueError(f"weight has shape {data.shape}, but it must be 2-D")
@@ -78,6 +82,11 @@ def gather(x: ArrayLike, dim: SupportsIndex, index: ArrayLike, *, out: Array = N
     along = checked_dim(dim, data.ndim)
     term = element_lookup(data, along, picks)
     return gathered(data.repeated(along, 1).spread(term.index, 0), (term,), data, data.dtype, out)
+
+
+def few_rows(table: Any, indices: Any, wraps: bool, out: Any) -> Any:
+    """``table[indices]``, if the backend has a short way to it."""
+    return host_backend().driver.small_take(table, indices, wraps, out)
 
 
 def element_lookup(data: View, along: int, picks: View) -> Lookup:

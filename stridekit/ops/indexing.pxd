@@ -4,14 +4,13 @@ from stridekit._primitives cimport Lookup, lookup
 from stridekit._view cimport View
 from stridekit.backends.table cimport view_of
 from stridekit.ops.broadcasts cimport broadcast, broadcasts
-from stridekit.ops.gathers cimport gathered, taken
+from stridekit.ops.gathers cimport few_rows, gathered, taken
 from stridekit.ops.keys cimport Selection, is_mask, located, selected
 from stridekit.ops.overlap cimport overlaps
 from stridekit.ops.results cimport backend_for, checked_out, deliver, destination, driver_for, materialize
 from stridekit.ops.scatters cimport scattered
 from stridekit.ops.values cimport apart, as_dtype, in_runs, is_array, run_start, values_for
 
-cdef object _ndarray
 
 @cython.locals(pick=View)
 cpdef read_selection(Selection selection, out)

@@ -12,15 +12,13 @@ from stridekit.backends.table import view_of
 from stridekit.ops._dispatch import op
 from stridekit.ops.arguments import Array
 from stridekit.ops.broadcasts import broadcast, broadcasts
-from stridekit.ops.gathers import gathered, taken
+from stridekit.ops.gathers import few_rows, gathered, taken
 from stridekit.ops.keys import Selection, is_mask, located, selected
 from stridekit.ops.overlap import overlaps
 from stridekit.ops.records import has_gaps
 from stridekit.ops.results import backend_for, checked_out, deliver, destination, driver_for, materialize
 from stridekit.ops.scatters import scattered
 from stridekit.ops.values import apart, as_dtype, in_runs, is_array, run_start, values_for
-
-_ndarray = np.ndarray
 
 
 @op("x", "out")
@@ -39,12 +37,8 @@ def index(x: ArrayLike, key: Any, *, out: Array = None) -> Array:
     >>> sk.index(x, x % 2 == 1)
     array([1, 3, 5])
     """
-    data = view_of(x)
-    if type(key) is _ndarray and data.ndim:  # The commonest key needs no parsing.
-        rows = view_of(key)
-        if rows.ndim == 1 and rows.has_integers():
-            return taken(data, 0, rows, "wrap", "key", data.dtype, out)
-    return read_selection(selected(data, key), out)
+    rows = few_rows(x, key, True, out)
+    return read_selection(selected(view_of(x), key), out) if rows is None else rows
 
 
 @op("x", "value")

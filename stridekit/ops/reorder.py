@@ -79,6 +79,8 @@ def reorder(
     letter, factors = lettered_factors(scale, shift, dim, extents, source.dtype, kind)
     plan = cached_plan(src, dst, extents, letter, factors is None and kind == source.dtype)
     nan = checked_nan(nan, source.dtype, kind)
+    if backend is None and out is None:
+        return run(plan, factors, nan, source, kind, None, None)
     return run_with_transfer(functools.partial(run, plan, factors, nan), source, kind, out, None, backend)
 
 

@@ -79,7 +79,7 @@ def gather_slices(
     # How many starts fit in each mapped dim. A collapsed slice reads one element even where its size is 0.
     starts = [data.extent(dim) - (1 if dim in collapsed else sizes[dim]) + 1 for dim in mapped]
     # Each dim of the result, as (extent, stride in x, dim of start_indices or None).
-    partners = dict(zip(paired, batching, strict=True))
+    partners = {paired[place]: batching[place] for place in range(len(paired))}
     dims: list[Any] = [(index.extent(dim), data.stride(partners[dim]) if dim in partners else 0, dim) for dim in batch]
     for place, dim in zip(offsets, within, strict=True):
         dims.insert(place, (sizes[dim], data.stride(dim), None))
@@ -93,11 +93,11 @@ def gather_slices(
 
     index = on_backend_of(index, data, "start_indices")
     steps = [0 if dim is None else index.stride(dim) for _, _, dim in dims]
-    lookups = tuple(
+    lookups = [
         lookup(_entry(index, vector_dim, entry).restrided(shape, steps), count, data.stride(dim), mode, "start_indices")
         for entry, (dim, count) in enumerate(zip(mapped, starts, strict=True))
-    )
-    return gathered(data.restrided(shape, [stride for _, stride, _ in dims]), lookups, data, data.dtype, out)
+    ]
+    return gathered(data.restrided(shape, [stride for _, stride, _ in dims]), tuple(lookups), data, data.dtype, out)
 
 
 def _entry(index: View, vector_dim: int, entry: int) -> View:
@@ -106,14 +106,14 @@ def _entry(index: View, vector_dim: int, entry: int) -> View:
 
 def _sorted_dims(values: Any, ndim: int, name: str) -> tuple[int, ...]:
     dims = distinct_dims(values, ndim, name)
-    if list(dims) != sorted(dims):
+    if len(dims) > 1 and list(dims) != sorted(dims):
         raise ValueError(f"{name} is {dims}, but it must be in ascending order")
     return dims
 
 
 def _checked_slice_sizes(slice_sizes: Any, data: View) -> tuple[int, ...]:
     sizes = checked_size(slice_sizes, "slice_sizes")
-    if len(sizes) != data.ndim or any(size > extent for size, extent in zip(sizes, data.shape, strict=True)):
+    if len(sizes) != data.ndim or any([sizes[dim] > data.extent(dim) for dim in range(data.ndim)]):
         raise ValueError(
             f"slice_sizes is {sizes}, but it needs one size for each extent {data.shape} of x, none larger"
         )
@@ -136,10 +136,10 @@ def _check_operand_dims(
     data: View, sizes: tuple[int, ...], collapsed: tuple[int, ...], batching: tuple[int, ...], mapped: tuple[int, ...]
 ) -> None:
     for name, dims in (("collapsed_slice_dims", collapsed), ("start_index_map", mapped)):
-        if set(dims) & set(batching):
+        if batching and set(dims) & set(batching):
             raise ValueError(f"{name} is {dims} and operand_batching_dims is {batching}, but no dim may be in both")
     for name, dims in (("collapsed_slice_dims", collapsed), ("operand_batching_dims", batching)):
-        if any(sizes[dim] > 1 for dim in dims):
+        if any([sizes[dim] > 1 for dim in dims]):
             raise ValueError(f"slice_sizes is {sizes}, but it must be 1 at most in {name} {dims}")
 
 
