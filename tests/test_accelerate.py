@@ -48,7 +48,7 @@ def jobs():
     def noting(name):
         return lambda self, *given: (seen.append(name), getattr(PoisoningDriver, name)(self, *given))[1]
 
-    names = ("allocate", "small_copy", "small_join", "small_take", "move", "copy", "gather", "primitive")
+    names = ("allocate", "small_copy", "small_join", "small_take", "move", "copy", "gather", "triangle", "primitive")
     cpu.use_driver(type("Spy", (PoisoningDriver,), {name: noting(name) for name in names})(cpu))
     yield seen
     cpu.use_driver(PoisoningDriver(cpu))

@@ -75,6 +75,9 @@ class KernelDriver(Driver):
         else:
             Driver.gather(self, target, source, lookups)
 
+    def triangle(self, target: View, source: View, diagonal: int, upper: bool) -> None:
+        keep_triangle(target, source, diagonal, upper)
+
     def check(self, term: Lookup) -> None:
         if not check(term):
             refuse([term])

@@ -16,4 +16,5 @@ cdef class Driver:
     cpdef small_take(self, table, indices, bint wraps, out)
     cpdef bint join_padded(self, View whole, list items, View constant, lead, Conversion conversion) except -1
     cpdef gather(self, View target, View source, tuple lookups)
+    cpdef triangle(self, View target, View source, Py_ssize_t diagonal, bint upper)
     cpdef check(self, Lookup term)

@@ -117,6 +117,9 @@ class Driver:
             self.primitive("gather")(gathered, source, lookups)
             self.move(target, gathered, CAST)
 
+    def triangle(self, target: View, source: View, diagonal: int, upper: bool) -> None:
+        self.primitive("triangle")(target, source, diagonal, upper)
+
     def check(self, term: Lookup) -> None:
         """Raise the lookup's error if one of its indices is bad, by a gather that reads one byte over and over."""
         index = term.index.distinct()

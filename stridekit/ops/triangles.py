@@ -43,5 +43,5 @@ def triangle(x: Any, diagonal: Any, upper: bool, out: Any) -> Any:
     edge = clamped(diagonal, "diagonal", -source.extent(source.ndim - 2), source.extent(source.ndim - 1))
     target = destination(source, source.dtype, out, source)
     if target.count():
-        driver_for(source).primitive("triangle")(target, source, edge, upper)
+        driver_for(source).triangle(target, source, edge, upper)
     return deliver(target, out)
