@@ -32,4 +32,9 @@ add_project_arguments(
   language: 'c',
 )
 
+# GCC need not trace Cython's macros to their source, nor look for garbage.
+if meson.get_compiler('c').get_id() == 'gcc'
+  add_project_arguments('-ftrack-macro-expansion=0', '--param=ggc-min-heapsize=500000', language: 'c')
+endif
+
 subdir('stridekit')

@@ -1,5 +1,5 @@
 directives = ['-X', 'annotation_typing=False,autotestdict=False,auto_pickle=False,infer_types=True']
-directives += ['-X', 'freethreading_compatible=True']
+directives += ['-X', 'freethreading_compatible=True,emit_code_comments=False']
 translate = [cython, '-3', '--fast-fail', '-I', meson.project_source_root(), '--shared', 'stridekit._layer', directives]
 cythonize = translate + ['--depfile']
 
@@ -7,8 +7,10 @@ libraries = host_machine.system() == 'linux' ? [dependency('threads'), meson.get
 headers = include_directories('_cpu', '_runtime')
 # Checked builds are for sanitizers, which make optimising slow.
 checked = get_option('boundscheck')
-layer_args = [checked ? '-O0' : '-O2', '-Wno-unused-function', '-DCYTHON_COMPRESS_STRINGS=0', '-DCYTHON_UNPACK_METHODS=0']
-layer_args += '-DCYTHON_VECTORCALL_TPNEW=0'  # It puts two more calls before each new View.
+is_gcc = meson.get_compiler('c').get_id() == 'gcc'
+layer_args = [checked ? '-O0' : '-O2', '-Wno-unused-function']
+# Each makes the wheel larger, and the last puts two more calls before each new View.
+layer_args += ['-DCYTHON_COMPRESS_STRINGS=0', '-DCYTHON_UNPACK_METHODS=0', '-DCYTHON_VECTORCALL_TPNEW=0']
 # meson-python packs the files as they are built, so `strip` would not reach them.
 link_args = get_option('strip') and not checked ? ['-s'] : []
 if host_machine.system() == 'linux' and not checked
@@ -17,11 +19,10 @@ if host_machine.system() == 'linux' and not checked
   link_args += meson.get_compiler('c').get_supported_link_arguments('-Wl,--sort-section=name')
 endif
 # Most of Cython's code is for errors, and these passes would only make more of it.
-hot_args = layer_args + meson.get_compiler('c').get_supported_arguments(
-  '-fno-inline-functions-called-once', '-fno-thread-jumps', '-fno-tree-pre', '-fno-gcse', '-fno-align-jumps',
-)
+trimmed = ['-fno-inline-functions-called-once', '-fno-thread-jumps', '-fno-tree-pre', '-fno-gcse', '-fno-align-jumps']
+hot_args = layer_args + (is_gcc ? trimmed : [])
 # For code whose time goes to Python's own functions. It is a third smaller, and is built in less than half the time.
-light_level = meson.get_compiler('c').get_id() == 'gcc' ? '-Og' : '-O1'  # Zig takes -Og for a debug build.
+light_level = is_gcc ? '-Og' : '-O1'  # Zig takes -Og for a debug build.
 light_args = layer_args + (checked ? [] : [light_level])
 
 # The Python layer. Its .py files are compiled as they stand, with the C types of the .pxd beside them. One run of
@@ -87,9 +88,11 @@ foreach name, source : {'system': system, 'openmp': system == 'linux' ? 'openmp'
 endforeach
 
 avx2 = ['-mavx2', '-mbmi2', '-mf16c', '-mfma']
+# For the set that few CPUs run. It halves the build's time, and makes a few kernels up to a quarter slower.
+quickly_built = ['-O1', '-ftree-vectorize', '-fvect-cost-model=dynamic', '-fpeel-loops']
 instruction_sets = {
   'x86_64': {
-    'baseline': ['-msse4.2'],
+    'baseline': ['-msse4.2'] + (is_gcc ? quickly_built : []),
     'avx2': avx2,
     'avx512': avx2 + ['-mavx512bw', '-mavx512dq', '-mavx512vl', '-mavx512vbmi', '-mprefer-vector-width=512'],
   },
