@@ -5,7 +5,7 @@ import pytest
 
 import stridekit as sk
 
-DTYPES = ["u1", "f4", "c16", "?", ">i2", np.dtype("f8", metadata={"a": 1}), "U2"]
+DTYPES = ["u1", "f4", "i8", "c16", "?", ">i2", np.dtype("f8", metadata={"a": 1}), "U2"]
 
 
 def drawn_array(rng, shape, dtype):

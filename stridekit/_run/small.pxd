@@ -21,6 +21,7 @@ cdef extern from *:
 
 cdef enum:
     FEW_ROWS = 32
+    FEW_WORDS = 128
     MANY_PARTS = 32  # For each so many, a join may be one small job larger, since reading them takes as long.
 
 cdef struct Dense:  # A result in C order.
@@ -42,9 +43,17 @@ cdef inline object copy_small(const Engine* engine, View source, out):
         return None
     cdef char* target = cnp.PyArray_BYTES(<cnp.ndarray>result)
     cdef Scratch* scratch = calling_scratch()
-    if run_of(&seen) > 0 and is_unobserved(engine, scratch):
+    cdef bint needs_no_job = is_unobserved(engine, scratch)
+    if needs_no_job and run_of(&seen) > 0:
         memcpy(target, seen.data, dense.size)
         return result
+    if needs_no_job and seen.ndim <= 2 and dense.size <= FEW_WORDS * seen.itemsize:
+        if seen.itemsize == 4:
+            copy_words(target, &seen, 4)
+            return result
+        if seen.itemsize == 8:
+            copy_words(target, &seen, 8)
+            return result
     start_job(&scratch.job, COPY, seen.itemsize, seen.itemsize, NULL)
     cdef Loop* loop = scratch.job.loops.dims
     for dim in reversed(range(seen.ndim)):
@@ -55,6 +64,16 @@ cdef inline object copy_small(const Engine* engine, View source, out):
     scratch.job.footprint = footprint_of(&scratch.job)
     run_job(engine, scratch)
     return result
+
+
+cdef inline void copy_words(char* target, const Borrowed* seen, Py_ssize_t width) noexcept:
+    """Of one or two dims, in less time than a job takes to describe."""
+    cdef Py_ssize_t rows = seen.extents[0] if seen.ndim == 2 else 1, down = seen.steps[0]
+    cdef Py_ssize_t columns = seen.extents[seen.ndim - 1], across = seen.steps[seen.ndim - 1]
+    cdef const char* source = seen.data
+    for row in range(rows):
+        for column in range(columns):
+            memcpy(target + (row * columns + column) * width, source + row * down + column * across, width)
 
 
 cdef inline object join_small(const Engine* engine, list items, bint stacks, out):
