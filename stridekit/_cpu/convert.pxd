@@ -5,7 +5,7 @@ from libc.string cimport memcpy
 from stridekit._cpu cimport narrow, wide
 from stridekit._cpu.blocks cimport width_of
 from stridekit._cpu.codes cimport bits_for, coding_of
-from stridekit._cpu.narrow cimport Pass, Spread
+from stridekit._cpu.narrow cimport ONE_FOR_ALL, Pass, Spread
 from stridekit._cpu.numbers cimport BLOCK
 from stridekit._cpu.wide cimport real, unsigned_or_real
 from stridekit._cpu.words cimport f32, f64, float_of, i8, i16, i32, i64, line, u8, u16, u32, u64
@@ -36,7 +36,6 @@ cdef extern from * nogil:
 
 cdef enum:
     STEP_BATCH = 1024  # Numbers that go through several steps at a time, and so stay in the nearest cache.
-    ONE_FOR_ALL = 63  # The `log` of a spread that has one factor.
 
 cdef struct Factors:  # Scales or shifts, side by side. Each serves `repeat` numbers in a row, from the first on.
     address start

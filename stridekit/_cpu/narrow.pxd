@@ -75,6 +75,7 @@ cdef extern from "numbers.h" nogil:
 
 cdef enum:
     CAREFUL_RUN = 256  # Numbers. Where one is unusual more tend to be, and each change of loops costs a wrong guess.
+    ONE_FOR_ALL = 63  # The `log` of a spread that has one factor.
     TWO_TO_THE_31 = 0x4F000000
 
 cdef enum Operation:
@@ -224,13 +225,17 @@ cdef inline Py_ssize_t convert_blocks(
     cdef bint passes_specials = is_wide_float(source_storage) and is_wide_float(target_storage)
     cdef bint has_fractions = job.steps.rule == ENCODE
     cdef bint saturates = formula == DIVIDE_AND_SHIFT and target_storage == MINIFLOAT and wanted.sign
+    if not careful and is_scaled(formula) and is_integer(source_storage) and scale.log == shift.log == ONE_FOR_ALL:
+        if must_fit(source_storage, target_storage, formula, scale, shift, 0):
+            scale_evenly(job, position, source_storage, target_storage, formula)
+            return count
     if saturates:  # As a scale is chosen to fill the range, that is nothing unusual.
         limit = all_ints(INFINITE - 1)
     marks.overflow = marks.invalid = marks.saturated = all_ints(0)
     while position < end:
         position = min(position, count - BLOCK)
-        for part in range(0 if careful else (BLOCK * width_of(source_storage) + 31) // 64):
-            __builtin_prefetch(&source[position * width_of(source_storage)] + ahead + 64 * part, 0, 3)
+        if not careful:
+            prefetch_block(&source[position * width_of(source_storage)] + ahead, source_storage)
         if not careful and has_specials(source_storage, given, &source[position]):
             break
         load_block(before, source_storage, given, &source[position * width_of(source_storage)], careful)
@@ -266,6 +271,35 @@ cdef inline Py_ssize_t convert_blocks(
     if careful or formula == TRUNCATE:
         job.faults |= any_bit(marks.saturated) * SATURATED
     return position
+
+
+cdef inline void scale_evenly(
+    const Pass* job, Py_ssize_t position, Storage source_storage, Storage target_storage, Formula formula
+) noexcept nogil:
+    """Integers to floats that must fit, by one scale and one shift: a loop with nothing to decide."""
+    cdef Py_ssize_t part, count = job.count, following = position + BLOCK if position else job.lead
+    cdef Py_ssize_t ahead = job.steps.ahead
+    cdef u8[::1] source = line(<u8*>job.source, count * width_of(source_storage))
+    cdef u8[::1] target = line(<u8*>job.target, count * width_of(target_storage))
+    cdef Coding given = coding_of(&job.steps.source), wanted = coding_for(target_storage, &job.steps.target)
+    cdef f32s scale = factor(job.scale, 0, 0), shift = factor(job.shift, 0, 0)
+    cdef f32s values[PARTS]
+    while position < count:
+        position = min(position, count - BLOCK)
+        prefetch_block(&source[position * width_of(source_storage)] + ahead, source_storage)
+        load_block(values, source_storage, given, &source[position * width_of(source_storage)], False)
+        for part in range(PARTS):
+            if formula == SCALE_AND_SHIFT:
+                values[part] = values[part] * scale + shift
+            else:
+                values[part] = (values[part] - shift) * scale
+        store_floats(&target[position * width_of(target_storage)], target_storage, wanted, values, False)
+        position, following = following, following + BLOCK
+
+
+cdef inline void prefetch_block(const u8* place, Storage storage) noexcept nogil:
+    for number in range((BLOCK * width_of(storage) + 31) // 64):
+        __builtin_prefetch(place + 64 * number, 0, 3)
 
 
 cdef inline Coding coding_for(Storage storage, const Format* format) noexcept nogil:
