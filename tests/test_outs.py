@@ -81,7 +81,8 @@ def test_maps_where_the_system_does_not_name_their_files(tmp_path, monkeypatch):
     view = sk.get_backend("cpu").view
     assert overlap.overlaps(view(first), view(second))
     assert not overlap.overlaps(view(first[:9]), view(first[9:]))
-    assert not overlap.overlaps(view(np.asarray(first)), view(elsewhere.T))
+    is_unknown = os.stat(elsewhere.filename).st_ino == 0  # As under Wine.
+    assert overlap.overlaps(view(np.asarray(first)), view(elsewhere.T)) == is_unknown
     sk.unbind_copy(np.eye(3, 64, dtype="i4"), out=[first[0], elsewhere[0], nameless])
     assert first[0, 0] == elsewhere[0, 1] == nameless[2] == 1
 

@@ -26,9 +26,10 @@ def place_in_file(mapping: mmap.mmap) -> tuple[Any, int]:
 def have_other_files(first: Any, second: Any) -> bool:
     """Whether two arrays come from `np.memmap`s whose names show that, for where the system does not tell."""
     try:
-        return not os.path.samefile(_file_name(first), _file_name(second))
+        one, other = os.stat(_file_name(first)), os.stat(_file_name(second))
     except OSError:
         return False
+    return bool(one.st_ino and other.st_ino) and not os.path.samestat(one, other)  # 0 stands for unknown.
 
 
 def _file_name(array: Any) -> Any:
