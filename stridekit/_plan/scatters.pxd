@@ -41,7 +41,9 @@ cdef inline void plan_scatter(Scatter* plan, Job* job, const Machine* machine, P
             return
         if owners > plan.units or owners == threads and plan.units % threads:
             plan.shared, plan.units, plan.stripe_bits = -1, owners, 0
-            while 2 << plan.stripe_bits <= max(min(spacing, <Py_ssize_t>1 << 29), machine.tile_bytes // 4):
+            # Cores fight over the lines at a stripe's edges. Each gets 8 stripes even if the writes are one run.
+            stripe = max(spacing, machine.tile_bytes // 4, min(reach, job.footprint // 2) // (8 * owners))
+            while 2 << plan.stripe_bits <= min(stripe, <Py_ssize_t>1 << 29):
                 plan.stripe_bits += 1
 
 
