@@ -19,7 +19,7 @@ if host_machine.system() == 'linux' and not checked
   link_args += meson.get_compiler('c').get_supported_link_arguments('-Wl,--sort-section=name')
 endif
 # Most of Cython's code is for errors, and these passes would only make more of it.
-trimmed = ['-fno-inline-functions-called-once', '-fno-thread-jumps', '-fno-tree-pre', '-fno-gcse', '-fno-align-jumps']
+trimmed = ['-fno-inline-functions-called-once', '-fno-tree-pre', '-fno-gcse', '-fno-align-jumps']
 hot_args = layer_args + (is_gcc ? trimmed : [])
 # For code whose time goes to Python's own functions. It is a third smaller, and is built in less than half the time.
 light_level = is_gcc ? '-Og' : '-O1'  # Zig takes -Og for a debug build.
