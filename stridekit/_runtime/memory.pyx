@@ -5,7 +5,7 @@ NumPy calls the allocator from any thread, and after the interpreter has ended, 
 
 cimport numpy as cnp
 from cpython.contextvars cimport PyContext_Copy, PyContext_Enter, PyContext_Exit
-from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
+from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer, PyCapsule_New
 from cpython.ref cimport Py_INCREF, PyObject
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memmove, memset, strcpy
@@ -383,7 +383,8 @@ cdef bint ends_loan(void* data) noexcept nogil:
 cdef object new_handler(PyDataMem_Handler* table, PyDataMemAllocator allocator):
     strcpy(table.name, b"stridekit")
     table.version, table.allocator = 1, allocator
-    capsule = PyCapsule_New(table, b"mem_handler", NULL)
+    # NumPy compares the name for each array, in a time that depends on its address. So it is NumPy's very string.
+    capsule = PyCapsule_New(table, PyCapsule_GetName(<object>PyDataMem_DefaultHandler), NULL)
     Py_INCREF(capsule)  # Results may outlive this module.
     return capsule
 
