@@ -121,3 +121,14 @@ def test_triangles_of_strided_matrices(shape, engine):
             assert_same(op(x, diagonal), expected)
             assert_same(op(x.copy(), diagonal), expected)
             assert_same(op(x, diagonal, out=np.ones(shape, "u2")[..., ::-1]), expected)
+
+
+@pytest.mark.parametrize("height", [8, 9, 10, 11, 17, 18, 70])
+@pytest.mark.parametrize("width", [8, 9, 10, 13, 65])
+def test_rgb_images_turned(height, width, engine):
+    image = noise((height, width, 3), "u1")
+    with forcing(Strategy("triple transpose", "square")):
+        for x in (image.transpose(1, 0, 2), np.rot90(image), np.rot90(image, -1)):
+            framed = np.zeros((width, height + 2, 3), "u1")
+            assert_same(sk.copy(x, out=framed[:, 1:-1]), x.copy())
+            assert not framed[:, [0, -1]].any()

@@ -160,6 +160,11 @@ def test_transposes_need_a_width_that_zips(plan, machine):
         assert not kernels(copy_of(plan, blank(150, 170, dtype=dtype).T)) & TRANSPOSES
 
 
+def test_rgb_pixels_have_a_transpose_of_their_own(plan):
+    assert plan(sk.permute_copy, blank(200, 300, 3), (1, 0, 2)).kernel == "triple transpose"
+    assert "triple transpose" not in kernels(plan(sk.permute_copy, blank(200, 7, 3), (1, 0, 2)))
+
+
 def test_rows_a_power_of_two_apart_cost_more_to_go_across(plan):
     def cost(pitch):
         strategies = copy_of(plan, blank(200, pitch, dtype="f4")[:, :200].T).strategies

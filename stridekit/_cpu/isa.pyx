@@ -18,12 +18,13 @@ from stridekit._cpu.shuffles cimport shuffle_rows
 from stridekit._cpu.symmetric cimport code_symmetric
 from stridekit._cpu.table cimport Kernels
 from stridekit._cpu.transposes cimport transpose_rows
+from stridekit._cpu.triples cimport triple_rows
 from stridekit._cpu.vectors cimport STREAMS, VECTOR, WINDOW, end_streaming
 from stridekit._plan.address cimport address
 from stridekit._plan.machine cimport LANE
 from stridekit._plan.plans cimport (
     CHECK_INDICES, INTERLEAVE, MOVE, MOVE_LISTED, MOVE_TURNED, PICK, RESOLVE, SHUFFLE, SPLIT, STREAM, TRANSPOSE,
-    TRANSPOSE_DOWN, TRANSPOSE_SMALL, TRANSPOSE_TALL, Stage,
+    TRANSPOSE_DOWN, TRANSPOSE_SMALL, TRANSPOSE_TALL, TRANSPOSE_TRIPLES, Stage,
 )
 
 
@@ -88,6 +89,7 @@ table.stages[<int>TRANSPOSE] = transpose_wide
 table.stages[<int>TRANSPOSE_DOWN] = transpose_down
 table.stages[<int>TRANSPOSE_TALL] = transpose_tall
 table.stages[<int>TRANSPOSE_SMALL] = transpose_small
+table.stages[<int>TRANSPOSE_TRIPLES] = triple_rows
 table.stages[<int>STREAM] = stream_rows
 table.stages[<int>PICK] = pick_by_index
 table.stages[<int>RESOLVE] = resolve

@@ -63,6 +63,7 @@ cdef enum Kernel:
     TRANSPOSE_DOWN  # or along the source's.
     TRANSPOSE_TALL  # Squares that lie one below the other,
     TRANSPOSE_SMALL  # or alone.
+    TRANSPOSE_TRIPLES  # Elements of three bytes, as RGB pixels are.
     STREAM  # Runs, past the caches.
     CONVERT
     PICK  # Elements by their indices.

@@ -12,11 +12,11 @@ from stridekit._plan.machine cimport LINE, Machine
 from stridekit._plan.moves cimport plan_listed_move, plan_move, plan_stream
 from stridekit._plan.plans cimport (
     BUFFER, BUFFER_BYTES, CONVERT, INTERLEAVE, JOIN, KEPT, MOVE, MOVE_LISTED, MOVE_TURNED, SHUFFLE, SPLIT, STREAM,
-    TABLE_WORDS, Job, Kernel, Stage,
+    TABLE_WORDS, TRANSPOSE_TRIPLES, Job, Kernel, Stage,
 )
 from stridekit._plan.shuffles cimport plan_shuffle
 from stridekit._plan.steps cimport Recipe, Steps, plan_steps
-from stridekit._plan.transposes cimport plan_lanes, plan_transpose
+from stridekit._plan.transposes cimport plan_lanes, plan_transpose, plan_triples
 
 
 cdef inline double plan_stage(
@@ -35,6 +35,8 @@ cdef inline double plan_stage(
         row = plan_shuffle(draft, stage, &block)
     elif kernel == INTERLEAVE or kernel == SPLIT:
         row = plan_lanes(draft, stage, &block, TARGET if kernel == INTERLEAVE else SOURCE)
+    elif kernel == TRANSPOSE_TRIPLES:
+        row = plan_triples(draft, stage, &block)
     elif kernel == STREAM:
         row = plan_stream(draft, stage)
     else:

@@ -105,6 +105,22 @@ cdef inline double plan_transpose(Draft* draft, Stage* stage, Block* block) noex
     return rows * columns * square + (columns if goes_down else rows) * costs.strip
 
 
+cdef inline double plan_triples(Draft* draft, Stage* stage, Block* block) noexcept nogil:
+    cdef const Costs* costs = &draft.machine.costs
+    cdef Py_ssize_t lanes = draft.machine.vector // LANE
+    cdef Block across, down
+    if stage.width != 3 or not choose_sides(&across, &down, block, 3):
+        return ILLEGAL
+    stage.across, stage.down = count_of(&across), count_of(&down)
+    if stage.across < 4 * lanes or stage.down < 8:
+        return ILLEGAL
+    stage.sources, stage.targets = add_offsets(draft, &across, SOURCE), add_offsets(draft, &down, TARGET)
+    cdef double square = 4 * lanes * (costs.load + costs.offset) + 16 * costs.shuffle + 4 * lanes * costs.store
+    if is_crowded(draft.machine, &across, SOURCE):
+        square += 3 * lanes * costs.conflict[SOURCE]
+    return ceil_div(stage.down, 4) * (ceil_div(stage.across, 4 * lanes) * square + 3 * costs.strip)
+
+
 cdef inline double crossing_share(const Block* rows, Py_ssize_t size, Py_ssize_t store) noexcept nogil:
     """Of the stores along rows of `size` bytes in the target, if the first row is aligned."""
     for dim in range(rows.ndim):
