@@ -4,9 +4,11 @@ import numpy as np
 import oracles
 import pytest
 from draws import NOISE, fenced_region
+from engines import forcing
 from oracles import assert_same
 
 import stridekit as sk
+from stridekit._explain import Strategy
 
 WIDTHS = ["u1", "u2", "u4", "u8"]
 

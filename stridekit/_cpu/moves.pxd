@@ -1,7 +1,7 @@
 # Kernels that move an element of any width at a time: evenly spaced ones, listed ones, or those that indices pick.
 
 from stridekit._cpu.byte_tables cimport look_up_bytes
-from stridekit._cpu.runs cimport LIBRARY_RUN, move_ends, move_vectors
+from stridekit._cpu.runs cimport move_ends, move_vectors
 from stridekit._cpu.table cimport prefetch, prefetch_run, row_at
 from stridekit._cpu.vectors cimport expect
 from stridekit._cpu.words cimport i32, i64, line, point_view, u128, u16, u256, u32, u64, u8, word
@@ -12,6 +12,7 @@ from stridekit._plan.plans cimport Stage, mended_index
 
 cdef enum:
     DENSE_PICKS = 8  # So many at a time, from a table of adjoining words.
+    PREFETCHED = 2048  # The bytes of a long pick, after which the CPU's own prefetch has caught on.
 
 cdef enum Finding:  # How the source's elements are found.
     SPACED, IN_LIST, BY_UINT8, BY_INT32, BY_INT64
@@ -190,7 +191,7 @@ cdef inline bint pick_far(
     word* kind, Py_ssize_t words, Row* row, Finding finding, const Stage* stage, Py_ssize_t count
 ) noexcept nogil:
     """Each of so many picks prefetches a later one."""
-    cdef Py_ssize_t reach = min(row.width, <Py_ssize_t>LIBRARY_RUN), ahead = stage.ahead
+    cdef Py_ssize_t reach = min(row.width, <Py_ssize_t>PREFETCHED), ahead = stage.ahead
     for i in range(count):
         later = row.source + ahead * row.source_step + unchecked_entry(<u8*>row.offsets, ahead, finding) * row.stride
         prefetch_run(later, reach if words == 0 else 1)

@@ -13,7 +13,7 @@ from stridekit._plan.plans cimport Stage
 
 cdef enum:
     ALIGNED_RUN = 8 * LINE  # From here on stores are aligned,
-    LIBRARY_RUN = 32 * LINE  # and from here on the C library knows best.
+    LIBRARY_RUN = 96 * LINE  # and from here on the C library knows best.
     LIBRARY_PIECE = 256 << 10  # It leaves its fastest method for sizes past a core's cache.
 
 

@@ -52,8 +52,8 @@ cdef inline void transpose_triples(
     cdef vector now[4]
     cdef u8 buffer[LANE]
     for k in range(4):
-        first, second = source + sources[k], source + sources[VECTOR // 4 - 4 + k]
-        now[k] = shuffle_lanes(load_lanes(<void*>first, <void*>second), widening)
+        now[k] = load_lanes(<void*>(source + sources[k]), <void*>(source + sources[VECTOR // 4 - 4 + k]))
+        now[k] = shuffle_lanes(now[k], widening)
     zip_rounds(now, 4, 4, 4)
     for k in range(4):
         triples, into = shuffle_lanes(now[k], narrowing_picks()), <u8*>rows[k] + 3 * left

@@ -29,6 +29,7 @@ cdef struct Layout:  # How a tile lies in an operand or a buffer.
 cdef struct Runs:  # The stretches of memory that a tile touches in an operand.
     Py_ssize_t count, size
     bint are_resumed  # By the next tile.
+    bint are_crowded
 
 cdef struct Tiles:  # One way to cut the job.
     bint is_known, is_new

@@ -199,7 +199,7 @@ cdef inline double plan_fetching(Stage* stage, Draft* draft, int next_dim) noexc
         stage.ahead = max(min(machine.picks_ahead, machine.bytes_ahead // stage.width), 1)
     if among > machine.nearest_cache:
         pick += costs.picked_line[<int>distance_of(machine, among)] * (1 + stage.width / <double>LINE)
-    draft.tiles.runs[SOURCE] = Runs(1, picked_bytes(job) // draft.tiles.count, True)
+    draft.tiles.runs[SOURCE] = Runs(1, picked_bytes(job) // draft.tiles.count, True, False)
     return count * pick + (0 if stage.looks_beyond else min(stage.ahead, count) * costs.picked_line[<int>FAR])
 
 

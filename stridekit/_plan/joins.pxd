@@ -71,4 +71,4 @@ cdef inline void add_parts(Draft* draft, const Layout* whole) noexcept nogil:
             size += box.count // job.joined.extent * job.extents[number] * job.width
         elif draft.plan.stages[number].is_kept:  # As the zeros that pad a block are.
             draft.plan.stages[number].cost /= min(draft.tiles.count, 8)
-    draft.tiles.runs[SOURCE] = Runs(parts, size // parts, True)
+    draft.tiles.runs[SOURCE] = Runs(parts, size // parts, True, False)

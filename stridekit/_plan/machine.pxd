@@ -14,15 +14,19 @@ cdef struct Costs:
     double offset  # Reading one from a table.
     double crossing  # A store that straddles two lines.
     double plane  # A vector of one plane, as it is interleaved or split.
+    double window, window_store  # A shuffle's load with its picks, and its store.
     double strip  # Starting one of a transpose.
+    double downward  # A transpose's store, where each goes to another row.
     double row, call, tile  # Starting a kernel's innermost loop, a kernel and a tile.
     double converted_byte, conversion, pick
     double conflict[2]  # A line of the target or the source that is fetched again, as too many rows share its set.
+    double crowded_run  # One of the source, in memory, of so many that share sets that some are fetched twice.
     double evicted_line  # A line of a tile that is too large for the nearest cache.
     double overlap  # The share of a kernel's work that waiting for memory hides.
     double in_flight, hidden_share  # How long memory is busy after a streaming kernel, and how much work that hides.
     double streamed_line, streamed_run
     # By Distance. A run is bytes in a row; it is resumed if the tile before has ended there.
+    double draining[3]  # As `in_flight`, after stores that go through the caches.
     double read_line[3]
     double written_line[3]
     double picked_line[3]
@@ -97,18 +101,20 @@ cdef inline Machine described_machine(
 cdef inline Costs fitted_costs() noexcept nogil:
     """From ``asv_bench/strategies.py --fit``."""
     cdef Costs costs
-    costs.load, costs.store, costs.shuffle, costs.offset = 0.31, 0.7, 0.29, 0.016
-    costs.crossing, costs.plane, costs.pick = 0.7, 0.28, 0.31
-    costs.strip, costs.row, costs.call, costs.tile, costs.route = 6.4, 1.4, 28, 230, 3000
-    costs.converted_byte, costs.conversion, costs.overlap, costs.hidden_share = 0.021, 27, 0.1, 0.92
-    costs.evicted_line, costs.in_flight, costs.streamed_line, costs.streamed_run = 0.66, 400, 0.9, 18
+    costs.load, costs.store, costs.shuffle, costs.offset = 0.43, 0.7, 0.14, 0.014
+    costs.crossing, costs.plane, costs.pick = 0.52, 0.39, 0.31
+    costs.strip, costs.row, costs.call, costs.tile, costs.route = 5.6, 1.3, 49, 180, 3000
+    costs.converted_byte, costs.conversion, costs.overlap, costs.hidden_share = 0.017, 19, 0.15, 0.99
+    costs.evicted_line, costs.in_flight, costs.streamed_line, costs.streamed_run = 0.66, 400, 1.1, 14
+    costs.window, costs.window_store, costs.downward, costs.crowded_run = 0.55, 0.86, 0.057, 4
     costs.conflict[:] = [8, 4.3]
-    costs.read_line[:] = [0.37, 0.63, 0.67]
-    costs.written_line[:] = [0.61, 0.67, 8]
-    costs.picked_line[:] = [0.34, 0.44, 4.4]
-    costs.read_run[:] = [0.5, 2.1, 11]
-    costs.written_run[:] = [0.5, 3, 10]
-    costs.resumed_run[:] = [0.32, 2.8, 1.8]
+    costs.draining[:] = [1, 110, 160]
+    costs.read_line[:] = [0.26, 0.49, 0.55]
+    costs.written_line[:] = [0.61, 0.67, 7]
+    costs.picked_line[:] = [0.24, 0.34, 4.4]
+    costs.read_run[:] = [0.5, 2.1, 15]
+    costs.written_run[:] = [0.5, 3.4, 18]
+    costs.resumed_run[:] = [0.32, 2.2, 1.5]
     return costs
 
 

@@ -76,8 +76,8 @@ cdef inline double plan_cells(Draft* draft, Stage* stage, Block* block, int dims
             return ILLEGAL
         loads += count
     cdef const Costs* costs = &machine.costs
-    cdef double lanes = machine.vector // LANE if window == LANE else 1, wide = 1 if window == LANE else 2
-    cdef double group = loads * (costs.load * wide + 1.5 * costs.shuffle / lanes) + stage.passes * costs.store * wide
+    cdef double weight = 2 if window > LANE else 1 if machine.vector > LANE else 1.3
+    cdef double group = (loads * costs.window + stage.passes * costs.window_store) * weight
     if 2 * draft.tiles.box.count * draft.job.width > machine.nearest_cache:  # Each pass goes over the whole tile.
         group += (stage.passes - 1) * 2 * costs.read_line[<int>SHARED] * size / LINE
     return ceil_div(stage.inner.extent, stage.group) * group + stage.passes * 2 * costs.row

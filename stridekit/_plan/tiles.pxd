@@ -6,6 +6,7 @@ from stridekit._plan.loops cimport (
     listed_span, magnitude, sort_dims, start_block, widen,
 )
 from stridekit._plan.machine cimport FAR, LANE, LINE, Costs, Distance, may_stream
+from stridekit._plan.moves cimport is_crowded
 from stridekit._plan.plans cimport (
     BUFFER, COLUMNS, CONVERT, COPY, GATHER, JOIN, JOINED, LARGE_SQUARE, LONG_ROWS, MAX_LISTED, PICK, ROWS, SHORT_ROWS,
     SMALL_SQUARE, SQUARE, STREAM, STRIP, TABLE_WORDS, TINY, Job, Plan, Prefetching, Tiling, moves_indices, step_in,
@@ -203,6 +204,7 @@ cdef inline Runs runs_in(const Draft* draft, int operand, Block* starts) noexcep
         widen(&run, (starts.dims[0].extent - 1) * starts.dims[0].step[TARGET])
         drop_dim(starts, 0)
     runs.count, runs.size, runs.are_resumed = count_of(starts), run.high, False
+    runs.are_crowded = operand and draft.distances[SOURCE] == FAR and is_crowded(draft.machine, starts, SOURCE)
     if draft.tiles.first_loop >= 0:
         step = magnitude(loops.dims[draft.tiles.first_loop].step[operand])
         runs.are_resumed = step != LISTED and step * extent_in(box, draft.tiles.first_loop) <= runs.size + LINE
@@ -227,7 +229,7 @@ cdef inline double memory_cost(const Costs* costs, Runs runs, int operand, Dista
     cdef double line = costs.read_line[level] if operand else costs.written_line[level]
     cdef double run = costs.read_run[level] if operand else costs.written_run[level]
     run = costs.resumed_run[level] if runs.are_resumed else run
-    return lines_of(runs) * line + runs.count * run
+    return lines_of(runs) * line + runs.count * (run + costs.crowded_run * runs.are_crowded)
 
 
 cdef inline double plan_cost(const Draft* draft) noexcept nogil:
@@ -245,14 +247,16 @@ cdef inline double plan_cost(const Draft* draft) noexcept nogil:
         writing += plan.stages[number].cost if plan.stages[number].places[TARGET] == TARGET else 0
     if work == ILLEGAL or plan.table_size > TABLE_WORDS:
         return ILLEGAL
-    if plan.stages[plan.stage_count - 1].kernel == STREAM:
+    cdef bint streams = plan.stages[plan.stage_count - 1].kernel == STREAM
+    if streams:
         writes = lines_of(target_runs) * costs.streamed_line + target_runs.count * costs.streamed_run
     if plan.stage_count > 1 or source_runs.count > 1:  # Else no line is used twice.
         lines += lines_of(source_runs) + lines_of(target_runs)
         work += max(lines - draft.machine.nearest_cache / <double>LINE, 0) * costs.evicted_line
     hidden = min(reading, reads + writes) if plan.stage_count == 1 else min(reading, reads) + min(writing, writes)
-    if plan.stages[plan.stage_count - 1].kernel == STREAM:  # Other stages run while its last lines are on their way.
-        work -= min((work - writing) * costs.hidden_share, costs.in_flight)
+    if plan.stage_count > 1 or streams:  # Other stages run while the last one's lines are on their way.
+        in_flight = costs.in_flight if streams else min(costs.draining[<int>draft.distances[TARGET]], writes)
+        work -= min((work - writing) * costs.hidden_share, in_flight)
     work += reads + writes - costs.overlap * hidden
     # Threads wait for the last tile, which speaks against very large ones.
     return work * (draft.tiles.count + (work * draft.tiles.count >= draft.machine.thread_cycles))
@@ -308,4 +312,5 @@ cdef inline void plan_prefetching(Draft* draft) noexcept nogil:
     prefetching.advance = plan.loops.dims[0].step[SOURCE] * plan.tile[0]
     if runs.are_resumed and prefetching.advance > 0:
         prefetching.panel = ceil_div(draft.machine.fetch_bytes, prefetching.advance)
-    prefetching.distance = prefetching.panel + ceil_div(draft.machine.bytes_ahead, runs.count * runs.size)
+    ahead = draft.machine.bytes_ahead * (4 if plan.lookups else 1)  # A lookup waits for the address of a page, too.
+    prefetching.distance = prefetching.panel + ceil_div(ahead, runs.count * runs.size)

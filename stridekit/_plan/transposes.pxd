@@ -94,7 +94,8 @@ cdef inline double plan_transpose(Draft* draft, Stage* stage, Block* block) noex
     cdef Py_ssize_t stores = min(tall, stage.down), columns = ceil_div(stage.across, wide)
     cdef Py_ssize_t rows = ceil_div(stage.down, tall)
     cdef double loads = wide * (costs.load + costs.offset * (not goes_down))
-    cdef double square = loads + side * log2(side) * costs.shuffle + stores * (costs.store + costs.offset * goes_down)
+    cdef double square = loads + side * log2(side) * costs.shuffle + stores * costs.store
+    square += stores * costs.downward * goes_down
     square += stores * costs.crossing * crossing_share(&down, stage.across * width, wide * width)
     keep_first(&across if goes_down else &down, wide if goes_down else tall)  # Those rows that are in use at a time.
     if rows > 1 and is_crowded(machine, &across, SOURCE):
@@ -115,7 +116,7 @@ cdef inline double plan_triples(Draft* draft, Stage* stage, Block* block) noexce
     if stage.across < 4 * lanes or stage.down < 8:
         return ILLEGAL
     stage.sources, stage.targets = add_offsets(draft, &across, SOURCE), add_offsets(draft, &down, TARGET)
-    cdef double square = 4 * lanes * (costs.load + costs.offset) + 16 * costs.shuffle + 4 * lanes * costs.store
+    cdef double square = 4 * lanes * (costs.load + costs.offset) + 12 * costs.shuffle + 4 * lanes * costs.store
     if is_crowded(draft.machine, &across, SOURCE):
         square += 3 * lanes * costs.conflict[SOURCE]
     return ceil_div(stage.down, 4) * (ceil_div(stage.across, 4 * lanes) * square + 3 * costs.strip)
