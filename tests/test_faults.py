@@ -40,7 +40,8 @@ def test_casts_report_what_numpy_does(source, target):
             x = np.array([value], float).astype(source)
         # Out of an integer's range, what NumPy reports depends on the CPU.
         if np.dtype(target).kind == "f" or (source != "O" and not 300 < value < np.inf):
-            assert reports(sk.to_copy, x, target) == reports(x.astype, target), value
+            # NumPy 2.0 reports an object's overflow twice.
+            assert reports(sk.to_copy, x, target) == list(dict.fromkeys(reports(x.astype, target))), value
 
 
 @pytest.mark.parametrize(("bits", "source", "target"), [(0x7F800001, "f4", "f8"), (0x7FF0 << 48 | 1, "f8", "f4")])

@@ -127,13 +127,12 @@ cdef inline void move_row(word* kind, Py_ssize_t words, Row row, Finding finding
     if spills and row.source_step < 0 and finding == SPACED:  # Then this one has none after it in the source.
         move_ends(row.target, row.source, row.width, sizeof(word) // 2)
         move_on(&row, 1, finding)
-    row.count -= spills
-    while words and row.count >= 4:
+    while words and row.count >= 4 + spills:
         for _ in range(4):
             move_next(kind, words, &row, finding)
-    while row.count > 0:
+    while row.count > spills:
         move_next(kind, words, &row, finding)
-    if spills and row.count == 0:
+    if spills and row.count:
         move_ends(row.target, source_of(row, finding), row.width, sizeof(word) // 2)
 
 
