@@ -26,11 +26,25 @@ def overlaps_itself(view: View) -> bool:
 
 def overlapping_pair(views: list[View]) -> tuple[int, int] | None:
     """The places in the list of two views that overlap, if there are any."""
-    if len(views) > _FEW or (views and not views[0].backend.on_host):
+    if views and not views[0].backend.on_host:
         return sharing.overlapping_pair(views)
+    if len(views) > _FEW:
+        return None if lie_apart(views) else sharing.overlapping_pair(views)
     for later in range(len(views)):
         for place in range(later):
             # The second test is slower, but leaves out maps that only may show the same bytes.
             if overlaps(views[place], views[later]) and sharing.overlapping_pair([views[place], views[later]]):
                 return place, later
     return None
+
+
+def lie_apart(views: list[View]) -> bool:
+    """Whether each has a stretch of memory to itself, which is no map of a file."""
+    for view in views:
+        if mapping_of(view.array) is not None:
+            return False
+    spans = sorted([view.addresses for view in views])
+    for place in range(1, len(spans)):
+        if spans[place][0] < spans[place - 1][1]:
+            return False
+    return True
