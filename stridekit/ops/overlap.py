@@ -3,6 +3,8 @@
 These are the quick answers, which settle nearly every call. `sharing` has the exact ones.
 """
 
+import itertools
+
 from stridekit._view import View, bounds_meet, mapping_of
 from stridekit.ops import sharing
 
@@ -44,7 +46,4 @@ def lie_apart(views: list[View]) -> bool:
         if mapping_of(view.array) is not None:
             return False
     spans = sorted([view.addresses for view in views])
-    for place in range(1, len(spans)):
-        if spans[place][0] < spans[place - 1][1]:
-            return False
-    return True
+    return all(before[1] <= after[0] for before, after in itertools.pairwise(spans))
