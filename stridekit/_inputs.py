@@ -1,6 +1,8 @@
 """From what a caller passes to a NumPy array, without losing what `np.asarray` would lose."""
 
+import contextlib
 import itertools
+import operator
 import sys
 from collections import deque
 from typing import Any
@@ -17,17 +19,18 @@ _PLAIN = _SCALARS | {np.ndarray}
 _MOST_DIMS = 64
 
 
-def as_array(x: Any, name: str, dtype: np.dtype | None = None, rule: str | None = None) -> np.ndarray:
+def as_array(x: Any, name: str, dtype: np.dtype | None = None, rule: str | None = None, nan: Any = None) -> np.ndarray:
     """`np.asarray`, but it refuses an array that means more than its values.
 
     `dtype` is where the values are going. If the one dtype that NumPy finds for them would change some on the way,
     they are converted here, each from its own type, by a `rule` of `Conversion`; with no rule, only if none changes.
+    NaN then becomes `nan`, if that is given.
     """
     if isinstance(x, np.generic) or type(x) is np.ndarray:
         return np.asarray(x)
     kinds = _checked_types(x, name, dtype)
     if not kinds <= _PLAIN and any([_lends(kind) for kind in kinds]):
-        return as_array(_without_tensors(x, name), name, dtype, rule)
+        return as_array(_without_tensors(x, name), name, dtype, rule, nan)
     is_literal = dtype is not None and (isinstance(x, SEQUENCES) or type(x) in _SCALARS)
     array = np.asanyarray(x, _parsed_as(dtype, kinds, rule) if dtype is not None and is_literal else None)
     if type(array) is not np.ndarray:
@@ -41,7 +44,11 @@ def as_array(x: Any, name: str, dtype: np.dtype | None = None, rule: str | None 
         return array
     exact = np.array(x, object)
     if rule:
-        return _converted_by_type(exact, array, dtype, rule)
+        is_replaced = np.isnan(array.real) & (nan is not None)
+        converted = _converted_by_type(exact, np.where(is_replaced, 0, array), dtype, rule)
+        with contextlib.suppress(TypeError, ValueError, OverflowError):  # The op refuses a bad one by name.
+            converted[is_replaced] = operator.index(nan)
+        return converted
     with np.errstate(all="ignore"):
         converted = array if array.dtype.kind == "c" else _converted_by_type(exact, array, dtype, "round")
     return converted if _has_values(converted, exact) else array

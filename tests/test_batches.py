@@ -212,3 +212,20 @@ def test_a_backend_that_does_not_know_of_nan_refuses_it():
             sk.rearrange([np.nan], "a -> a", dtype="u1", nan=1)
     finally:
         sk.unregister_backend("older")
+
+
+class Harmless(np.ndarray):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("row", "last"),
+    [([np.nan, 2.5, 2**60 + 1], 2**60 + 1), (np.array([np.nan, 2.5, np.inf]).view(Harmless), 2**63 - 1)],
+)
+def test_nan_is_replaced_in_a_list_that_has_huge_values(row, last):
+    expected = [[77, 2, last]]
+    assert sk.rearrange([row], "a b -> a b", dtype="i8", nan=77).tolist() == expected
+    assert sk.reorder([row], "ab", "ab", dtype="i8", nan=77).tolist() == expected
+    assert sk.collate([row], dtype="i8", nan=77).tolist() == expected
+    with pytest.raises(ValueError, match="nan is 300"):
+        sk.reorder([row], "ab", "ab", dtype="u1", nan=300)

@@ -87,7 +87,7 @@ def rearrange(
     elif scales:
         source = view_of(scaled_source(x, "x", asked_dtype(dtype, out)))
     else:
-        source = source_view(x, "x", dtype, out, "round")
+        source = source_view(x, "x", dtype, out, "round", nan)
     plan, extent = pattern_plan(pattern, source.shape, named_sizes(sizes), along)
     kind = target_dtype(source.dtype, dtype, out, scales)
     factors = checked_factors(scale, shift, "along", along, extent, source.dtype, kind)
@@ -142,7 +142,7 @@ def collate(
         conversion: Any = {"dtype": dtype, "scale": scale, "shift": shift, "dim": dim, "nan": nan}
         return collate(listed(arrays), src, dst, size=size, fill=fill, align=align, out=out, **conversion)
     scales = scale is not None or shift is not None
-    items = operands(arrays, dtype, None if scales else "round", out)
+    items = operands(arrays, dtype, None if scales else "round", out, nan)
     first = viewed(items[0])
     names, order, blocked = item_layout(src, dst, first.shape)
     extents = padded_extents(items, size, names)

@@ -15,7 +15,7 @@ cdef end_to_end(arrays, dim, bint stacks, out)
 cdef rule_for(casting)
 
 @cython.locals(place=Py_ssize_t, plain=bint)
-cpdef list operands(arrays, dtype, rule, out)
+cpdef list operands(arrays, dtype, rule, out, nan=*)
 cpdef bint is_stack(x) except -1
 cpdef View viewed(item)
 cdef bint is_promoted(View like) except -1

@@ -185,7 +185,7 @@ def rule_for(casting: Any) -> str | None:
     return "cast" if isinstance(casting, str) and casting.lower() == "unsafe" else None
 
 
-def operands(arrays: Any, dtype: Any, rule: str | None, out: Any) -> list[Any]:
+def operands(arrays: Any, dtype: Any, rule: str | None, out: Any, nan: Any = None) -> list[Any]:
     """The inputs of a join, all on one backend. Plain NumPy arrays stay as they are, and the rest become Views."""
     items = list(arrays)
     if not items:
@@ -193,7 +193,7 @@ def operands(arrays: Any, dtype: Any, rule: str | None, out: Any) -> list[Any]:
     plain = True
     for place in range(len(items)):
         if type(items[place]) is not _ndarray and not is_lent(items[place]):
-            items[place] = source_view(items[place], f"arrays[{place}]", dtype, out, rule)
+            items[place] = source_view(items[place], f"arrays[{place}]", dtype, out, rule, nan)
             plain = False
     if not plain:
         for place in range(len(items)):

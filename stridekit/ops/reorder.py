@@ -69,7 +69,7 @@ def reorder(
     array([[[1, 2, 3, 0]]])
     """
     if scale is None and shift is None:
-        source = source_view(unread(x, backend, out), "x", dtype, out, "round")
+        source = source_view(unread(x, backend, out), "x", dtype, out, "round", nan)
     else:
         source = view_of(scaled_source(unread(x, backend, out), "x", asked_dtype(dtype, out)))
     src, dst = checked_tag(src, "src"), checked_tag(dst, "dst")

@@ -22,11 +22,11 @@ def asked_dtype(dtype: Any, out: Any) -> np.dtype | None:
     return held if isinstance(held, np.dtype) else None
 
 
-def source_view(x: Any, name: str, dtype: Any, out: Any, rule: str | None) -> View:
-    """`view_of`, for values on their way to `dtype`, or to that of `out`. `rule` is as for `as_array`."""
+def source_view(x: Any, name: str, dtype: Any, out: Any, rule: str | None, nan: Any = None) -> View:
+    """`view_of`, for values on their way to `dtype`, or to that of `out`. `rule` and `nan` are as for `as_array`."""
     if type(x) is _ndarray or (dtype is None and out is None) or foreign_backend(type(x)) is not None:
         return view_of(x, name)
-    return view_of(as_array(x, name, asked_dtype(dtype, out), rule))
+    return view_of(as_array(x, name, asked_dtype(dtype, out), rule, nan))
 
 
 def scaled_source(x: Any, name: str, dtype: np.dtype | None) -> Any:
