@@ -37,4 +37,7 @@ if meson.get_compiler('c').get_id() == 'gcc'
   add_project_arguments('-ftrack-macro-expansion=0', '--param=ggc-min-heapsize=500000', language: 'c')
 endif
 
+# With more room, GCC spends less of the build on its own garbage.
+add_project_arguments(meson.get_compiler('c').get_supported_arguments('-pipe', '--param=ggc-min-heapsize=786432'), language: 'c')
+
 subdir('stridekit')
