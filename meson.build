@@ -38,6 +38,9 @@ if meson.get_compiler('c').get_id() == 'gcc'
 endif
 
 # With more room, GCC spends less of the build on its own garbage.
-add_project_arguments(meson.get_compiler('c').get_supported_arguments('-pipe', '--param=ggc-min-heapsize=786432'), language: 'c')
+add_project_arguments(
+  meson.get_compiler('c').get_supported_arguments('-pipe', '--param=ggc-min-heapsize=786432'),
+  language: 'c',
+)
 
 subdir('stridekit')
