@@ -80,7 +80,10 @@ cdef inline bint run_rows(
     cdef BlockLoop outer = stage.outer
     for start in range(stage.start_count):
         row.target, row.source = row_at(stage, tables, at, TARGET, start), row_at(stage, tables, at, SOURCE, start)
-        row.offsets = row_at(stage, tables, at, INDICES, start) if picks else <address>(tables + stage.sources)
+        if picks:
+            row.offsets = row_at(stage, tables, at, INDICES, start)
+        elif finding == IN_LIST:
+            row.offsets = <address>&tables[stage.sources]
         for _ in range(outer.extent):
             if not picks:
                 move_row(kind, words, row, finding)
