@@ -2,8 +2,8 @@
 
 from libc.string cimport memcpy
 
-from stridekit._cpu.table cimport Prefetcher, prefetch, row_at, start_next_run
-from stridekit._cpu.vectors cimport WIDEST, expect, move_widest, stream_widest, stream_word
+from stridekit._cpu.table cimport Prefetcher, prefetch_line, row_at
+from stridekit._cpu.vectors cimport WIDEST, move_widest, stream_widest, stream_word
 from stridekit._cpu.words cimport line, u256, u64, u8
 from stridekit._plan.address cimport address
 from stridekit._plan.loops cimport SOURCE, TARGET, ceil_div
@@ -73,36 +73,51 @@ cdef inline void stream_words(u8[::1] target, const u8[::1] source, Py_ssize_t f
         first += 8
 
 
+cdef inline void stream_line(address target, address source) noexcept nogil:
+    for k in range(LINE // WIDEST):
+        stream_widest(<void*>(target + k * WIDEST), <void*>(source + k * WIDEST))
+
+
 cdef inline void stream_run(address target, address source, Py_ssize_t size, Prefetcher* prefetcher) noexcept nogil:
+    cdef Prefetcher own = prefetcher[0]  # In registers.
+    stream_bytes(target, source, size, &own)
+    prefetcher[0] = own
+
+
+cdef inline void stream_bytes(address target, address source, Py_ssize_t size, Prefetcher* prefetcher) noexcept nogil:
     """Write past the caches, and prefetch meanwhile."""
-    cdef u8[::1] into = line(<u8*>target, size), bytes = line(<u8*>source, size)
-    cdef Py_ssize_t head = min(-target & LINE - 1, size), end = head + (size - head & -LINE), i
-    cdef address upcoming = prefetcher.next
-    cdef Py_ssize_t due = prefetcher.lines, pace = prefetcher.pace
+    cdef Py_ssize_t head = min(-target & LINE - 1, size), lines = <size_t>(size - head) // LINE, pace = prefetcher.pace
+    cdef address into = target + head, end = into + lines * LINE, apart = source - target
     if size < 8:
         move_short(target, source, size)
         return
-    stream_words(into, bytes, 0, head)
-    for number in range((end - head) // LINE):
-        i, goal = head + number * LINE, max(due - pace, 0)
-        while due > goal:
-            if expect(upcoming >= prefetcher.end, False):
-                start_next_run(prefetcher)
-                upcoming = prefetcher.next
-            prefetch(<void*>upcoming, 0, 3)
-            upcoming, due = upcoming + LINE, due - 1
-        for k in range(LINE // WIDEST):
-            stream_widest(&into[i + k * WIDEST], &bytes[i + k * WIDEST])
-    stream_words(into, bytes, end, size)
-    prefetcher.next, prefetcher.lines = upcoming, due
+    stream_words(line(<u8*>target, size), line(<u8*>source, size), 0, head)
+    if pace == 1:
+        paced = into + min(lines, prefetcher.lines) * LINE
+        prefetcher.lines -= min(lines, prefetcher.lines)
+        while into != paced:
+            prefetch_line(prefetcher)
+            stream_line(into, into + apart)
+            into += LINE
+    while into != end and 0 < pace <= prefetcher.lines:
+        for _ in range(pace):
+            prefetch_line(prefetcher)
+        stream_line(into, into + apart)
+        into, prefetcher.lines = into + LINE, prefetcher.lines - pace
+    while into != end:
+        stream_line(into, into + apart)
+        into += LINE
+    stream_words(line(<u8*>target, size), line(<u8*>source, size), end - target, size)
 
 
 cdef inline bint stream_rows(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
+    cdef Prefetcher prefetcher = (<Prefetcher*>at[2])[0]
     for start in range(stage.start_count):
         target, source = row_at(stage, tables, at, TARGET, start), row_at(stage, tables, at, SOURCE, start)
         for _ in range(stage.outer.extent):
-            stream_run(target, source, stage.width, <Prefetcher*>at[2])
+            stream_bytes(target, source, stage.width, &prefetcher)
             target, source = target + stage.outer.step[TARGET], source + stage.outer.step[SOURCE]
+    (<Prefetcher*>at[2])[0] = prefetcher
     return False
 
 

@@ -15,6 +15,7 @@ from stridekit._plan.steps cimport Steps
 
 cdef extern from * nogil:
     void prefetch "__builtin_prefetch"(const void* place, int for_writing, int nearness)
+    bint expect "__builtin_expect"(bint value, bint likely)
 
 # Runs a stage on one tile, whose operands are `at` those places. Returns whether it met a bad index.
 ctypedef bint (*StageKernel)(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil
@@ -76,15 +77,15 @@ cdef struct Kernels:
 
 cdef inline void prefetch_rest(Prefetcher* prefetcher) noexcept nogil:
     for _ in range(prefetcher.lines):
-        if prefetcher.next >= prefetcher.end:
-            start_next_run(prefetcher)
-        prefetch(<void*>prefetcher.next, 0, 3)
-        prefetcher.next += LINE
+        prefetch_line(prefetcher)
 
 
-cdef inline void start_next_run(Prefetcher* prefetcher) noexcept nogil:
-    prefetcher.next, prefetcher.run = prefetcher.base + prefetcher.run[0], prefetcher.run + 1
-    prefetcher.end = prefetcher.next + prefetcher.size
+cdef inline void prefetch_line(Prefetcher* prefetcher) noexcept nogil:
+    if expect(prefetcher.next >= prefetcher.end, False):
+        prefetcher.next, prefetcher.run = prefetcher.base + prefetcher.run[0], prefetcher.run + 1
+        prefetcher.end = prefetcher.next + prefetcher.size
+    prefetch(<void*>prefetcher.next, 0, 3)
+    prefetcher.next += LINE
 
 
 cdef inline void prefetch_run(address start, Py_ssize_t size) noexcept nogil:
