@@ -76,8 +76,10 @@ cdef struct Kernels:
 
 
 cdef inline void prefetch_rest(Prefetcher* prefetcher) noexcept nogil:
-    for _ in range(prefetcher.lines):
-        prefetch_line(prefetcher)
+    cdef Prefetcher own = prefetcher[0]  # In registers.
+    for _ in range(own.lines):
+        prefetch_line(&own)
+    prefetcher.run, prefetcher.next, prefetcher.end = own.run, own.next, own.end
 
 
 cdef inline void prefetch_line(Prefetcher* prefetcher) noexcept nogil:

@@ -23,15 +23,21 @@ cdef struct Tile:
     Py_ssize_t beyond  # The elements after it along the innermost loop.
     address next_target  # Where this thread's next tile begins, or 0.
 
+cdef struct Panel:  # The tiles that are being prefetched.
+    Walker ahead
+    Py_ssize_t tiles, lines  # That are left of it.
+    Py_ssize_t share  # The lines for each tile.
+
 
 cdef inline void run_tiles(const void* shared, Py_ssize_t first, Py_ssize_t last, void* room) noexcept nogil:
     cdef Call* call = <Call*>shared
     cdef Scratch* scratch = <Scratch*>room
     cdef const Plan* plan = <const Plan*>call.plan
     cdef address kept[MAX_STAGES]
-    cdef Py_ssize_t panel = plan.prefetching.panel if plan.prefetching.run_count and call.may_prefetch else 0, due = 0
+    cdef bint prefetches = plan.prefetching.run_count and call.may_prefetch
     cdef Prefetcher prefetcher = Prefetcher(0, NULL, 0, 0, 0, 0, 0)
-    cdef Walker walker, ahead
+    cdef Walker walker
+    cdef Panel panel
     cdef Tile tile
     cdef int faults = 0
     for place in range(BUFFER, PLACES):
@@ -39,8 +45,9 @@ cdef inline void run_tiles(const void* shared, Py_ssize_t first, Py_ssize_t last
     for number in range(plan.stage_count):
         kept[number] = 0
     start_walk(&walker, &plan.loops, plan.tile, call.job.loops.start, first)
-    if panel:
-        start_walk(&ahead, &plan.loops, plan.tile, call.job.loops.start, first + plan.prefetching.distance)
+    if prefetches:
+        start_walk(&panel.ahead, &plan.loops, plan.tile, call.job.loops.start, first + plan.prefetching.distance)
+        panel.tiles, prefetcher.pace = 0, plan.prefetching.pace
     for unit in range(first, last):
         if not find_tile(&tile, &walker, plan, call.job):
             atomic_set(&call.has_bad_index, 1)
@@ -49,8 +56,8 @@ cdef inline void run_tiles(const void* shared, Py_ssize_t first, Py_ssize_t last
         if unit + 1 < last:
             walk(&walker, &plan.loops, plan.tile)
             tile.next_target = walker.at[TARGET] if plan.listed_operand != TARGET else 0
-        if panel:
-            due = plan_fetches(&prefetcher, due, &ahead, plan, call.job)
+        if prefetches:
+            plan_fetches(&panel, &prefetcher, plan, call.job)
         for number in range(plan.stage_count):
             stage = &plan.stages[number]
             if stage.is_kept:
@@ -62,7 +69,7 @@ cdef inline void run_tiles(const void* shared, Py_ssize_t first, Py_ssize_t last
             elif run_stage(call, stage, &tile, &prefetcher, scratch):
                 atomic_set(&call.has_bad_index, 1)
                 break
-        if panel:
+        if prefetches:
             prefetch_rest(&prefetcher)
     if plan.stages[plan.stage_count - 1].kernel == STREAM:
         call.kernels.end_streaming()
@@ -77,7 +84,8 @@ cdef inline void run_backwards(const void* shared, Py_ssize_t first, Py_ssize_t 
 
 cdef inline bint find_tile(Tile* tile, const Walker* walker, const Plan* plan, const Job* job) noexcept nogil:
     """Returns False at a bad index."""
-    for operand in range(plan.loops.operands):
+    tile.at[TARGET], tile.at[SOURCE] = walker.at[TARGET], walker.at[SOURCE]
+    for operand in range(SOURCE + 1, plan.loops.operands):
         tile.at[operand] = walker.at[operand]
     if plan.listed_loop >= 0:
         tile.at[plan.listed_operand] += job.listed[walker.position[plan.listed_loop]]
@@ -103,23 +111,25 @@ cdef inline Py_ssize_t read_index(address place, const Term* term) noexcept nogi
     return mended_index(<i64>(bits << spare) >> spare if term.is_signed else <i64>min(bits, ~0ULL >> 1), term)
 
 
-cdef inline Py_ssize_t plan_fetches(
-    Prefetcher* prefetcher, Py_ssize_t due, Walker* ahead, const Plan* plan, const Job* job
-) noexcept nogil:
-    """Give the prefetcher this tile's share of the next panel. `due` is how many lines that has left; returns it."""
+cdef inline void plan_fetches(Panel* panel, Prefetcher* prefetcher, const Plan* plan, const Job* job) noexcept nogil:
+    """Give the prefetcher this tile's share of a later panel."""
+    if not panel.tiles:
+        start_panel(panel, prefetcher, plan, job)
+    prefetcher.lines = min(panel.share, panel.lines)
+    panel.tiles, panel.lines = panel.tiles - 1, panel.lines - prefetcher.lines
+    walk(&panel.ahead, &plan.loops, plan.tile)
+
+
+cdef inline void start_panel(Panel* panel, Prefetcher* prefetcher, const Plan* plan, const Job* job) noexcept nogil:
     cdef const Prefetching* wanted = &plan.prefetching
-    cdef Py_ssize_t number, left = 1
+    cdef Py_ssize_t left = plan.loops.dims[0].extent - panel.ahead.position[0]
     cdef Tile tile
-    if wanted.panel > 1:
-        number = ceil_div(ahead.position[0], plan.tile[0])
-        left = min(wanted.panel - number % wanted.panel, ceil_div(plan.loops.dims[0].extent, plan.tile[0]) - number)
-    if due == 0 and find_tile(&tile, ahead, plan, job):
+    panel.tiles, panel.lines = wanted.panel if left >= wanted.panel * plan.tile[0] else ceil_div(left, plan.tile[0]), 0
+    if find_tile(&tile, &panel.ahead, plan, job):
         prefetcher.base, prefetcher.run, prefetcher.end = tile.at[SOURCE], &plan.tables[wanted.runs], 0
-        prefetcher.size = wanted.run_bytes + (left - 1) * wanted.advance + (LINE - 1) * (not wanted.are_resumed)
-        due = wanted.run_count * ceil_div(prefetcher.size, LINE)
-    prefetcher.lines, prefetcher.pace = due if left == 1 else ceil_div(due, left), wanted.pace
-    walk(ahead, &plan.loops, plan.tile)
-    return due - prefetcher.lines
+        prefetcher.size = wanted.run_bytes + (panel.tiles - 1) * wanted.advance + (LINE - 1) * (not wanted.are_resumed)
+        panel.lines = wanted.run_count * ceil_div(prefetcher.size, LINE)
+    panel.share = panel.lines if panel.tiles == 1 else ceil_div(panel.lines, panel.tiles)
 
 
 cdef inline bint run_stage(
