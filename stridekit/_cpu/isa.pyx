@@ -12,6 +12,7 @@ from stridekit._cpu.lanes cimport lane_rows
 from stridekit._cpu.masks cimport count_flags, draw_shuffles, pack, select
 from stridekit._cpu.moves cimport BY_INT32, BY_INT64, BY_UINT8, IN_LIST, SPACED, move_rows
 from stridekit._cpu.nibbles cimport repack
+from stridekit._cpu.pieces cimport join_rows
 from stridekit._cpu.runs cimport mask_run, move_run, stream_rows, stream_run
 from stridekit._cpu.scatters cimport place_rows
 from stridekit._cpu.shuffles cimport shuffle_rows
@@ -96,7 +97,7 @@ table.stages[<int>RESOLVE] = resolve
 table.stages[<int>CHECK_INDICES] = check
 table.convert, table.move_run, table.mask_run = convert, move_run, mask_run
 table.measure, table.find_scales, table.find_shifts, table.repack = measure, find_scales, find_shifts, repack
-table.code_symmetric = code_symmetric
+table.code_symmetric, table.join_rows = code_symmetric, join_rows
 table.stream_run, table.end_streaming = stream_run, fence
 table.place, table.select, table.count_flags, table.pack = place_rows, select, count_flags, pack
 draw_shuffles()

@@ -9,6 +9,7 @@ from stridekit._plan.codings cimport Scaling
 from stridekit._plan.formats cimport Format
 from stridekit._plan.loops cimport BlockLoop, ceil_div
 from stridekit._plan.machine cimport LINE
+from stridekit._plan.pieces cimport Pieces
 from stridekit._plan.plans cimport CHECK_INDICES, Stage, Term
 from stridekit._plan.steps cimport Steps
 
@@ -67,6 +68,7 @@ cdef struct Kernels:
     void (*stream_run)(address target, address source, Py_ssize_t size, Prefetcher* prefetcher) noexcept nogil
     void (*end_streaming)() noexcept nogil
     void (*mask_run)(address target, address source, address mask, Py_ssize_t size) noexcept nogil
+    void (*join_rows)(const Pieces* pieces, address target, Py_ssize_t top, Py_ssize_t rows) noexcept nogil
     bint (*place)(const Placing* placing) noexcept nogil
     void (*select)(
         address target, address mask, address chosen, address other, Py_ssize_t count, Py_ssize_t width

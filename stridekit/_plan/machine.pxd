@@ -15,6 +15,7 @@ cdef struct Costs:
     double crossing  # A store that straddles two lines.
     double plane  # A vector of one plane, as it is interleaved or split.
     double window, window_store  # A shuffle's load with its picks, and its store.
+    double joined_word
     double strip  # Starting one of a transpose.
     double downward  # A transpose's store, where each goes to another row.
     double row, call, tile  # Starting a kernel's innermost loop, a kernel and a tile.
@@ -102,7 +103,7 @@ cdef inline Costs fitted_costs() noexcept nogil:
     """From ``asv_bench/strategies.py --fit``."""
     cdef Costs costs
     costs.load, costs.store, costs.shuffle, costs.offset = 0.43, 0.7, 0.14, 0.014
-    costs.crossing, costs.plane, costs.pick = 0.52, 0.39, 0.31
+    costs.crossing, costs.plane, costs.pick, costs.joined_word = 0.52, 0.39, 0.31, 1.1
     costs.strip, costs.row, costs.call, costs.tile, costs.route = 5.6, 1.3, 49, 180, 3000
     costs.converted_byte, costs.conversion, costs.overlap, costs.hidden_share = 0.017, 19, 0.15, 0.99
     costs.evicted_line, costs.in_flight, costs.streamed_line, costs.streamed_run = 0.66, 400, 1.1, 14

@@ -1,6 +1,6 @@
 # Running a join or a cut by its pieces, which passes over the whole once.
 
-from stridekit._cpu.table cimport prefetch_run
+from stridekit._cpu.table cimport Kernels, prefetch_run
 from stridekit._plan.address cimport address
 from stridekit._plan.loops cimport ceil_div
 from stridekit._plan.machine cimport LINE
@@ -25,32 +25,31 @@ cdef inline void run_pieces(const void* shared, Py_ssize_t first, Py_ssize_t las
     cdef Writer writer
     open_writer(&writer, call, plan.streams, scratch)
     if plan.block_rows:
+        end = min(last * plan.block_rows, plan.rows)
         for block in range(first, last):
-            move_block(plan, call.job, &writer, block * plan.block_rows, plan.prefetches and call.may_prefetch)
+            move_block(plan, call.job, &writer, block * plan.block_rows, end, plan.prefetches and call.may_prefetch)
     else:
         move_stretch(plan, call.job, &writer, first * STRETCH, min(last * STRETCH, plan.rows * plan.width))
     close_writer(&writer, call)
 
 
 cdef inline void move_block(
-    const Pieces* plan, const Job* job, Writer* writer, Py_ssize_t top, bint prefetches
+    const Pieces* plan, const Job* job, Writer* writer, Py_ssize_t top, Py_ssize_t end, bint prefetches
 ) noexcept nogil:
+    """This thread goes on as far as the row `end`."""
     cdef Py_ssize_t rows = min(plan.block_rows, plan.rows - top), step = plan.step
+    cdef Py_ssize_t joined = max(min(rows, end - plan.margin - top), 0) if plan.word else 0
     cdef address target = plan.start + top * plan.step, whole = target
-    cdef bint may_spill
     if writer.converts or writer.streams:
         whole, step = <address>writer.scratch.buffers[0], plan.width
-    for number in range(plan.count):
+    for number in range(plan.count if prefetches and plan.joins else 0):
         piece = &plan.pieces[number]
-        part, slot = piece.start + top * piece.step, whole + piece.place
-        if prefetches and plan.joins and 0 < piece.step <= piece.width + LINE:
-            prefetch_run(part + rows * piece.step, rows * piece.step)
-        if plan.joins:  # What is spilled must fall on the pieces that follow.
-            may_spill = piece.step >= piece.width and piece.place + 2 * piece.width <= plan.width
-            move_spaced(writer.kernels, slot, step, part, piece.step, rows, piece.width, may_spill)
-        else:
-            may_spill = piece.step == piece.width and step > 0
-            move_spaced(writer.kernels, part, piece.step, slot, step, rows, piece.width, may_spill)
+        if 0 < piece.step <= piece.width + LINE:
+            prefetch_run(piece.start + (top + rows) * piece.step, rows * piece.step)
+    if joined:
+        writer.kernels.join_rows(plan, whole, top, joined)
+    if joined < rows:
+        move_each_part(plan, writer.kernels, whole + joined * step, step, top + joined, rows - joined)
     if whole == target:
         return
     if plan.step * job.width == plan.width * job.target_width:
@@ -58,6 +57,21 @@ cdef inline void move_block(
     else:
         for row in range(rows):
             write_run(writer, target + row * plan.step, whole + row * step, step, 0)
+
+
+cdef inline void move_each_part(
+    const Pieces* plan, const Kernels* kernels, address whole, Py_ssize_t step, Py_ssize_t top, Py_ssize_t rows
+) noexcept nogil:
+    cdef bint may_spill
+    for number in range(plan.count):
+        piece = &plan.pieces[number]
+        part, slot = piece.start + top * piece.step, whole + piece.place
+        if plan.joins:  # What is spilled must fall on the pieces that follow.
+            may_spill = piece.step >= piece.width and piece.place + 2 * piece.width <= plan.width
+            move_spaced(kernels, slot, step, part, piece.step, rows, piece.width, may_spill)
+        else:
+            may_spill = piece.step == piece.width and step > 0
+            move_spaced(kernels, part, piece.step, slot, step, rows, piece.width, may_spill)
 
 
 cdef inline void move_stretch(
