@@ -7,6 +7,7 @@ from stridekit._cpu.vectors cimport expect
 from stridekit._cpu.words cimport i32, i64, line, point_view, u128, u16, u256, u32, u64, u8, word
 from stridekit._plan.address cimport address
 from stridekit._plan.loops cimport INDICES, SOURCE, TARGET, BlockLoop
+from stridekit._plan.machine cimport LINE
 from stridekit._plan.plans cimport Stage, mended_index
 
 
@@ -62,9 +63,12 @@ cdef inline bint move_rows_of(
         return run_rows(kind, words, row, finding, stage, tables, at, 1)
     row.target_step, row.stride = width, stage.term.stride
     row.extent = stage.term.extent - is_spilling(kind, words, row)
-    if words != 1 or row.source_step or stage.ahead:
+    if finding == BY_INT64 and words == 1 and sizeof(word) <= 8 and row.source_step == width == sizeof(word):
+        row.target_step = row.source_step = row.width = sizeof(word)  # As constants, these are free.
+        return run_rows(kind, words, row, finding, stage, tables, at, DENSE_PICKS)
+    if words != 1 or row.source_step:
         return run_rows(kind, words, row, finding, stage, tables, at, 4 if words else 1)
-    row.source_step = 0  # As constants, these are free.
+    row.source_step = 0
     if sizeof(word) <= 8 and row.stride == width == sizeof(word):
         row.target_step = row.stride = row.width = sizeof(word)
         return run_rows(kind, words, row, finding, stage, tables, at, DENSE_PICKS)
@@ -151,23 +155,19 @@ cdef inline bint pick_row(
     """Returns False at a bad index. What it checks is what it uses, whatever other threads do meanwhile."""
     cdef bint spills = is_spilling(kind, words, row)
     cdef address end = row.offsets + (row.count - spills) * index_width(finding)
-    cdef address next_table = row.source + stage.next_table
-    cdef Py_ssize_t sweep = stage.sweep * (unrolled // 2), group = unrolled * index_width(finding)
+    cdef Py_ssize_t group = unrolled * index_width(finding)
     if word is u8 and finding == BY_UINT8 and unrolled == DENSE_PICKS and row.extent > 0xFF:
         done = look_up_bytes(
             line(<u8*>row.target, row.count), line(<u8*>row.source, 0x100), line(<u8*>row.offsets, row.count)
         )
         move_on(&row, done, finding)
-    if unrolled != DENSE_PICKS and stage.ahead:
-        if not pick_far(kind, words, &row, finding, stage, min(row.count - spills, row.count + beyond - stage.ahead)):
-            return False
     while row.offsets < end:
-        while unrolled > 1 and row.offsets <= end - group:
-            prefetch(<void*>(row.offsets + stage.indices_ahead), 0, 3)
-            if sweep:
-                prefetch(<void*>next_table, 0, 3)
-                prefetch(<void*>(next_table + sweep), 0, 3)
-                next_table += 2 * sweep
+        if expect(stage.ahead | stage.sweep != 0, False):
+            count = min(row.count - spills, row.count + beyond - stage.ahead)
+            pick_far(kind, words, &row, finding, stage, count, unrolled)
+        while row.offsets <= end - group:
+            if words:
+                prefetch(<void*>(row.offsets + stage.indices_ahead), 0, 3)
             if expect(not pick_plainly(kind, words, row, finding, unrolled), False):
                 break
             move_on(&row, unrolled, finding)
@@ -176,6 +176,26 @@ cdef inline bint pick_row(
             if not pick(kind, words, &row, finding, stage):
                 return False
     return not spills or pick_with_care(kind, words, row, entry(row, 0, finding), stage)
+
+
+cdef inline void pick_far(
+    word* kind, Py_ssize_t words, Row* row, Finding finding, const Stage* stage, Py_ssize_t count, Py_ssize_t unrolled
+) noexcept nogil:
+    """Up to so many plain picks, while it prefetches later ones or a later row's table."""
+    cdef address last = row.offsets + (count - unrolled) * index_width(finding)
+    cdef address swept = row.source + stage.next_table + (stage.inner.extent - row.count) * stage.sweep
+    cdef Py_ssize_t ahead = stage.ahead, sweep = stage.sweep * unrolled
+    while row.offsets <= last:
+        if words:
+            prefetch(<void*>(row.offsets + stage.indices_ahead), 0, 3)
+        if words and sweep:
+            prefetch_run(swept, sweep)
+            swept += sweep
+        else:
+            prefetch_picks(kind, words, row[0], finding, ahead, unrolled)
+        if expect(not pick_plainly(kind, words, row[0], finding, unrolled), False):
+            return
+        move_on(row, unrolled, finding)
 
 
 cdef inline bint pick_plainly(word* kind, Py_ssize_t words, Row row, Finding finding, Py_ssize_t count) noexcept nogil:
@@ -189,21 +209,18 @@ cdef inline bint pick_plainly(word* kind, Py_ssize_t words, Row row, Finding fin
     return True
 
 
-cdef inline bint pick_far(
-    word* kind, Py_ssize_t words, Row* row, Finding finding, const Stage* stage, Py_ssize_t count
+cdef inline void prefetch_picks(
+    word* kind, Py_ssize_t words, Row row, Finding finding, Py_ssize_t ahead, Py_ssize_t count
 ) noexcept nogil:
-    """Each of so many picks prefetches a later one."""
-    cdef Py_ssize_t reach = min(row.width, <Py_ssize_t>PREFETCHED), ahead = stage.ahead
+    cdef Py_ssize_t reach = min(row.width, <Py_ssize_t>PREFETCHED)
     for i in range(count):
-        later = row.source + ahead * row.source_step + unchecked_entry(<u8*>row.offsets, ahead, finding) * row.stride
-        prefetch_run(later, reach if words == 0 else 1)
+        later = row.source + (ahead + i) * row.source_step
+        later += unchecked_entry(<u8*>row.offsets, ahead + i, finding) * row.stride
+        prefetch(<void*>later, 0, 3)
+        if words == 0:
+            prefetch_run(later + LINE, reach - LINE)
         if words != 1 or sizeof(word) > 8:
             prefetch(<void*>(later + reach - 1), 0, 3)
-        if i % 8 == 0:
-            prefetch(<void*>(row.offsets + stage.indices_ahead), 0, 3)
-        if not pick(kind, words, row, finding, stage):
-            return False
-    return True
 
 
 cdef inline Py_ssize_t index_width(Finding finding) noexcept nogil:

@@ -7,7 +7,7 @@ from stridekit._cpu.symmetric cimport Row
 from stridekit._plan.address cimport address
 from stridekit._plan.codings cimport Scaling
 from stridekit._plan.formats cimport Format
-from stridekit._plan.loops cimport BlockLoop, ceil_div
+from stridekit._plan.loops cimport BlockLoop
 from stridekit._plan.machine cimport LINE
 from stridekit._plan.pieces cimport Pieces
 from stridekit._plan.plans cimport CHECK_INDICES, Stage, Term
@@ -93,8 +93,10 @@ cdef inline void prefetch_line(Prefetcher* prefetcher) noexcept nogil:
 
 
 cdef inline void prefetch_run(address start, Py_ssize_t size) noexcept nogil:
-    for number in range(ceil_div(size, LINE)):
-        prefetch(<void*>(start + number * LINE), 0, 3)
+    cdef address end = start + size
+    while start < end:
+        prefetch(<void*>start, 0, 3)
+        start += LINE
 
 
 cdef inline address row_at(

@@ -193,7 +193,8 @@ cdef inline double plan_fetching(Stage* stage, Draft* draft, int next_dim) noexc
     stage.ahead = stage.next_table = stage.sweep = 0
     if next_dim < job.loops.ndim and stage.inner.step[SOURCE] == 0 and stage.term.stride > 0:
         step = job.loops.dims[next_dim].step[SOURCE] if draft.distances[TARGET] != NEAR else 0
-    if step and 0 < reach <= LANE * count:
+    cdef Py_ssize_t sparsest = 2 * LINE if draft.distances[SOURCE] == FAR else LANE
+    if step and stage.word and machine.fetch_bytes <= reach <= sparsest * count:
         stage.next_table, stage.sweep = step * ceil_div(machine.bytes_ahead // 4, reach), ceil_div(reach, count)
     elif among >= machine.far_table_bytes:
         stage.ahead = max(min(machine.picks_ahead, machine.bytes_ahead // stage.width), 1)
