@@ -42,7 +42,9 @@ cdef inline void transpose_matrices(
         target, source = row_at(stage, tables, at, TARGET, start), row_at(stage, tables, at, SOURCE, start)
         for _ in range(stage.outer.extent):
             done = 0
-            if kernel == TRANSPOSE_DOWN:
+            if (kernel == TRANSPOSE or kernel == TRANSPOSE_DOWN) and width < 8 and stage.is_even:
+                go_evenly(target + targets[0], source + sources[0], stage, kernel == TRANSPOSE_DOWN, width)
+            elif kernel == TRANSPOSE_DOWN:
                 while done < sources.shape[0]:
                     done = min(done, sources.shape[0] - wide)
                     go_down(target + done * width, targets, source, &sources[done], width)
@@ -55,6 +57,35 @@ cdef inline void transpose_matrices(
                     go_across(target, &targets[done], tall, source + done * width, sources, kernel, width)
                     done += tall
             target, source = target + stage.outer.step[TARGET], source + stage.outer.step[SOURCE]
+
+
+cdef inline void go_evenly(
+    address target, address source, const Stage* stage, bint goes_down, Py_ssize_t width
+) noexcept nogil:
+    """Where the rows of both sides are evenly spaced, which spares a load for each."""
+    cdef Py_ssize_t wide = VECTOR // width, tall = LANE // width, done = 0
+    cdef Py_ssize_t target_step = stage.row_steps[TARGET], source_step = stage.row_steps[SOURCE]
+    cdef Py_ssize_t strips = stage.across if goes_down else stage.down, strip = wide if goes_down else tall
+    cdef Py_ssize_t length = stage.down if goes_down else stage.across, square = tall if goes_down else wide
+    cdef Py_ssize_t target_move = target_step if goes_down else width
+    cdef Py_ssize_t source_move = width if goes_down else source_step
+    cdef vector now[LANE]
+    while done < strips:
+        done, left = min(done, strips - strip), length
+        into = target + done * (width if goes_down else target_step)
+        read = source + done * (source_step if goes_down else width)
+        while True:
+            for k in range(tall):
+                now[k] = load_lanes(<void*>(read + k * source_step), <void*>(read + (wide - tall + k) * source_step))
+            zip_rounds(now, tall, width, tall)
+            for k in range(tall):
+                store(<void*>(into + k * target_step), now[k])
+            into, read, left = into + square * target_move, read + square * source_move, left - square
+            if expect(left < square, False):
+                if left == 0:
+                    break
+                into, read, left = into + (left - square) * target_move, read + (left - square) * source_move, square
+        done += strip
 
 
 cdef inline void go_across(

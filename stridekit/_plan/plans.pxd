@@ -113,6 +113,8 @@ cdef struct Stage:  # One kernel's work on a tile. It runs on `outer.extent` row
     Py_ssize_t sources, targets
     Py_ssize_t across, down  # How many `sources` and `targets` list.
 
+    bint is_even  # Transposes: whether those rows are evenly spaced,
+    Py_ssize_t row_steps[2]  # and by how much.
     Py_ssize_t word, words  # Moves: an element is so many words of this size; or, for 0, a loop of vectors.
     Py_ssize_t group, passes  # Shuffles: the cells in a store, or the stores for a cell. Their program is at `sources`.
     Py_ssize_t repeats[2]  # Conversions: those of the scale and the shift. Their Steps are at `sources`.

@@ -90,6 +90,9 @@ cdef inline double plan_transpose(Draft* draft, Stage* stage, Block* block) noex
         if draft.builds:
             draft.plan.tables[place] = draft.plan.tables[stage.sources]
     stage.targets = add_offsets(draft, &down, TARGET)
+    stage.is_even = across.ndim == down.ndim == 1 and not (is_listed(&across, 0) or is_listed(&down, 0))
+    stage.is_even &= stage.across >= wide and stage.down >= tall
+    stage.row_steps[TARGET], stage.row_steps[SOURCE] = down.dims[0].step[TARGET], across.dims[0].step[SOURCE]
 
     cdef Py_ssize_t stores = min(tall, stage.down), columns = ceil_div(stage.across, wide)
     cdef Py_ssize_t rows = ceil_div(stage.down, tall)
