@@ -18,7 +18,7 @@ KERNELS = (
     *("transpose", "downward transpose", "tall transpose", "small transpose", "triple transpose", "stream", "convert"),
     *("pick", "resolve", "check", "pieces", "triangle", "triangle mask"),
 )
-TILINGS = ("square", "row", "long row", "short row", "strip", "column", "small square", "large square", "tiny")
+TILINGS = ("square", "row", "long row", "short row", "strip", "column", "band", "small square", "large square", "tiny")
 BUFFERINGS = ("", "alike", "planar", "packed")
 CONVERTINGS = ("", "first", "last", "between")
 _NAMES = KERNELS, TILINGS, BUFFERINGS, BUFFERINGS, CONVERTINGS

@@ -3,8 +3,8 @@
 from stridekit._plan.loops cimport (
     BLOCK_DIMS, SOURCE, TARGET, Block, count_of, drop_dim, is_listed, list_offsets, normalize, start_block, take_dim,
 )
-from stridekit._plan.machine cimport LINE, Costs, Distance, Machine
-from stridekit._plan.plans cimport BUFFER, KEPT, TINY, Job, Plan, Stage, Strategy
+from stridekit._plan.machine cimport FAR, LINE, Costs, Distance, Machine
+from stridekit._plan.plans cimport BAND, BUFFER, KEPT, TINY, Job, Plan, Stage, Strategy
 
 
 cdef extern from "<math.h>":
@@ -87,6 +87,8 @@ cdef inline bint is_worth_trying(Draft* draft, Strategy route) noexcept nogil:
     if spent > draft.machine.planning_share * search.uses * search.best.cost:
         search.is_cut_short = True
         return False
+    if route.tiling == BAND:
+        return draft.distances[TARGET] == FAR
     return route.tiling != TINY or search.best.cost == ILLEGAL
 
 

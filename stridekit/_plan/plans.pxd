@@ -80,6 +80,7 @@ cdef enum Tiling:  # The shape of a tile.
     SHORT_ROWS  # or much smaller.
     STRIP  # Long in the target, and just one vector in the source.
     COLUMNS  # Long in the source, and just one line in the target.
+    BAND  # The same, with a few lines in the target.
     SMALL_SQUARE
     LARGE_SQUARE
     TINY  # Few enough elements for any strides.

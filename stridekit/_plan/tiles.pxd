@@ -8,9 +8,9 @@ from stridekit._plan.loops cimport (
 from stridekit._plan.machine cimport FAR, LANE, LINE, Costs, Distance, may_stream
 from stridekit._plan.moves cimport is_crowded
 from stridekit._plan.plans cimport (
-    BUFFER, COLUMNS, CONVERT, COPY, GATHER, JOIN, JOINED, LARGE_SQUARE, LONG_ROWS, MAX_LISTED, PICK, ROWS, SHORT_ROWS,
-    SMALL_SQUARE, SQUARE, STREAM, STRIP, TABLE_WORDS, TINY, Job, Plan, Prefetching, Tiling, moves_indices, step_in,
-    width_in,
+    BAND, BUFFER, COLUMNS, CONVERT, COPY, GATHER, JOIN, JOINED, LARGE_SQUARE, LONG_ROWS, MAX_LISTED, PICK, ROWS,
+    SHORT_ROWS, SMALL_SQUARE, SQUARE, STREAM, STRIP, TABLE_WORDS, TINY, Job, Plan, Prefetching, Tiling, moves_indices,
+    step_in, width_in,
 )
 from stridekit._plan.steps cimport THROUGH_FLOAT32, Steps
 
@@ -146,6 +146,8 @@ cdef inline void grow_tile(const Draft* draft, Tiling tiling, Py_ssize_t* tile, 
             side = SOURCE if runs[SOURCE] < runs[TARGET] else TARGET
         elif tiling == COLUMNS:
             side = TARGET if runs[TARGET] * draft.job.target_width < LINE else SOURCE
+        elif tiling == BAND:
+            side = TARGET if runs[TARGET] * max(draft.job.target_width, 2) < draft.machine.fetch_bytes else SOURCE
         else:
             side = SOURCE if tiling == STRIP and runs[SOURCE] < strip else TARGET
         dim = growing[side]
