@@ -162,7 +162,7 @@ cdef inline bint pick_row(
         )
         move_on(&row, done, finding)
     while row.offsets < end:
-        if expect(stage.ahead | stage.sweep != 0, False):
+        if expect(stage.ahead | stage.sweep != 0 and beyond >= 0, False):
             count = min(row.count - spills, row.count + beyond - stage.ahead)
             pick_far(kind, words, &row, finding, stage, count, unrolled)
         while row.offsets <= end - group:

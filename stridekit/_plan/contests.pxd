@@ -37,13 +37,13 @@ cdef inline void skip_contest(Contest* contest, Strategy holder) noexcept nogil:
     contest.holder, contest.switches, contest.rival, contest.rival_count = holder, 0, 0, 0
 
 
-cdef inline void start_contest(Contest* contest, Search* search, const Machine* machine, bint is_far) noexcept nogil:
+cdef inline void start_contest(Contest* contest, Search* search, const Machine* machine, bint fetches) noexcept nogil:
     """The cheapest offers come first, but not one kernel on all its tiles before the next. It spoils their costs."""
     cdef double most = cheapest_offer(search).cost * machine.rival_factor
     contest.holder, contest.rival, contest.rival_count = search.best.strategy, 0, 0
     if machine.thread_cycles <= search.best.cost < machine.wake_cycles or contest.switches & NO_THREADS:
         add_rival(contest, contest.holder, NO_THREADS)
-    if is_far:
+    if fetches:
         add_rival(contest, contest.holder, NO_PREFETCH)
     while contest.rival_count < MOST_RIVALS:
         best = cheapest_offer(search)

@@ -15,7 +15,8 @@ from stridekit._plan.machine cimport FAR, LANE, LINE, NEAR, Costs, Machine, dist
 from stridekit._plan.moves cimport choose_words, element_cost
 from stridekit._plan.plans cimport (
     BETWEEN, BUFFER, CHECK_INDICES, COLUMNS, FIRST, KEPT, MAX_LISTED, NEVER, PICK, PLANAR, RAISE, RESOLVE, ROWS,
-    UNBUFFERED, Buffering, Converting, Job, Kernel, Stage, Strategy, Term, Tiling, is_read_in_place, moves_indices,
+    UNBUFFERED, Buffering, Converting, Job, Kernel, Plan, Stage, Strategy, Term, Tiling, is_read_in_place,
+    moves_indices,
 )
 from stridekit._plan.stages cimport add_cheapest_stage, add_conversion
 from stridekit._plan.steps cimport CAST, ROUND, Recipe
@@ -202,6 +203,13 @@ cdef inline double plan_fetching(Stage* stage, Draft* draft, int next_dim) noexc
         pick += costs.picked_line[<int>distance_of(machine, among)] * (1 + stage.width / <double>LINE)
     draft.tiles.runs[SOURCE] = Runs(1, picked_bytes(job) // draft.tiles.count, True, False)
     return count * pick + (0 if stage.looks_beyond else min(stage.ahead, count) * costs.picked_line[<int>FAR])
+
+
+cdef inline bint prefetches_picks(const Plan* plan) noexcept nogil:
+    for number in range(plan.stage_count if plan.strategy.kernel == PICK else 0):
+        if plan.stages[number].kernel == PICK:
+            return plan.stages[number].ahead or plan.stages[number].sweep
+    return False
 
 
 cdef inline Py_ssize_t reach_of(const Job* job) noexcept nogil:

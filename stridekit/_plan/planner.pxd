@@ -10,7 +10,7 @@ from stridekit._plan.contests cimport Contest, contender, is_open, skip_contest,
 from stridekit._plan.copies cimport plan_copy
 from stridekit._plan.drafts cimport ILLEGAL, Draft, Search, is_same_strategy, offer, start_search
 from stridekit._plan.formats cimport Format
-from stridekit._plan.gathers cimport picked_bytes, plan_check, plan_gather
+from stridekit._plan.gathers cimport picked_bytes, plan_check, plan_gather, prefetches_picks
 from stridekit._plan.joins cimport plan_join
 from stridekit._plan.loops cimport INDICES, SOURCE, TARGET, Loops, is_listed
 from stridekit._plan.machine cimport FAR, Machine, distance_of
@@ -105,11 +105,15 @@ cdef inline void review(
     entry.searched_uses, entry.next_review = uses, entry.uses * REVIEW_FACTOR
     entry.is_contested = not (draft.search.is_cut_short or draft.search.was_hasty) and forced == NULL
     if entry.is_contested and entry.plan.cost != ILLEGAL:
-        start_contest(&entry.contest, &draft.search, machine, draft.distances[SOURCE] == FAR)
+        start_contest(&entry.contest, &draft.search, machine, may_prefetch(&entry.plan, draft))
     else:
         skip_contest(&entry.contest, entry.plan.strategy)
     if forced != NULL:
         entry.next_review = PY_SSIZE_T_MAX
+
+
+cdef inline bint may_prefetch(const Plan* plan, const Draft* draft) noexcept nogil:
+    return draft.distances[SOURCE] == FAR or prefetches_picks(plan)
 
 
 cdef inline void forget_uses(KeptPlan* entry) noexcept nogil:

@@ -121,7 +121,9 @@ cdef inline bint run_timed(
     cdef bint is_timed = contest != NULL and is_open(contest)
     cdef double start = perf_counter() if is_timed else 0
     if cost >= engine.machine.thread_cycles and not switches & NO_THREADS:
-        share(work, &call, units, sharing_for(&engine.machine, cost, units), scratch)
+        sharing = sharing_for(&engine.machine, cost, units)
+        sharing.goes_back = scratch.job.primitive == CHECK
+        share(work, &call, units, sharing, scratch)
     else:
         work(&call, 0, units, scratch)
     if is_timed and not call.has_bad_index:

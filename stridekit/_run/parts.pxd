@@ -95,7 +95,7 @@ cdef inline bint run_by_pieces(
     scratch.job.loops.ndim = 0
     offer(&scratch.draft.search, by_pieces(), pieces.cost * share)
     fields = report(scratch, by_pieces(), pieces.cost, piece_units(pieces), pieces.streams)
-    fields["prefetches"] = report_switches(fields, contest, pieces.prefetches)
+    report_switches(fields, contest, pieces.prefetches)
     return True
 
 

@@ -2,8 +2,9 @@
 
 from stridekit._plan.contests cimport NO_PREFETCH, NO_THREADS, Contest
 from stridekit._plan.drafts cimport Search, start_search
+from stridekit._plan.gathers cimport prefetches_picks
 from stridekit._plan.loops cimport LISTED, Loops
-from stridekit._plan.plans cimport MOVE, NEVER, PICK, STREAM, TINY, UNBUFFERED, Kernel, Plan, Strategy
+from stridekit._plan.plans cimport MOVE, NEVER, STREAM, TINY, UNBUFFERED, Kernel, Plan, Strategy
 from stridekit._plan.tiles cimport extent_in
 from stridekit._run.scratch cimport Scratch, sharing_for
 from stridekit._runtime.pool cimport Sharing
@@ -59,20 +60,17 @@ cdef inline bint report_kernel(
 
 
 cdef inline bint report_switches(dict fields, const Contest* contest, bint prefetches) except -1:
-    """Returns whether a plan that `prefetches` gets to."""
     cdef int switches = 0 if contest == NULL else contest.switches
     if switches & NO_THREADS:
         fields["threads"] = 1
-    return prefetches and not switches & NO_PREFETCH
+    fields["prefetches"] = prefetches and not switches & NO_PREFETCH
+    return True
 
 
 cdef inline bint report_plan(Scratch* scratch, const Plan* plan) except -1:
-    cdef bint streams = plan.stages[plan.stage_count - 1].kernel == STREAM, prefetches = plan.prefetching.run_count
+    cdef bint streams = plan.stages[plan.stage_count - 1].kernel == STREAM
     cdef dict fields = report(scratch, plan.strategy, plan.cost, plan.tile_count, streams)
-    prefetches = report_switches(fields, scratch.contest, prefetches)
+    report_switches(fields, scratch.contest, plan.prefetching.run_count or prefetches_picks(plan))
     fields["stages"] = [plan.stages[number].kernel for number in range(plan.stage_count)]
     fields["tile"] = [extent_in(&scratch.draft.tiles.box, dim) for dim in range(scratch.job.loops.ndim)]
-    for number in range(plan.stage_count):
-        prefetches |= plan.stages[number].kernel == PICK and (plan.stages[number].ahead or plan.stages[number].sweep)
-    fields["prefetches"] = prefetches
     return True

@@ -45,7 +45,7 @@ cdef struct Call:
 
 
 cdef inline Sharing sharing_for(const Machine* machine, double cost, Py_ssize_t units) noexcept nogil:
-    cdef Sharing sharing = Sharing(1, 1, cost >= machine.wake_cycles)
+    cdef Sharing sharing = Sharing(1, 1, cost >= machine.wake_cycles, False)
     if cost >= machine.thread_cycles:
         sharing.tasks = <Py_ssize_t>min(cost / machine.task_cycles, units)
         sharing.threads = max(min(thread_limit(), sharing.tasks), 1)

@@ -6,6 +6,7 @@ from libc.string cimport memcpy
 
 from stridekit._plan.address cimport address
 from stridekit._plan.loops cimport SOURCE, TARGET, Loop
+from stridekit._plan.machine cimport LINE
 from stridekit._plan.plans cimport COPY, footprint_of, start_job
 from stridekit._run.calls cimport Engine, calling_scratch, run_job
 from stridekit._run.scratch cimport Scratch
@@ -20,7 +21,7 @@ cdef extern from *:
     bint __builtin_mul_overflow(Py_ssize_t a, Py_ssize_t b, Py_ssize_t* product)
 
 cdef enum:
-    FEW_ROWS = 32
+    FEW_ROWS = 256
     FEW_WORDS = 128
     MANY_PARTS = 32  # For each so many, a join may be one small job larger, since reading them takes as long.
 
@@ -36,7 +37,7 @@ cdef inline object copy_small(const Engine* engine, View source, out):
     if not is_simple(&seen):
         return None
     take_shape(&dense, &seen, 0)
-    if not lay_out(&dense, seen.itemsize, engine.machine.unplanned_bytes):
+    if not lay_out(&dense, seen.itemsize, most_bytes(engine, LINE)):
         return None
     result = target_for(&dense, &seen, out)
     if result is None or out is not None and bounds_meet(out, source):
@@ -139,7 +140,7 @@ cdef inline object take_small(const Engine* engine, table, indices, bint wraps, 
     take_shape(&dense, &picks, 0)
     take_shape(&dense, &row, picks.ndim)
     cdef Py_ssize_t size = run_of(&row)
-    if size < 0 or not lay_out(&dense, row.itemsize, engine.machine.unplanned_bytes):
+    if size < 0 or not lay_out(&dense, row.itemsize, most_bytes(engine, size)):
         return None
     result = target_for(&dense, &row, out) if is_unobserved(engine, calling_scratch()) else None
     if result is None or out is not None and bounds_meet(out, table):
@@ -147,6 +148,11 @@ cdef inline object take_small(const Engine* engine, table, indices, bint wraps, 
     for number in range(count):
         memcpy(cnp.PyArray_BYTES(<cnp.ndarray>result) + number * size, row.data + offsets[number], size)
     return result
+
+
+cdef inline Py_ssize_t most_bytes(const Engine* engine, Py_ssize_t run) noexcept:
+    """Of a result that is copied in runs of this size."""
+    return engine.machine.unplanned_bytes if run < LINE else engine.machine.unplanned_run_bytes // 2
 
 
 cdef inline bint is_unobserved(const Engine* engine, const Scratch* scratch) noexcept:

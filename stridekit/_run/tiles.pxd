@@ -77,9 +77,10 @@ cdef inline void run_tiles(const void* shared, Py_ssize_t first, Py_ssize_t last
 
 
 cdef inline void run_backwards(const void* shared, Py_ssize_t first, Py_ssize_t last, void* room) noexcept nogil:
-    """For a check of indices, which so leaves in the cache those that the gather needs first."""
-    cdef Py_ssize_t count = (<const Plan*>(<Call*>shared).plan).tile_count
-    run_tiles(shared, count - last, count - first, room)
+    """For a check of indices, which so leaves in each core's cache those that its share of the gather needs first."""
+    cdef Py_ssize_t unit
+    for unit in reversed(range(first, last)):
+        run_tiles(shared, unit, unit + 1, room)
 
 
 cdef inline bint find_tile(Tile* tile, const Walker* walker, const Plan* plan, const Job* job) noexcept nogil:
@@ -142,7 +143,7 @@ cdef inline bint run_stage(
     cdef int place = stage.places[SOURCE]
     at[TARGET], at[SOURCE] = target, tile.at[place]
     at[2] = tile.at[stage.places[2]] if stage.operands > 2 else <address>prefetcher
-    at[3] = tile.beyond if stage.looks_beyond else 0
+    at[3] = -1 if not call.may_prefetch else tile.beyond if stage.looks_beyond else 0
     if stage.overread:
         position = at[SOURCE] - call.job.loops.start[place] - (tile.displacement if place == SOURCE else 0)
         if position > stage.last_safe:

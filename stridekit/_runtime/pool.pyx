@@ -16,8 +16,8 @@ cdef enum:
     OPEN = 2 * MAX_THREADS
 
 cdef struct Share:  # One thread's stretch of the job, so that it meets the same memory in each call. Others may steal.
-    Py_ssize_t next, end
-    char own_cache_line[112]
+    Py_ssize_t start, next, end
+    char own_cache_line[104]
 
 cdef struct Worker:
     Py_ssize_t asleep
@@ -31,6 +31,7 @@ cdef struct Pool:
     Work work
     const void* job
     Py_ssize_t grain, sharers
+    bint goes_back
     system.fenv_t float_mode  # The caller's, so that all threads round and flush alike.
     char after_job[128]
     Py_ssize_t taken, started, last_call
@@ -92,11 +93,11 @@ cdef void share(Work work, const void* job, Py_ssize_t units, Sharing sharing, v
         team = openmp.spinning_team(now)
     pool.has_borrowed = team > 1
     if pool.has_borrowed:
-        describe(work, job, units, sharing.tasks, min(sharers, team))
+        describe(work, job, units, sharing, min(sharers, team))
         pool.scratch = scratch
         openmp.run_on_team(help_as_guest)
     elif (sharers := ready_threads(sharers, sharing.wakes or is_in_loop)) > 1:
-        describe(work, job, units, sharing.tasks, sharers)
+        describe(work, job, units, sharing, sharers)
         run_on_workers(sharing.wakes or is_in_loop, scratch)
     else:
         work(job, 0, units, scratch)
@@ -110,14 +111,14 @@ cdef Py_ssize_t ready_threads(Py_ssize_t wanted, bint wakes) noexcept nogil:
     return min(wanted, pool.started + 1) if wakes or not atomic_get(&workers[1].asleep) else 1
 
 
-cdef void describe(Work work, const void* job, Py_ssize_t units, Py_ssize_t tasks, Py_ssize_t sharers) noexcept nogil:
+cdef void describe(Work work, const void* job, Py_ssize_t units, Sharing sharing, Py_ssize_t sharers) noexcept nogil:
     cdef Py_ssize_t place
-    pool.work, pool.job, pool.grain = work, job, max(units // max(tasks, sharers), 1)
+    pool.work, pool.job, pool.grain = work, job, max(units // max(sharing.tasks, sharers), 1)
     for place in range(sharers):
-        shares[place].next = units // sharers * place + min(place, units % sharers)
+        shares[place].start = shares[place].next = units // sharers * place + min(place, units % sharers)
         shares[place].end = shares[place].next + units // sharers + (place < units % sharers)
     system.fegetenv(&pool.float_mode)
-    pool.sharers = sharers
+    pool.sharers, pool.goes_back = sharers, sharing.goes_back
 
 
 cdef void run_on_workers(bint wakes, void* scratch) noexcept nogil:
@@ -148,7 +149,7 @@ cdef void help_as_guest(Py_ssize_t place) noexcept nogil:
 
 
 cdef void take_tasks(Py_ssize_t place, void* scratch) noexcept nogil:
-    cdef Py_ssize_t turn, first
+    cdef Py_ssize_t turn, first, last
     cdef Share* own
     for turn in range(pool.sharers):
         own = &shares[(place + turn) % pool.sharers]
@@ -156,7 +157,10 @@ cdef void take_tasks(Py_ssize_t place, void* scratch) noexcept nogil:
             first = atomic_add(&own.next, pool.grain)
             if first >= own.end:
                 break
-            pool.work(pool.job, first, min(first + pool.grain, own.end), scratch)
+            last = min(first + pool.grain, own.end)
+            if pool.goes_back:
+                first, last = own.start + own.end - last, own.start + own.end - first
+            pool.work(pool.job, first, last, scratch)
 
 
 cdef inline bint pause(Py_ssize_t* spins) noexcept nogil:

@@ -10,7 +10,7 @@ from stridekit.backends import registry
 from stridekit.backends.backend import Backend
 
 CPU: Backend = registry.CPU
-_by_type, _chosen, _ever_chosen = registry.by_type, registry.chosen, registry.ever_chosen
+_by_type, _chosen, _ever_chosen = registry.by_type, registry.chosen.get, registry.ever_chosen
 _ndarray, _asarray = np.ndarray, np.asarray
 
 
@@ -27,7 +27,8 @@ def backend_of(x: Any) -> str:
 
 def host_backend() -> Backend:
     """The backend that serves NumPy's arrays here and now."""
-    return _chosen.get()[0] if _ever_chosen and _chosen.get()[0].on_host else CPU
+    backend: Backend = _chosen()[0] if _ever_chosen else CPU
+    return backend if backend.on_host else CPU
 
 
 def foreign_backend(kind: type) -> Backend | None:
