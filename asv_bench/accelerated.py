@@ -21,6 +21,7 @@ v[3] = 1; m[1, 2] = 1; m[1] = v; v[rows] = 0; big[0, :8] = v
 v.copy(); v.astype("f4"); m.reshape(64); m.ravel(); m.T.ravel(); m.flatten(); v.take(rows); v.repeat(2); v.tobytes()
 big.reshape(-1); big.ravel(); big.take(rows, 0); big.astype(float, copy=False); turned.reshape(1000, 10, 100)
 np.asarray(v); np.asarray(big); np.asarray(big, dtype=float); np.asarray(1.5); np.array([1, 2, 3]); np.array(v)
+np.asarray(3); v.take(rows, mode="clip"); m.repeat(2, axis=1); v.compress(mask); m.copy("F")
 np.ascontiguousarray(big); np.concatenate([v, v]); np.stack([v, v]); np.where(mask, v, v); np.copyto(v, v)
 v + v; np.empty(8); np.zeros(1000)
 """

@@ -257,6 +257,34 @@ def test_astype_gives_its_array_back_only_where_numpy_says():
                 assert_unchanged(np.ndarray.astype, lambda call=((x, wanted), keywords): call)
 
 
+def assert_small_call_unchanged(function, *arguments, **keywords):
+    with sk.accelerate():
+        facts = outcome(function, arguments, keywords)
+    assert facts == outcome(function, arguments, keywords)
+
+
+@pytest.mark.parametrize("method", [np.ndarray.take, np.ndarray.repeat])
+@pytest.mark.parametrize("x", [np.arange(6.0).reshape(2, 3), np.array(5), np.ma.masked_equal([[1, 2], [3, 4]], 2)])
+@pytest.mark.parametrize("picks", [1, -1, 7, [1, 0], np.array([1, 1, 0]), 1.5, None])
+def test_a_small_take_or_repeat_goes_past_numpys_parser_unchanged(method, x, picks):
+    assert_small_call_unchanged(method, x, picks)
+    for axis in [0, 1, -1, 2, -3, None, True, 1.0, np.int8(1), 2**40, -(2**31), 2**70]:
+        assert_small_call_unchanged(method, x, picks, axis)
+        assert_small_call_unchanged(method, x, picks, axis=axis)
+    for keywords in [{"mode": "clip"}, {"axis": 0, "mode": "wrap"}, {"other": 0}]:
+        assert_small_call_unchanged(method, x, picks, **keywords)
+    assert_small_call_unchanged(method, x, picks, 0, axis=0)
+    assert_small_call_unchanged(method, x, axis=0, other=picks)
+    assert_small_call_unchanged(method, x)
+
+
+@pytest.mark.parametrize(
+    "items", [[], [1, 2.5], [[1], [2, 3]], ["a", 1], [None], [2**70], [np.ones((2, 3), order="F")], [np.ma.ones(2)]]
+)
+def test_an_array_of_a_small_list_is_numpys(items):
+    assert_small_call_unchanged(np.array, items)
+
+
 @pytest.mark.parametrize("shape", [(6, 2, 2), (-1, 2, 2), (6, 1, -1), (24,), (-1, -1), (6, 2**70), (6, 5), (6, 0), ()])
 @pytest.mark.parametrize("spread", [False, True])
 def test_a_reshape_that_needs_no_copy_is_numpys_view(shape, spread):

@@ -113,10 +113,20 @@ def test_a_short_job_leaves_the_threads_if_it_is_quicker_alone(wake_cycles, thre
 
 @pytest.mark.parametrize(("changes", "prefetches"), [(RIVALS_WIN, False), (RIVALS_LOSE, True)])
 def test_a_large_job_leaves_the_prefetch_if_it_is_quicker_without(changes, prefetches):
-    x = values(200_000, dtype="u1")[::3]
+    x = values(900_000, dtype="u1")[::3]
     streaming = {"far_bytes": 0, "stream_bytes": 0, "stream_tiles_bytes": 0, "streams": True}
     with machine_with(changes | streaming | {"rival_factor": 0, "thread_cycles": 1e12}):
         assert sk.explain(sk.copy, x).prefetches
         for _ in range(18):
             assert np.array_equal(sk.copy(x), x)
         assert sk.explain(sk.copy, x).prefetches == prefetches
+
+
+@pytest.mark.parametrize(("changes", "prefetches"), [(RIVALS_WIN, False), (RIVALS_LOSE, True)])
+def test_so_does_a_gather_whose_tables_are_in_the_last_cache(changes, prefetches):
+    x, index = values(100, 500), rng.integers(0, 500, (100, 400))
+    with machine_with(changes | {"shared_bytes": 0, "rival_factor": 0, "thread_cycles": 1e12}):
+        assert sk.explain(sk.gather, x, 1, index).prefetches
+        for _ in range(18):
+            assert np.array_equal(sk.gather(x, 1, index), np.take_along_axis(x, index, 1))
+        assert sk.explain(sk.gather, x, 1, index).prefetches == prefetches

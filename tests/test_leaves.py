@@ -134,3 +134,24 @@ def test_rgb_images_turned(height, width, engine):
             framed = np.zeros((width, height + 2, 3), "u1")
             assert_same(sk.copy(x, out=framed[:, 1:-1]), x.copy())
             assert not framed[:, [0, -1]].any()
+
+
+def at_a_fence(region, shape, dtype="u1"):
+    """It ends where an unreadable page begins."""
+    size = np.prod(shape) * np.dtype(dtype).itemsize
+    return fenced_region(region)[-size:].view(dtype).reshape(shape)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f4"])
+@pytest.mark.parametrize("seed", range(4))
+def test_narrow_parts_are_joined_by_words_that_stay_within_their_arrays(seed, dtype, engine):
+    rng = np.random.default_rng(seed)
+    for _ in range(25):
+        rows, widths = rng.integers(128, 900), rng.integers(0, rng.choice([3, 9, 20, 70]), rng.integers(2, 15)) + 1
+        parts = [at_a_fence(number, (rows, width)) for number, width in enumerate(widths)]
+        for part in parts:
+            part[...] = rng.integers(0, 256, part.shape)
+        parts[-1] = parts[-1][:: rng.choice([1, 1, -1])]
+        out = at_a_fence(15, (rows, sum(widths)), dtype)
+        with forcing(Strategy("pieces", "row")):
+            assert_same(sk.cat(parts, 1, dtype=dtype, out=out), np.concatenate(parts, 1).astype(dtype))

@@ -91,8 +91,16 @@ def test_tiles_in_memory_are_prefetched(plan, machine):
         assert not copy_of(plan, blank(rows, 1000, dtype="u4").T).prefetches
         assert copy_of(plan, blank(rows + 1, 1000, dtype="u4").T).prefetches
     with forcing(Strategy("pieces", "row")):
-        assert not plan(sk.cat, [blank(rows * 100, 20)] * 2, 1).prefetches
-        assert plan(sk.cat, [blank(rows * 100 + 100, 20)] * 2, 1).prefetches
+        assert not plan(sk.cat, [blank(rows * 100, 4)] * 10, 1).prefetches
+        assert plan(sk.cat, [blank(rows * 100 + 100, 4)] * 10, 1).prefetches
+        assert not plan(sk.cat, [blank(rows * 100 + 100, 20)] * 2, 1).prefetches  # The CPU follows so few parts.
+
+
+def test_bands_are_offered_only_in_memory(plan, machine):
+    rows = machine["far_bytes"] // 4000
+    for extent, is_offered in [(rows, False), (rows + 1, True)]:
+        offered = copy_of(plan, blank(extent, 1000, dtype="u2").T).strategies
+        assert any(strategy.tiling == "band" for strategy in offered) == is_offered
 
 
 def test_a_long_run_is_streamed_past_the_last_cache(plan, machine):

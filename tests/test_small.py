@@ -63,6 +63,18 @@ def outcome(seed):
     return facts
 
 
+@pytest.mark.parametrize("count", [33, 256, 257])
+@pytest.mark.parametrize("width", [3, 63, 64, 1024, 1025])
+def test_rows_on_both_sides_of_the_short_ways_limits(count, width):
+    rng = np.random.default_rng(0)
+    table, index = rng.integers(0, 256, (50, width), "u1"), rng.integers(-50, 50, count)
+    out = sk.index_select(table, 0, index)
+    assert np.array_equal(out, table[index])
+    with pytest.raises(IndexError, match="50"):
+        sk.index_select(table, 0, np.append(index[1:], 50), out=out)
+    assert np.array_equal(out, table[index])
+
+
 @pytest.mark.parametrize("batch", range(4))
 def test_the_short_way_ends_as_the_long_one(batch):
     for seed in range(500 * batch, 500 * batch + 500):

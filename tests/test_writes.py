@@ -18,6 +18,9 @@ class Two:
     def __index__(self):
         return 2
 
+    def __repr__(self):
+        return "Two()"
+
 
 @pytest.mark.parametrize(
     "key",

@@ -17,7 +17,7 @@ from stridekit._vectorcall cimport PyVectorcall_NARGS
 from stridekit.backends.table cimport CPU, host_backend
 from stridekit.numpy._functions cimport tried
 from stridekit.numpy._operands cimport memmap
-from stridekit.numpy._shortcuts cimport bare_result, is_bare, is_its_own_result, reshaped_view
+from stridekit.numpy._shortcuts cimport bare_result, is_bare, is_its_own_result, picked, reshaped_view
 from stridekit.numpy._sizes cimport (
     ARRAY, AS_ANY_ARRAY, AS_ARRAY, AS_C, AS_F, ASTYPE, COMPRESS, COPY, FIRST, FLATTEN, JOIN, RAVEL, REPEAT, RESHAPE,
     RULES, SECOND, TAKE, TOBYTES, WHERE, Call, PyDict_CheckExact, Rule, bytes_of, has_indices, is_array, is_builtin,
@@ -158,6 +158,8 @@ cdef inline PyObject* on_method "on_method"(
             result = offer(&definitions[rule], array, values, count, keywords)
         if result != Py_NotImplemented:
             return result
+    if (rule == TAKE or rule == REPEAT) and (result := picked(<Rule>rule, call)) != Py_NotImplemented:
+        return result
     if packed == NULL:
         return (<FastCall>originals[rule])(array, values, count, keywords)
     return (<TupleCall>originals[rule])(array, packed, keywords)

@@ -9,30 +9,62 @@ from cpython.object cimport PyObject, PyTypeObject
 
 from stridekit._view cimport INLINE_DIMS, borrow, restride
 from stridekit.numpy._sizes cimport (
-    ARRAY, AS_ARRAY, AS_C, AS_F, ASTYPE, RAVEL, Call, Py_DECREF, Py_False, Py_SIZE, PyTuple_CheckExact, Rule, argument,
-    count_from, keeps_dtype, lies_in_order, small_integer, tuple_items,
+    ARRAY, AS_ARRAY, AS_C, AS_F, ASTYPE, RAVEL, REPEAT, Call, Py_DECREF, Py_False, Py_SIZE, PyDict_CheckExact,
+    PyList_CheckExact, PyLong_AsLongLongAndOverflow, PyLong_CheckExact, PyTuple_CheckExact, Rule, argument, count_from,
+    keeps_dtype, lies_in_order, small_integer, tuple_items,
 )
 
 
 cdef extern from *:
     PyObject* Py_NotImplemented
     PyObject* usual_dtype "(PyObject*)PyArray_DescrFromType"(int number)
+    PyObject* from_any "PyArray_FROM_OF"(PyObject* value, int flags)
     PyObject* new_copy "PyArray_NewCopy"(cnp.ndarray array, cnp.NPY_ORDER order)
     PyObject* new_shape "PyArray_Newshape"(cnp.ndarray array, cnp.PyArray_Dims* shape, cnp.NPY_ORDER order)
     PyObject* raveled "PyArray_Ravel"(cnp.ndarray array, cnp.NPY_ORDER order)
+    PyObject* taken "PyArray_TakeFrom"(cnp.ndarray array, PyObject* indices, int axis, void* out, cnp.NPY_CLIPMODE mode)
+    PyObject* repeated "PyArray_Repeat"(cnp.ndarray array, PyObject* counts, int axis)
+    PyObject* unwrapped "PyArray_Return"(void* array)
+    Py_ssize_t PyDict_GET_SIZE(PyObject* keywords)
 
 
 cdef inline bint is_bare(Rule rule, Call call) noexcept:
     """Whether it is ``np.array(x)`` or ``x.ravel()``, with no other argument."""
     if rule != ARRAY and rule != RAVEL:
         return False
-    return call.count == 0 and call.keywords == NULL and call.first.ob_type == <PyTypeObject*>cnp.ndarray
+    if call.count or call.keywords != NULL:
+        return False
+    return call.first.ob_type == <PyTypeObject*>cnp.ndarray or rule == ARRAY and PyList_CheckExact(call.first)
 
 
 cdef inline PyObject* bare_result(Rule rule, PyObject* array) noexcept:
+    if rule == ARRAY and PyList_CheckExact(array):
+        return from_any(array, cnp.NPY_ARRAY_ENSURECOPY | cnp.NPY_ARRAY_FORCECAST)
     if rule == ARRAY:
         return new_copy(<cnp.ndarray>array, cnp.NPY_KEEPORDER)
     return raveled(<cnp.ndarray>array, cnp.NPY_CORDER)
+
+
+cdef inline PyObject* picked(Rule rule, Call call) noexcept:
+    """``x.take(indices)`` or ``x.repeat(counts)``, with at most an axis; else a borrowed `NotImplemented`."""
+    cdef long long dim = cnp.NPY_RAVEL_AXIS
+    cdef int overflow = 0
+    if call.count != 1 or call.keywords != NULL:
+        axis = argument(call, 1, "axis")
+        if not (PyLong_CheckExact(axis) and call.count and call.count + keyword_count(call) == 2):
+            return Py_NotImplemented
+        dim = PyLong_AsLongLongAndOverflow(axis, &overflow)
+        if overflow or not -<int>INLINE_DIMS <= dim < INLINE_DIMS:
+            return Py_NotImplemented
+    if rule == REPEAT:
+        return unwrapped(repeated(<cnp.ndarray>call.first, call.rest[0], dim))
+    return unwrapped(taken(<cnp.ndarray>call.first, call.rest[0], dim, NULL, cnp.NPY_RAISE))
+
+
+cdef inline Py_ssize_t keyword_count(Call call) noexcept:
+    if call.keywords == NULL:
+        return 0
+    return PyDict_GET_SIZE(call.keywords) if PyDict_CheckExact(call.keywords) else Py_SIZE(call.keywords)
 
 
 cdef inline bint is_its_own_result(Rule rule, Call call) noexcept:
