@@ -14,7 +14,7 @@ from stridekit.ops.reorder import Reorder
 
 # In the order of the enums in _plan/plans.pxd.
 KERNELS = (
-    *("move", "turned move", "listed move", "shuffle", "interleave", "split"),
+    *("move", "turned move", "listed move", "shuffle", "wide shuffle", "interleave", "split"),
     *("transpose", "downward transpose", "tall transpose", "small transpose", "triple transpose", "stream", "convert"),
     *("pick", "resolve", "check", "pieces", "triangle", "triangle mask"),
 )

@@ -24,8 +24,8 @@ from stridekit._cpu.vectors cimport STREAMS, VECTOR, WINDOW, end_streaming
 from stridekit._plan.address cimport address
 from stridekit._plan.machine cimport LANE
 from stridekit._plan.plans cimport (
-    CHECK_INDICES, INTERLEAVE, MOVE, MOVE_LISTED, MOVE_TURNED, PICK, RESOLVE, SHUFFLE, SPLIT, STREAM, TRANSPOSE,
-    TRANSPOSE_DOWN, TRANSPOSE_SMALL, TRANSPOSE_TALL, TRANSPOSE_TRIPLES, Stage,
+    CHECK_INDICES, INTERLEAVE, MOVE, MOVE_LISTED, MOVE_TURNED, PICK, RESOLVE, SHUFFLE, SHUFFLE_WIDE, SPLIT, STREAM,
+    TRANSPOSE, TRANSPOSE_DOWN, TRANSPOSE_SMALL, TRANSPOSE_TALL, TRANSPOSE_TRIPLES, Stage,
 )
 
 
@@ -83,7 +83,7 @@ cdef Kernels table
 table.vector, table.window, table.streams = VECTOR, WINDOW, STREAMS
 table.stages[<int>MOVE] = table.stages[<int>MOVE_TURNED] = move_spaced
 table.stages[<int>MOVE_LISTED] = move_listed
-table.stages[<int>SHUFFLE] = shuffle_rows
+table.stages[<int>SHUFFLE] = table.stages[<int>SHUFFLE_WIDE] = shuffle_rows
 table.stages[<int>INTERLEAVE] = interleave
 table.stages[<int>SPLIT] = split
 table.stages[<int>TRANSPOSE] = transpose_wide

@@ -92,6 +92,18 @@ typedef vector windows;
 #define stream_widest(p, q) stream(p, load(q))
 #endif
 
+#if defined(__AVX2__) && WINDOW == 16 /* Here a whole vector can be a window too, at more cost. */
+#define load_whole load
+#define pick_words OP(permutevar8x32_epi32)
+#define pick_more_words(kept, words, picks) blend(pick_words(words, picks), kept, picks)
+#define swap_windows(v) OP(permute2x128_si256)(v, v, 1)
+#else
+#define load_whole load_picks
+#define pick_words pick_first
+#define pick_more_words pick_more
+#define swap_windows(v) (v)
+#endif
+
 typedef uint8_t bytewise __attribute__((vector_size(sizeof(vector))));
 #define low_nibbles(v) (vector)((bytewise)(v) & 15)
 #define doubled_bytes(v) (vector)((bytewise)(v) + (bytewise)(v))

@@ -38,6 +38,10 @@ cdef extern from "simd.h" nogil:
     windows load_windows(const void* first, const void* second)
     windows pick_first(windows bytes, windows picks)
     windows pick_more(windows kept, windows bytes, windows picks)
+    windows load_whole(const void* place)  # These four are of use only where a register has two windows.
+    windows pick_words(windows words, windows picks)
+    windows pick_more_words(windows kept, windows words, windows picks)
+    windows swap_windows(windows bytes)
     void store_windows(void* place, windows value)
     void store_window(void* place, windows value, Py_ssize_t which, Py_ssize_t size)  # All of it, but for AVX-512.
 

@@ -56,7 +56,8 @@ cdef enum Kernel:
     MOVE  # Elements of any width, evenly spaced,
     MOVE_TURNED  # the same along the longest dim,
     MOVE_LISTED  # or at listed offsets.
-    SHUFFLE  # Narrow cells, by a program of byte shuffles.
+    SHUFFLE  # Narrow cells, by a program of byte shuffles,
+    SHUFFLE_WIDE  # or of shuffles that reach across two windows.
     INTERLEAVE  # A few planes into packed rows,
     SPLIT  # and back.
     TRANSPOSE  # Squares that lie side by side across, along the target's rows,
@@ -72,6 +73,11 @@ cdef enum Kernel:
     PIECES  # From here on they have no stages.
     TRIANGLE
     TRIANGLE_MASK
+
+cdef enum Picking:  # What a shuffle picks from one load.
+    IN_WINDOWS  # Bytes, within each window.
+    WIDE_BYTES  # From two windows as if they were one: bytes, with picks for the same one and for the other,
+    WIDE_WORDS  # or words of four bytes.
 
 cdef enum Tiling:  # The shape of a tile.
     SQUARE  # With runs of one length in target and source.
@@ -118,6 +124,7 @@ cdef struct Stage:  # One kernel's work on a tile. It runs on `outer.extent` row
     Py_ssize_t row_steps[2]  # and by how much.
     Py_ssize_t word, words  # Moves: an element is so many words of this size; or, for 0, a loop of vectors.
     Py_ssize_t group, passes  # Shuffles: the cells in a store, or the stores for a cell. Their program is at `sources`.
+    Picking picking
     Py_ssize_t repeats[2]  # Conversions: those of the scale and the shift. Their Steps are at `sources`.
     Term term
     Py_ssize_t indices_ahead  # How far those are prefetched; the CPU falls behind in a loop that waits for picks.
@@ -208,9 +215,13 @@ cdef inline bint is_read_in_place(const Term* term) noexcept nogil:
     return not term.is_swapped and (term.width >= 4 if term.is_signed else term.width == 1)
 
 
-cdef inline Py_ssize_t load_words(Py_ssize_t window) noexcept nogil:
+cdef inline Py_ssize_t window_of(Py_ssize_t window, Picking picking) noexcept nogil:
+    return window if picking == IN_WINDOWS else 2 * window
+
+
+cdef inline Py_ssize_t load_words(Py_ssize_t window, Picking picking) noexcept nogil:
     """Of one load in a shuffle's program."""
-    return 1 + window // <Py_ssize_t>sizeof(Py_ssize_t)
+    return 1 + window_of(window, picking) * (1 + (picking == WIDE_BYTES)) // <Py_ssize_t>sizeof(Py_ssize_t)
 
 
 cdef inline Py_ssize_t across_at_once(Kernel kernel, Py_ssize_t vector, Py_ssize_t width) noexcept nogil:

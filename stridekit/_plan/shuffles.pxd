@@ -12,7 +12,9 @@ from stridekit._plan.loops cimport (
     take_dim,
 )
 from stridekit._plan.machine cimport LANE, LINE, SHARED, Costs, Machine
-from stridekit._plan.plans cimport MOST_LOADS, PASS_WORDS, Stage, load_words
+from stridekit._plan.plans cimport (
+    IN_WINDOWS, MOST_LOADS, PASS_WORDS, SHUFFLE, WIDE_BYTES, WIDE_WORDS, Stage, load_words, window_of,
+)
 from stridekit._plan.transposes cimport is_dense_target
 
 
@@ -29,6 +31,9 @@ cdef inline double plan_shuffle(Draft* draft, Stage* stage, Block* block) noexce
     cdef bint builds = draft.builds
     cdef Block rest
     if stage.width >= max(draft.machine.window // 2, LANE + 1):
+        return ILLEGAL
+    stage.picking = IN_WINDOWS if stage.kernel == SHUFFLE else WIDE_WORDS if has_words(block, size) else WIDE_BYTES
+    if stage.picking and (draft.machine.vector <= draft.machine.window or is_hasty(draft)):
         return ILLEGAL
     draft.builds = False
     for dims in range(block.ndim + 1):
@@ -48,10 +53,16 @@ cdef inline double plan_shuffle(Draft* draft, Stage* stage, Block* block) noexce
     return ILLEGAL if least == ILLEGAL else plan_cells(draft, stage, block, best)
 
 
+cdef inline bint has_words(const Block* block, Py_ssize_t width) noexcept nogil:
+    for dim in range(block.ndim):
+        width |= 1 if is_listed(block, dim) else block.dims[dim].step[SOURCE]
+    return width & 3 == 0
+
+
 cdef inline double plan_cells(Draft* draft, Stage* stage, Block* block, int dims) noexcept nogil:
     cdef const Machine* machine = draft.machine
     cdef Py_ssize_t offsets[WIDEST_CELL]
-    cdef Py_ssize_t window = machine.window, size, loads = 0
+    cdef Py_ssize_t window = window_of(machine.window, stage.picking), size, loads = 0
     cdef bint is_dense = is_dense_target(block, stage.width)
     cdef Block cell
     start_block(&cell, 2)
@@ -72,11 +83,12 @@ cdef inline double plan_cells(Draft* draft, Stage* stage, Block* block, int dims
     stage.sources, stage.overread = draft.plan.table_size, 0
     for number in range(stage.passes):
         count = plan_pass(draft, stage, offsets, count_of(&cell), min(number * window, size - stage.across))
-        if count > MOST_LOADS:
+        if count > (1 if stage.picking == WIDE_BYTES else MOST_LOADS):
             return ILLEGAL
         loads += count
     cdef const Costs* costs = &machine.costs
-    cdef double weight = 2 if window > LANE else 1 if machine.vector > LANE else 1.3
+    cdef double weight = 2 if window > 2 * LANE else 1 if machine.vector > window else 1.3
+    loads *= 1 + (stage.picking == WIDE_BYTES)
     cdef double group = (loads * costs.window + stage.passes * costs.window_store) * weight
     if 2 * draft.tiles.box.count * draft.job.width > machine.nearest_cache:  # Each pass goes over the whole tile.
         group += (stage.passes - 1) * 2 * costs.read_line[<int>SHARED] * size / LINE
@@ -88,7 +100,8 @@ cdef inline Py_ssize_t plan_pass(
 ) noexcept nogil:
     """For the stored bytes from `first` on. Each load starts at the lowest byte still wanted. Returns how many."""
     cdef Py_ssize_t wanted[LINE]
-    cdef Py_ssize_t window = draft.machine.window, width = stage.width, loads = 0, lowest, place
+    cdef Py_ssize_t window = window_of(draft.machine.window, stage.picking), width = stage.width, loads = 0, lowest
+    cdef Py_ssize_t words = load_words(draft.machine.window, stage.picking), place
     cdef Py_ssize_t header = add_table(draft, PASS_WORDS), element = first // width, byte = first % width
     cdef Span span = Span(offsets[0], offsets[0])
     cdef Py_ssize_t* tables = draft.plan.tables
@@ -107,13 +120,18 @@ cdef inline Py_ssize_t plan_pass(
             break
         lowest = max(min(lowest, span.high - window), span.low)  # So as not to read past the cell, if it can be helped.
         stage.overread = max(stage.overread, lowest + window - span.high)
-        place, loads = add_table(draft, load_words(window)), loads + 1
+        place, loads = add_table(draft, words), loads + 1
         if draft.builds:
             tables[header], tables[header + 1], tables[place] = first, loads, lowest
-            memset(&tables[place + 1], NO_PICK, window)
+            memset(&tables[place + 1], NO_PICK, (words - 1) * sizeof(Py_ssize_t))
         for i in range(stage.across):
             if wanted[i] < min(lowest + window, span.high):
                 if draft.builds:
-                    (<unsigned char*>&tables[place + 1])[i] = wanted[i] - lowest
+                    write_pick(<unsigned char*>&tables[place + 1], i, wanted[i] - lowest, stage)
                 wanted[i] = span.high
     return loads
+
+
+cdef inline void write_pick(unsigned char* picks, Py_ssize_t place, Py_ssize_t pick, const Stage* stage) noexcept nogil:
+    cdef bint crosses = stage.picking == WIDE_BYTES and place // LANE != pick // LANE
+    picks[place + 2 * LANE * crosses] = pick // 4 if stage.picking == WIDE_WORDS else pick

@@ -11,8 +11,8 @@ from stridekit._plan.loops cimport (
 from stridekit._plan.machine cimport LINE, Machine
 from stridekit._plan.moves cimport plan_listed_move, plan_move, plan_stream
 from stridekit._plan.plans cimport (
-    BUFFER, BUFFER_BYTES, CONVERT, INTERLEAVE, JOIN, KEPT, MOVE, MOVE_LISTED, MOVE_TURNED, SHUFFLE, SPLIT, STREAM,
-    TABLE_WORDS, TRANSPOSE_TRIPLES, Job, Kernel, Stage,
+    BUFFER, BUFFER_BYTES, CONVERT, INTERLEAVE, JOIN, KEPT, MOVE, MOVE_LISTED, MOVE_TURNED, SHUFFLE, SHUFFLE_WIDE,
+    SPLIT, STREAM, TABLE_WORDS, TRANSPOSE_TRIPLES, Job, Kernel, Stage,
 )
 from stridekit._plan.shuffles cimport plan_shuffle
 from stridekit._plan.steps cimport Recipe, Steps, plan_steps
@@ -31,7 +31,7 @@ cdef inline double plan_stage(
         row = plan_move(draft.machine, stage, &block, kernel == MOVE_TURNED)
     elif kernel == MOVE_LISTED:
         row = plan_listed_move(draft, stage, &block)
-    elif kernel == SHUFFLE:
+    elif kernel == SHUFFLE or kernel == SHUFFLE_WIDE:
         row = plan_shuffle(draft, stage, &block)
     elif kernel == INTERLEAVE or kernel == SPLIT:
         row = plan_lanes(draft, stage, &block, TARGET if kernel == INTERLEAVE else SOURCE)
