@@ -52,7 +52,7 @@ cdef inline void plan_pieces(Pieces* pieces, const Job* job, const Machine* mach
         calls = ceil_div(pieces.rows, pieces.block_rows) * pieces.count
         if words := choose_word(pieces, job, machine):
             work, calls = pieces.rows * words * costs.joined_word, ceil_div(calls, 3)
-            pieces.prefetches &= pieces.count > machine.foreseen_runs
+            pieces.prefetches &= pieces.count > machine.foreseen_runs or pieces.streams
         else:
             work += runs * vector
         work += size * vector / machine.vector if pieces.streams else 0

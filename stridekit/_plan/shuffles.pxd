@@ -8,8 +8,8 @@ from libc.string cimport memset
 
 from stridekit._plan.drafts cimport ILLEGAL, Draft, add_table, is_hasty, spill_of
 from stridekit._plan.loops cimport (
-    SOURCE, TARGET, Block, Span, ceil_div, copy_block, count_of, is_listed, list_offsets, move_dim, start_block,
-    take_dim,
+    SOURCE, TARGET, Block, Span, ceil_div, copy_block, count_of, is_listed, list_offsets, magnitude, move_dim,
+    start_block, take_dim,
 )
 from stridekit._plan.machine cimport LANE, LINE, SHARED, Costs, Machine
 from stridekit._plan.plans cimport (
@@ -70,7 +70,7 @@ cdef inline double plan_cells(Draft* draft, Stage* stage, Block* block, int dims
         move_dim(&cell, block, 0)
     size = count_of(&cell) * stage.width
     stage.inner = take_dim(block, block.ndim if block.ndim and is_listed(block, 0) else 0)
-    stage.group = max(min(window // size, stage.inner.extent), 1) if stage.inner.step[TARGET] == size else 1
+    stage.group = group_of(stage, size, window) if stage.inner.step[TARGET] == size else 1
     cell.dims[cell.ndim] = stage.inner
     cell.dims[cell.ndim].extent = stage.group
     cell.ndim += 1
@@ -93,6 +93,14 @@ cdef inline double plan_cells(Draft* draft, Stage* stage, Block* block, int dims
     if 2 * draft.tiles.box.count * draft.job.width > machine.nearest_cache:  # Each pass goes over the whole tile.
         group += (stage.passes - 1) * 2 * costs.read_line[<int>SHARED] * size / LINE
     return ceil_div(stage.inner.extent, stage.group) * group + stage.passes * 2 * costs.row
+
+
+cdef inline Py_ssize_t group_of(const Stage* stage, Py_ssize_t size, Py_ssize_t window) noexcept nogil:
+    """The cells that fill a store; or, where they lie only a little further apart in the source, a load."""
+    cdef Py_ssize_t step = magnitude(stage.inner.step[SOURCE])
+    if size < step <= window and (2 * step <= 3 * size or stage.picking == WIDE_BYTES):
+        return min((window - size) // step + 1, stage.inner.extent)
+    return max(min(window // size, stage.inner.extent), 1)
 
 
 cdef inline Py_ssize_t plan_pass(

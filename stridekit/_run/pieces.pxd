@@ -42,7 +42,7 @@ cdef inline void move_block(
     cdef address target = plan.start + top * plan.step, whole = target
     if writer.converts or writer.streams:
         whole, step = <address>writer.scratch.buffers[0], plan.width
-    for number in range(plan.count if prefetches and plan.joins else 0):
+    for number in range(plan.count if prefetches and plan.joins and (writer.converts or not writer.streams) else 0):
         piece = &plan.pieces[number]
         if 0 < piece.step <= piece.width + LINE:
             prefetch_run(piece.start + (top + rows) * piece.step, rows * piece.step)
@@ -52,11 +52,27 @@ cdef inline void move_block(
         move_each_part(plan, writer.kernels, whole + joined * step, step, top + joined, rows - joined)
     if whole == target:
         return
-    if plan.step * job.width == plan.width * job.target_width:
+    if writer.streams and prefetches and not writer.converts:
+        stream_block(plan, writer, target, whole, top + rows, rows)
+    elif plan.step * job.width == plan.width * job.target_width:
         write_run(writer, target, whole, rows * step, 0)
     else:
         for row in range(rows):
             write_run(writer, target + row * plan.step, whole + row * step, step, 0)
+
+
+cdef inline void stream_block(
+    const Pieces* plan, Writer* writer, address target, address source, Py_ssize_t next_top, Py_ssize_t rows
+) noexcept nogil:
+    """A stretch for each part, whose next rows are prefetched meanwhile."""
+    cdef Py_ssize_t done = 0, end
+    for number in range(plan.count):
+        piece = &plan.pieces[number]
+        end = rows * (piece.place + piece.width)
+        end = min(end + (-(target + end) & LINE - 1), rows * plan.width)
+        upcoming = piece.start + next_top * piece.step if piece.step == piece.width else 0
+        write_run(writer, target + done, source + done, end - done, upcoming)
+        done = end
 
 
 cdef inline void move_each_part(
