@@ -86,10 +86,11 @@ def test_memory_costs_more_past_each_cache(plan, machine, threshold):
 
 
 def test_tiles_in_memory_are_prefetched(plan, machine):
-    rows = machine["far_bytes"] // 8000
+    rows = machine["scattered_bytes"] // 8000
     with forcing(Strategy("small transpose", "square")):
         assert not copy_of(plan, blank(rows, 1000, dtype="u4").T).prefetches
         assert copy_of(plan, blank(rows + 1, 1000, dtype="u4").T).prefetches
+    rows = machine["far_bytes"] // 8000
     with forcing(Strategy("pieces", "row")):
         assert not plan(sk.cat, [blank(rows * 100, 4)] * 10, 1).prefetches
         assert plan(sk.cat, [blank(rows * 100 + 100, 4)] * 10, 1).prefetches

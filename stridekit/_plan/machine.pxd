@@ -46,6 +46,7 @@ cdef struct Machine:
     # Bytes that a job touches. A result is streamed sooner where the CPU would not foresee its stores.
     Py_ssize_t shared_bytes, far_bytes, stream_tiles_bytes, stream_bytes
     Py_ssize_t foreseen_runs  # How many the CPU's own prefetch follows well.
+    Py_ssize_t scattered_bytes  # From here on a copy with more runs is prefetched, as the caches may have lost them.
     Py_ssize_t far_table_bytes  # A gather prefetches if it touches this much of its table,
     Py_ssize_t picks_ahead  # and so far ahead at most.
     Py_ssize_t bytes_ahead  # The same for any prefetch.
@@ -84,7 +85,7 @@ cdef inline Machine described_machine(
     machine.nearest_cache = first
 
     machine.shared_bytes, machine.far_bytes, machine.stream_bytes = second, last // 2, last * 9 // 8
-    machine.stream_tiles_bytes, machine.foreseen_runs = last * 3 // 4, 8
+    machine.stream_tiles_bytes, machine.foreseen_runs, machine.scattered_bytes = last * 3 // 4, 8, last // 8
     machine.far_table_bytes, machine.picks_ahead, machine.bytes_ahead = last // 8, 128, 8192
     machine.tile_bytes, machine.fetch_bytes = 16 << 10, 512
     machine.least_streamed, machine.least_converted, machine.most_lanes = 4 * LINE, 8, 32

@@ -113,7 +113,7 @@ cdef inline void review(
 
 
 cdef inline bint may_prefetch(const Plan* plan, const Draft* draft) noexcept nogil:
-    return draft.distances[SOURCE] == FAR or prefetches_picks(plan)
+    return draft.distances[SOURCE] == FAR or plan.prefetching.run_count or prefetches_picks(plan)
 
 
 cdef inline void forget_uses(KeptPlan* entry) noexcept nogil:

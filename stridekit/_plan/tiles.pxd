@@ -296,8 +296,11 @@ cdef inline void plan_prefetching(Draft* draft) noexcept nogil:
     cdef bint streams = plan.stages[plan.stage_count - 1].kernel == STREAM
     cdef bint is_steady = plan.stage_count == 1 or draft.job.target_width >= 4 * draft.job.width  # Or little is read.
     cdef bint is_foreseen = runs.are_resumed and runs.count <= draft.machine.foreseen_runs and is_steady
+    cdef bint is_scattered = draft.job.primitive == COPY and runs.count > draft.machine.foreseen_runs
     prefetching.run_count = 0
-    if draft.distances[SOURCE] != FAR or draft.job.primitive == JOIN or plan.strategy.kernel >= PICK:
+    if draft.job.primitive == JOIN or plan.strategy.kernel >= PICK:
+        return
+    if draft.distances[SOURCE] != FAR and not (is_scattered and draft.job.footprint >= draft.machine.scattered_bytes):
         return
     if runs.count == 1 and runs.are_resumed and plan.stages[0].kernel == CONVERT:
         steps = <Steps*>&plan.tables[plan.stages[0].sources]
