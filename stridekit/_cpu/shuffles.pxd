@@ -59,6 +59,7 @@ cdef inline void run_pass(
     cdef Py_ssize_t target_group = group * target_step, source_group = group * source_step
     cdef Py_ssize_t registers = cells // (at_once * group), done = registers * at_once * group
     cdef Py_ssize_t rest = min(done, cells - group), apart = cells - group - rest
+    cdef Py_ssize_t fours = registers // 4 if count == 1 else 0
     cdef bint adjoin = target_group == window == size
     cdef Loads loads
     read_loads(&loads, program + PASS_WORDS, count, picking)
@@ -76,14 +77,24 @@ cdef inline void run_pass(
                     store_windows(<void*>into, shuffled(&loads, count, read, source_group, picking))
                     into, read = into + WIDEST, read + at_once * source_group
             else:
-                for _ in range(registers):
-                    made = shuffled(&loads, count, read, source_group, picking)
-                    store_groups(into, target_group, made, size, picking)
-                    into, read = into + at_once * target_group, read + at_once * source_group
+                for _ in range(fours):
+                    for _ in range(4):
+                        shuffle_next(&into, &read, &loads, count, target_group, source_group, size, picking)
+                for _ in range(registers - 4 * fours):
+                    shuffle_next(&into, &read, &loads, count, target_group, source_group, size, picking)
             if done < cells:
                 made = shuffled(&loads, count, source + rest * source_step, apart * source_step, picking)
                 store_groups(target + rest * target_step, apart * target_step, made, size, picking)
             target, source = target + stage.outer.step[TARGET], source + stage.outer.step[SOURCE]
+
+
+cdef inline void shuffle_next(
+    address* target, address* source, const Loads* loads, Py_ssize_t count, Py_ssize_t target_group,
+    Py_ssize_t source_group, Py_ssize_t size, Picking picking,
+) noexcept nogil:
+    cdef Py_ssize_t at_once = WIDEST // window_of(WINDOW, picking)
+    store_groups(target[0], target_group, shuffled(loads, count, source[0], source_group, picking), size, picking)
+    target[0], source[0] = target[0] + at_once * target_group, source[0] + at_once * source_group
 
 
 cdef inline void read_loads(Loads* loads, const Py_ssize_t* words, Py_ssize_t count, Picking picking) noexcept nogil:

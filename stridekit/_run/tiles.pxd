@@ -12,6 +12,7 @@ from stridekit._plan.plans cimport (
 )
 from stridekit._plan.steps cimport Steps
 from stridekit._plan.unplanned cimport start_lone_stage
+from stridekit._run.ends cimport run_on_copies
 from stridekit._run.scratch cimport Call, Scratch, add_faults
 from stridekit._run.walks cimport Walker, start_walk, walk
 from stridekit._runtime.system cimport atomic_set
@@ -139,25 +140,20 @@ cdef inline bint run_stage(
     """Returns whether it met a bad index."""
     cdef const Plan* plan = <const Plan*>call.plan
     cdef address at[4]
-    cdef address target = tile.at[stage.places[TARGET]], end
     cdef int place = stage.places[SOURCE]
-    at[TARGET], at[SOURCE] = target, tile.at[place]
+    cdef bint overreads = False, spills = False
+    at[TARGET], at[SOURCE] = tile.at[stage.places[TARGET]], tile.at[place]
     at[2] = tile.at[stage.places[2]] if stage.operands > 2 else <address>prefetcher
     at[3] = -1 if not call.may_prefetch else tile.beyond if stage.looks_beyond else 0
     if stage.overread:
         position = at[SOURCE] - call.job.loops.start[place] - (tile.displacement if place == SOURCE else 0)
-        if position > stage.last_safe:
-            span = stage.source_span
-            call.kernels.move_run(<address>scratch.copies[SOURCE], at[SOURCE] + span.low, span.high - span.low)
-            at[SOURCE] = <address>scratch.copies[SOURCE] - span.low
-    if stage.spill and stage.target_bytes:
-        end = target + stage.target_bytes
-        if not target + stage.spill <= tile.next_target <= end:  # Then that tile writes over what is spilled.
-            at[TARGET] = <address>scratch.copies[TARGET]
-    cdef bint is_bad = call.kernels.stages[<int>stage.kernel](stage, plan.tables, at)
-    if at[TARGET] != target:
-        call.kernels.move_run(target, at[TARGET], stage.target_bytes)
-    return is_bad
+        overreads = position > stage.last_safe
+    if stage.spill and stage.target_bytes:  # That is harmless where this thread's next tile writes over it.
+        spills = not at[TARGET] + stage.spill <= tile.next_target <= at[TARGET] + stage.target_bytes
+    if overreads or spills:
+        run_on_copies(call.kernels, stage[0], plan.tables, at, overreads, spills, scratch)
+        return False
+    return call.kernels.stages[<int>stage.kernel](stage, plan.tables, at)
 
 
 cdef inline int convert_rows(
