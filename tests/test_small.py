@@ -63,7 +63,7 @@ def outcome(seed):
     return facts
 
 
-@pytest.mark.parametrize("count", [33, 256, 257])
+@pytest.mark.parametrize("count", [64, 65, 256, 257, 4096, 4097])
 @pytest.mark.parametrize("width", [3, 63, 64, 1024, 1025])
 def test_rows_on_both_sides_of_the_short_ways_limits(count, width):
     rng = np.random.default_rng(0)

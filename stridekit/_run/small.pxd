@@ -4,12 +4,19 @@
 cimport numpy as cnp
 from libc.string cimport memcpy
 
+from stridekit._cpu.table cimport Kernels
+from stridekit._cpu.words cimport i64
 from stridekit._plan.address cimport address
-from stridekit._plan.loops cimport SOURCE, TARGET, Loop
+from stridekit._plan.loops cimport INDICES, SOURCE, TARGET, Loop, lone_loop
 from stridekit._plan.machine cimport LINE
-from stridekit._plan.plans cimport COPY, footprint_of, start_job
+from stridekit._plan.moves cimport choose_words
+from stridekit._plan.plans cimport (
+    CHECK_INDICES, COPY, PICK, RAISE, WRAP, Stage, Term, footprint_of, mended_index, start_job,
+)
+from stridekit._plan.unplanned cimport start_lone_stage
 from stridekit._run.calls cimport Engine, calling_scratch, run_job
 from stridekit._run.scratch cimport Scratch
+from stridekit._run.tiles cimport run_lone_stage
 from stridekit._runtime.memory cimport new_result
 from stridekit._tensors cimport is_lent
 from stridekit._view cimport INLINE_DIMS, Borrowed, View, borrow, bounds_meet, mapping_of
@@ -21,7 +28,7 @@ cdef extern from *:
     bint __builtin_mul_overflow(Py_ssize_t a, Py_ssize_t b, Py_ssize_t* product)
 
 cdef enum:
-    FEW_ROWS = 256
+    FEW_ROWS = 64
     FEW_WORDS = 128
     MANY_PARTS = 32  # For each so many, a join may be one small job larger, since reading them takes as long.
 
@@ -118,36 +125,60 @@ cdef inline object join_small(const Engine* engine, list items, bint stacks, out
 
 
 cdef inline object take_small(const Engine* engine, table, indices, bint wraps, out):
-    """A few contiguous rows, by contiguous `intp`s. If it `wraps`, negative ones count from the end."""
+    """Contiguous rows, by contiguous `intp`s. If it `wraps`, negative ones count from the end."""
     if type(table) is not cnp.ndarray or type(indices) is not cnp.ndarray:
         return None
     cdef Borrowed row = borrow(table), picks = borrow(indices)
     cdef Py_ssize_t count = run_of(&picks) // <Py_ssize_t>sizeof(Py_ssize_t)
-    if not (0 < count <= FEW_ROWS and is_simple(&picks) and (<cnp.dtype>picks.dtype).type_num == cnp.NPY_INTP):
+    if not 0 < run_of(&picks) <= engine.machine.unplanned_bytes:
+        return None
+    if not is_simple(&picks) or (<cnp.dtype>picks.dtype).type_num != cnp.NPY_INTP:
         return None
     if not (row.ndim and picks.ndim and row.ndim + picks.ndim <= INLINE_DIMS and is_simple(&row)):
         return None
-    cdef Py_ssize_t extent = row.extents[0], step = row.steps[0], index
-    cdef Py_ssize_t offsets[FEW_ROWS]
-    for number in range(count):
-        memcpy(&index, picks.data + number * sizeof(index), sizeof(index))
-        index += extent if wraps and index < 0 else 0
-        if not 0 <= index < extent:
-            return None
-        offsets[number] = index * step
+    cdef Term term = Term(row.extents[0], row.steps[0], sizeof(Py_ssize_t), WRAP if wraps else RAISE, True, False)
     cdef Dense dense
     row.ndim, row.extents, row.steps = row.ndim - 1, row.extents + 1, row.steps + 1
     take_shape(&dense, &picks, 0)
     take_shape(&dense, &row, picks.ndim)
     cdef Py_ssize_t size = run_of(&row)
-    if size < 0 or not lay_out(&dense, row.itemsize, most_bytes(engine, size)):
+    if size < 0 or not term.extent or not lay_out(&dense, row.itemsize, most_bytes(engine, size)):
         return None
     result = target_for(&dense, &row, out) if is_unobserved(engine, calling_scratch()) else None
-    if result is None or out is not None and bounds_meet(out, table):
+    if result is None or out is not None and (bounds_meet(out, table) or bounds_meet(out, indices)):
         return None
+    cdef address[4] at = [<address>cnp.PyArray_BYTES(<cnp.ndarray>result), <address>row.data, <address>picks.data, 0]
+    if count <= FEW_ROWS:
+        return result if copy_rows(at, &term, count, size) else None
+    return result if pick_rows(engine.kernels, at, term, count, size, out is not None) else None
+
+
+cdef inline bint copy_rows(const address* at, const Term* term, Py_ssize_t count, Py_ssize_t size) noexcept:
+    """In less time than a kernel takes to start. At a bad index it returns False, having written nothing."""
+    cdef Py_ssize_t indices[FEW_ROWS]
     for number in range(count):
-        memcpy(cnp.PyArray_BYTES(<cnp.ndarray>result) + number * size, row.data + offsets[number], size)
-    return result
+        indices[number] = mended_index((<i64*>at[INDICES])[number], term)
+        if indices[number] < 0:
+            return False
+    for number in range(count):
+        memcpy(<void*>(at[TARGET] + number * size), <void*>(at[SOURCE] + indices[number] * term.stride), size)
+    return True
+
+
+cdef inline bint pick_rows(
+    const Kernels* kernels, const address* at, Term term, Py_ssize_t count, Py_ssize_t size, bint checks_first
+) noexcept:
+    """Returns False at a bad index."""
+    cdef address[2] indices = [0, at[INDICES]]
+    cdef Stage stage
+    stage.inner = stage.outer = lone_loop()
+    stage.inner.extent, stage.term = count, term
+    start_lone_stage(&stage, CHECK_INDICES, size)
+    if checks_first and run_lone_stage(kernels, &stage, indices):
+        return False
+    stage.kernel = PICK
+    choose_words(&stage, False)
+    return not run_lone_stage(kernels, &stage, at)
 
 
 cdef inline Py_ssize_t most_bytes(const Engine* engine, Py_ssize_t run) noexcept:
