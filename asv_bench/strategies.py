@@ -22,6 +22,7 @@ SLOW = 1.15
 HOPELESS = 4  # A strategy whose estimate is this many times the best is not timed.
 CYCLE = 0.25e-9  # Costs count cycles of about this length, so that the thresholds for threads keep their meaning.
 REPEATS, REPEAT_SECONDS = 200, 0.2  # At least, before the later pick is read.
+FINALISTS, FINAL_ROUNDS = 4, 9
 UNFITTED, SHARES = ("route",), ("overlap", "hidden_share")
 
 
@@ -30,6 +31,7 @@ class Trial(NamedTuple):
     call: object
     times: dict  # By strategy.
     later_pick: object = None
+    finals: dict = {}  # The picks and the quickest few, timed afresh, since the best of many noisy times is too good.
 
     def estimates(self, machine):
         """For the call's longest job."""
@@ -41,37 +43,53 @@ class Trial(NamedTuple):
 
     def regret(self, pick):
         """How many times as long as the best strategy it takes; one that was not timed counts as the worst."""
-        return self.times.get(pick, max(self.times.values())) / min(self.times.values())
+        times = self.finals if pick in self.finals else self.times
+        return times.get(pick, max(times.values())) / min(times.values())
 
 
-def timed(call, strategies, rounds):
+def time_of(call, strategy, number):
+    _explain.force(strategy)
+    seconds = min(timeit.repeat(call, number=number, repeat=3)) / number
+    _explain.force(None)
+    return seconds
+
+
+def timed(call, strategies, rounds, number):
     """The best time of each. They take turns, so that a slow spell of the machine hits them all."""
-    times, number = dict.fromkeys(strategies, math.inf), math.ceil(1e-4 / timeit.timeit(call, number=1))
+    times = dict.fromkeys(strategies, math.inf)
     for _ in range(rounds):
         for strategy in times:
-            if times[strategy] < math.inf and times[strategy] > 1.7 * min(times.values()):
-                continue
-            _explain.force(strategy)
-            times[strategy] = min(times[strategy], min(timeit.repeat(call, number=number, repeat=3)) / number)
-    _explain.force(None)
+            if not 1.7 * min(times.values()) < times[strategy] < math.inf:
+                times[strategy] = min(times[strategy], time_of(call, strategy, number))
     return times
+
+
+def timed_in_final(call, strategies, number):
+    """The median of each one's times, as shares of its round's."""
+    rounds = np.array([[time_of(call, strategy, number) for strategy in strategies] for _ in range(FINAL_ROUNDS)])
+    return dict(zip(strategies, np.median(rounds / rounds.sum(1, keepdims=True), 0), strict=True))
 
 
 def trial(name, job, rounds):
     call = job.bind()
     timeit.timeit(call, number=max(REPEATS, int(REPEAT_SECONDS / timeit.timeit(call, number=1))))
     estimates = Trial(name, call, {}).estimates(_kernels.current_machine())
+    if not estimates:
+        return Trial(name, call, {})
     jobs = _explain.explained(call, None).jobs
     later_pick = next((job.strategy for job in jobs if job.strategies == estimates), None)
     hopeful = [strategy for strategy, cycles in estimates.items() if cycles <= HOPELESS * min(estimates.values())]
-    return Trial(f"{name}: {job}", call, timed(call, hopeful, rounds), later_pick)
+    number = math.ceil(1e-4 / timeit.timeit(call, number=1))
+    times = timed(call, hopeful, rounds, number)
+    finalists = dict.fromkeys([*sorted(times, key=times.get)[:FINALISTS], min(estimates, key=estimates.get), later_pick])
+    return Trial(f"{name}: {job}", call, times, later_pick, timed_in_final(call, list(finalists), number))
 
 
 def report(title, trials, picks):
     regrets = [each.regret(pick) for each, pick in zip(trials, picks, strict=True)]
     for each, pick, regret in zip(trials, picks, regrets, strict=True):
         if regret > SLOW:
-            best = min(each.times, key=each.times.get)
+            best = min(each.finals, key=each.finals.get)
             print(f"{regret:5.2f}× {each.name}\n       picked {pick}\n       best   {best}")
     within = sum(regret <= SLOW for regret in regrets)
     print(f"The {title} pick is within {SLOW - 1:.0%} of the best on {within} of {len(regrets)} jobs, ", end="")

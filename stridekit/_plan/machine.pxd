@@ -14,7 +14,8 @@ cdef struct Costs:
     double offset  # Reading one from a table.
     double crossing  # A store that straddles two lines.
     double plane  # A vector of one plane, as it is interleaved or split.
-    double window, window_store  # A shuffle's load with its picks, and its store.
+    double window, window_store  # A shuffle's load with its picks, and its store;
+    double wide_window, wide_store  # and the same across two windows.
     double joined_word
     double strip  # Starting one of a transpose.
     double downward  # A transpose's store, where each goes to another row.
@@ -30,6 +31,7 @@ cdef struct Costs:
     double draining[3]  # As `in_flight`, after stores that go through the caches.
     double read_line[3]
     double written_line[3]
+    double unforeseen_line[3]  # What a written one adds, in one of many resumed runs.
     double picked_line[3]
     double read_run[3]
     double written_run[3]
@@ -85,7 +87,7 @@ cdef inline Machine described_machine(
     machine.nearest_cache = first
 
     machine.shared_bytes, machine.far_bytes, machine.stream_bytes = second, last // 2, last * 9 // 8
-    machine.stream_tiles_bytes, machine.foreseen_runs, machine.scattered_bytes = last * 3 // 4, 8, last // 8
+    machine.stream_tiles_bytes, machine.foreseen_runs, machine.scattered_bytes = last * 3 // 4, 8, last // 4
     machine.far_table_bytes, machine.picks_ahead, machine.bytes_ahead = last // 8, 128, 8192
     machine.tile_bytes, machine.fetch_bytes = 16 << 10, 512
     machine.least_streamed, machine.least_converted, machine.most_lanes = 4 * LINE, 8, 32
@@ -109,10 +111,12 @@ cdef inline Costs fitted_costs() noexcept nogil:
     costs.converted_byte, costs.conversion, costs.overlap, costs.hidden_share = 0.017, 19, 0.15, 0.99
     costs.evicted_line, costs.in_flight, costs.streamed_line, costs.streamed_run = 0.66, 400, 1.1, 14
     costs.window, costs.window_store, costs.downward, costs.crowded_run = 0.55, 0.86, 0.057, 4
+    costs.wide_window, costs.wide_store = 0.55, 1.1
     costs.conflict[:] = [8, 4.3]
     costs.draining[:] = [1, 110, 160]
     costs.read_line[:] = [0.26, 0.49, 0.55]
     costs.written_line[:] = [0.61, 0.67, 7]
+    costs.unforeseen_line[:] = [0.05, 0.3, 6]
     costs.picked_line[:] = [0.24, 0.34, 4.4]
     costs.read_run[:] = [0.5, 2.1, 15]
     costs.written_run[:] = [0.5, 3.4, 18]

@@ -87,9 +87,10 @@ cdef inline double plan_cells(Draft* draft, Stage* stage, Block* block, int dims
             return ILLEGAL
         loads += count
     cdef const Costs* costs = &machine.costs
-    cdef double weight = 2 if window > 2 * LANE else 1 if machine.vector > window else 1.3
-    loads *= 1 + (stage.picking == WIDE_BYTES)
+    cdef double weight = 2 if window > LANE else 1 if machine.vector > LANE else 1.3
     cdef double group = (loads * costs.window + stage.passes * costs.window_store) * weight
+    if stage.picking:
+        group = loads * costs.wide_window * (2 if stage.picking == WIDE_BYTES else 1) + stage.passes * costs.wide_store
     if 2 * draft.tiles.box.count * draft.job.width > machine.nearest_cache:  # Each pass goes over the whole tile.
         group += (stage.passes - 1) * 2 * costs.read_line[<int>SHARED] * size / LINE
     return ceil_div(stage.inner.extent, stage.group) * group + stage.passes * 2 * costs.row

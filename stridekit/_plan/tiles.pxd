@@ -250,6 +250,8 @@ cdef inline double plan_cost(const Draft* draft) noexcept nogil:
     if work == ILLEGAL or plan.table_size > TABLE_WORDS:
         return ILLEGAL
     cdef bint streams = plan.stages[plan.stage_count - 1].kernel == STREAM
+    if target_runs.are_resumed and target_runs.count > 4 * draft.machine.foreseen_runs:  # Too many to follow.
+        writes += lines_of(target_runs) * costs.unforeseen_line[<int>draft.distances[TARGET]]
     if streams:
         writes = lines_of(target_runs) * costs.streamed_line + target_runs.count * costs.streamed_run
     if plan.stage_count > 1 or source_runs.count > 1:  # Else no line is used twice.
@@ -297,6 +299,7 @@ cdef inline void plan_prefetching(Draft* draft) noexcept nogil:
     cdef bint is_steady = plan.stage_count == 1 or draft.job.target_width >= 4 * draft.job.width  # Or little is read.
     cdef bint is_foreseen = runs.are_resumed and runs.count <= draft.machine.foreseen_runs and is_steady
     cdef bint is_scattered = draft.job.primitive == COPY and runs.count > draft.machine.foreseen_runs
+    is_scattered = is_scattered and starts.dims[0].step[SOURCE] > 2 * runs.size
     prefetching.run_count = 0
     if draft.job.primitive == JOIN or plan.strategy.kernel >= PICK:
         return
