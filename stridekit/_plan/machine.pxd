@@ -105,22 +105,22 @@ cdef inline Machine described_machine(
 cdef inline Costs fitted_costs() noexcept nogil:
     """From ``asv_bench/strategies.py --fit``."""
     cdef Costs costs
-    costs.load, costs.store, costs.shuffle, costs.offset = 0.43, 0.7, 0.14, 0.014
-    costs.crossing, costs.plane, costs.pick, costs.joined_word = 0.52, 0.39, 0.31, 1.1
-    costs.strip, costs.row, costs.call, costs.tile, costs.route = 5.6, 1.3, 49, 180, 3000
-    costs.converted_byte, costs.conversion, costs.overlap, costs.hidden_share = 0.017, 19, 0.15, 0.99
-    costs.evicted_line, costs.in_flight, costs.streamed_line, costs.streamed_run = 0.66, 400, 1.1, 14
-    costs.window, costs.window_store, costs.downward, costs.crowded_run = 0.55, 0.86, 0.057, 4
-    costs.wide_window, costs.wide_store = 0.55, 1.1
+    costs.load, costs.store, costs.shuffle, costs.offset = 0.24, 0.98, 0.35, 0.014
+    costs.crossing, costs.plane, costs.pick, costs.joined_word = 0.36, 0.45, 0.22, 1.3
+    costs.strip, costs.row, costs.call, costs.tile, costs.route = 4.3, 1.6, 35, 180, 3000
+    costs.converted_byte, costs.conversion, costs.overlap, costs.hidden_share = 0.017, 33, 0.44, 1
+    costs.evicted_line, costs.in_flight, costs.streamed_line, costs.streamed_run = 0.37, 400, 1.1, 4.9
+    costs.window, costs.window_store, costs.downward, costs.crowded_run = 0.77, 0.61, 0.045, 5.1
+    costs.wide_window, costs.wide_store = 0.77, 1.5
     costs.conflict[:] = [8, 4.3]
-    costs.draining[:] = [1, 110, 160]
-    costs.read_line[:] = [0.26, 0.49, 0.55]
-    costs.written_line[:] = [0.61, 0.67, 7]
+    costs.draining[:] = [1, 85, 89]
+    costs.read_line[:] = [0.19, 0.49, 0.39]
+    costs.written_line[:] = [0.48, 0.67, 7]
     costs.unforeseen_line[:] = [0.05, 0.3, 6]
-    costs.picked_line[:] = [0.24, 0.34, 4.4]
-    costs.read_run[:] = [0.5, 2.1, 15]
-    costs.written_run[:] = [0.5, 3.4, 18]
-    costs.resumed_run[:] = [0.32, 2.2, 1.5]
+    costs.picked_line[:] = [0.13, 0.61, 4.4]
+    costs.read_run[:] = [0.5, 2.1, 21]
+    costs.written_run[:] = [0.5, 4.8, 18]
+    costs.resumed_run[:] = [0.45, 3.1, 1.8]
     return costs
 
 
