@@ -30,8 +30,8 @@ class Trial(NamedTuple):
     name: str
     call: object
     times: dict  # By strategy.
-    later_pick: object = None
-    finals: dict = {}  # The picks and the quickest few, timed afresh, since the best of many noisy times is too good.
+    later_pick: object
+    finals: dict  # The picks and the quickest few, timed afresh, since the best of many noisy times is too good.
 
     def estimates(self, machine):
         """For the call's longest job."""
@@ -73,15 +73,17 @@ def timed_in_final(call, strategies, number):
 def trial(name, job, rounds):
     call = job.bind()
     timeit.timeit(call, number=max(REPEATS, int(REPEAT_SECONDS / timeit.timeit(call, number=1))))
-    estimates = Trial(name, call, {}).estimates(_kernels.current_machine())
+    estimates = _explain.explained(call, _kernels.current_machine()).strategies
     if not estimates:
-        return Trial(name, call, {})
+        return None
     jobs = _explain.explained(call, None).jobs
     later_pick = next((job.strategy for job in jobs if job.strategies == estimates), None)
     hopeful = [strategy for strategy, cycles in estimates.items() if cycles <= HOPELESS * min(estimates.values())]
     number = math.ceil(1e-4 / timeit.timeit(call, number=1))
     times = timed(call, hopeful, rounds, number)
-    finalists = dict.fromkeys([*sorted(times, key=times.get)[:FINALISTS], min(estimates, key=estimates.get), later_pick])
+    finalists = dict.fromkeys(
+        [*sorted(times, key=times.get)[:FINALISTS], min(estimates, key=estimates.get), later_pick]
+    )
     return Trial(f"{name}: {job}", call, times, later_pick, timed_in_final(call, list(finalists), number))
 
 
@@ -146,7 +148,7 @@ def main():
     options = parser.parse_args()
     sk.set_num_threads(1)
     jobs = families.drawn(options.seed, options.each, options.min_bytes, options.max_bytes, options.families)
-    trials = [each for name, job in jobs if (each := trial(name, job, options.rounds)).times]
+    trials = [each for name, job in jobs if (each := trial(name, job, options.rounds))]
     report("first", trials, [each.first_pick(_kernels.current_machine()) for each in trials])
     report("later", trials, [each.later_pick for each in trials])
     if options.fit:

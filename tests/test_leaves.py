@@ -155,3 +155,21 @@ def test_narrow_parts_are_joined_by_words_that_stay_within_their_arrays(seed, dt
         out = at_a_fence(15, (rows, sum(widths)), dtype)
         with forcing(Strategy("pieces", "row")):
             assert_same(sk.cat(parts, 1, dtype=dtype, out=out), np.concatenate(parts, 1).astype(dtype))
+
+
+CELLS = {
+    "swapped channels": lambda x: x[..., :3][..., ::-1],
+    "no alpha": lambda x: x[..., :3],
+    "mirrored": lambda x: x[:, ::-1],
+    "turned": lambda x: x.transpose(0, 2, 1),
+}
+
+
+@pytest.mark.parametrize("kernel", ["shuffle", "wide shuffle"])
+@pytest.mark.parametrize("dtype", WIDTHS)
+@pytest.mark.parametrize("name", CELLS)
+def test_only_the_end_of_a_shuffled_tile_is_copied_and_no_fence_is_crossed(name, dtype, kernel, engine):
+    for shape in [(1, 21, 3), (1, 1001, 3), (1, 700, 4), (37, 29, 3), (301, 3, 3), (301, 2, 5)]:
+        x = CELLS[name](noise(shape, dtype))
+        with forcing(Strategy(kernel, "square")):
+            assert_same(sk.copy(x, out=at_a_fence(1, x.shape, dtype)), x)

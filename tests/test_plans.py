@@ -188,6 +188,26 @@ def test_a_shuffle_takes_eight_loads_at_most(plan):
     assert "shuffle" not in kernels(copy_of(plan, blank(2000, 16)[:, 0]))
 
 
+def test_a_shuffle_may_reach_across_a_vector_of_two_windows(plan, machine):
+    def is_wide(x, **options):
+        return "wide shuffle" in kernels(copy_of(plan, x, **options))
+
+    has_two = machine["vector"] > machine["window"]
+    assert is_wide(blank(9000, 3)[:, ::-1]) == is_wide(blank(9000, 3, 3, dtype="f4").transpose(0, 2, 1)) == has_two
+    assert not is_wide(blank(9000, 3)[:, ::-1], uses=1)
+    # Bytes come from one load, and words from several.
+    by_column = Strategy("wide shuffle", "square")
+    assert by_column not in copy_of(plan, blank(9000, 40)[:, 0]).strategies
+    assert (by_column in copy_of(plan, blank(9000, 3, dtype="u4")[:, 0]).strategies) == has_two
+
+
+def test_many_runs_are_not_prefetched_early_where_they_nearly_adjoin(plan, machine):
+    rows = machine["scattered_bytes"] // 500
+    with forcing(Strategy("move", "square")):
+        assert not copy_of(plan, blank(rows, 400)[:, :300]).prefetches
+        assert copy_of(plan, blank(rows, 700)[:, :300]).prefetches
+
+
 def test_a_conversion_needs_runs(plan, machine):
     def converts_in_place(run):
         x = blank(4000, run + 3, dtype="i2")[:, :run]

@@ -53,8 +53,8 @@ cdef struct Packing:  # One row of the elements that a mask marks.
 cdef struct Kernels:
     Py_ssize_t vector, window
     bint streams
-    # By Kernel. STREAM finds a Prefetcher as its third operand. PICK's fourth is how many indices follow, or -1 if it is
-    # not to prefetch its table.
+    # By Kernel. STREAM finds a Prefetcher as its third operand. PICK's fourth is how many indices follow, or -1 if it
+    # is not to prefetch its table.
     StageKernel stages[<int>CHECK_INDICES + 1]
     int (*convert)(
         const Steps* steps, address target, address source, Py_ssize_t count, Factors scale, Factors shift,

@@ -95,7 +95,7 @@ cdef inline Machine described_machine(
     machine.unplanned_run_bytes = min(second // 2, 512 << 10)
     machine.thorough_bytes, machine.wide_piece = 2 << 20, 4 * LINE
 
-    machine.thread_cycles, machine.wake_cycles, machine.task_cycles = 12e3, 200e3, 4e3
+    machine.thread_cycles, machine.wake_cycles, machine.task_cycles = 8e3, 200e3, 4e3
     machine.unlock_cycles, machine.planning_share, machine.tasks_per_thread = 2e3, 0.25, 32
     machine.rival_factor, machine.contest_share, machine.winning_share = 2.5, 0.03, 0.97
     machine.costs = fitted_costs()

@@ -132,7 +132,7 @@ cdef struct Stage:  # One kernel's work on a tile. It runs on `outer.extent` row
     Py_ssize_t next_table, sweep  # Picks: where a later row's table is, and how much of it each pick prefetches.
     Py_ssize_t ahead  # Picks: how many are prefetched. Resolving: what the offsets start from, or -1 to add to them.
 
-    # Some kernels pass the end of their source or target. Where that could do harm, they run on a copy of the tile.
+    # Some kernels pass the end of their source or target. Where that could do harm, they run on a copy of that end.
     Py_ssize_t overread, spill, target_bytes
     Py_ssize_t room  # As the target's layout has it. What stays within that is no spill.
     Span source_span
