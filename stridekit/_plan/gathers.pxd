@@ -182,7 +182,7 @@ cdef inline Py_ssize_t working_set(const Draft* draft) noexcept nogil:
 
 
 cdef inline double plan_fetching(Stage* stage, Draft* draft, int next_dim) noexcept nogil:
-    """From a large table each pick is prefetched. Where each row uses up a small one, a later row's is, in order.
+    """From a large table each pick is prefetched. Where each row has a small one of its own, a later row's is.
 
     Returns the cost of a row.
     """

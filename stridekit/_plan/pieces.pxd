@@ -21,7 +21,7 @@ cdef struct Pieces:  # Places and widths are in the parts' bytes, which a conver
     address filler  # For the padding of a single row: its value, over FILLER_BYTES and one element more.
     bint joins
     # The plan.
-    Py_ssize_t block_rows  # A unit of work is so many rows of each part in turn; or, for 0, a stretch of the whole.
+    Py_ssize_t block_rows  # A unit of work is so many rows of all parts; or, for 0, a stretch of the whole.
     Py_ssize_t word  # The size of those in which rows are joined; or 0, where each part is moved by itself.
     Py_ssize_t margin  # The last rows, in which a word could pass an array's end.
     bint streams, prefetches

@@ -19,7 +19,7 @@ cdef enum:
 
 cdef struct Scratch:
     u8 buffers[PLACES - BUFFER][BUFFER_ROOM]
-    u8 copies[2][BUFFER_ROOM]  # Of a tile's target and source, for a kernel that would pass the array's end.
+    u8 copies[2][BUFFER_ROOM]  # Of the ends of a tile's target and source, for a kernel that would pass them.
     Buffers numbers
     # The rest is for the thread that makes the call. It would be too much for the stack of a small thread.
     Job job
