@@ -260,6 +260,16 @@ def test_wide_pieces_are_joined_in_the_order_of_the_whole(plan, machine):
     assert plan(sk.unbind_copy, blank(90_000, 3), 1).kernel == "split"
 
 
+@pytest.mark.parametrize(("threads", "least"), [(1, 256), (4, 64)])
+def test_a_large_scatter_streams_shorter_rows_where_threads_share_them(plan, machine, threads, least):
+    def store(width):
+        x = blank(machine["stream_bytes"] // width, width)
+        return plan(sk.index_copy, x, 0, np.arange(len(x)), blank(*x.shape), out=x).store
+
+    sk.set_num_threads(threads)
+    assert (store(least - 1), store(least)) == ("cached", "streamed" if machine["streams"] else "cached")
+
+
 def test_a_scatter_is_shared_by_a_free_dim_or_else_by_stripes(plan):
     x, y = blank(2, 8192, 1024, dtype="f4")
     columns, rows = (plan(sk.index_copy, x, dim, np.arange(x.shape[dim]), y, out=x) for dim in (1, 0))

@@ -184,3 +184,13 @@ def test_pythons_values_are_read_as_numpy_reads_them():
         sk.where([1, 0], np.uint8(1), -1)
     with pytest.raises(TypeError, match="value has dtype float64, which casting='same_kind' does not take to int64"):
         sk.assign(X.copy(), 0, np.zeros(4))
+
+
+@pytest.mark.parametrize("width", [3, 9, 64, 131, 700])
+def test_the_last_of_repeated_rows_wins_over_many_batches(width, engine):
+    rng = np.random.default_rng(width)
+    x, source = rng.integers(0, 256, (900, width), "u1"), rng.integers(0, 256, (1500, width), "u1")
+    index, expected = rng.integers(-900, 900, 1500), x.copy()
+    for place, row in zip(index, source, strict=True):
+        expected[place] = row
+    assert np.array_equal(sk.index_copy(x, 0, index, source, out=x), expected)

@@ -34,9 +34,7 @@ cdef inline bint place_rows(const Placing* placing) noexcept nogil:
 
 cdef inline bint place_rows_of(Placing row, Py_ssize_t word) noexcept nogil:
     for _ in range(row.outer.extent):
-        if not word and row.streams:
-            is_good = stream_row(&row)
-        elif ~row.stripes:
+        if ~row.stripes or not word and row.streams:
             is_good = place_own(&row, word)
         else:
             is_good = place_all(&row, word)
@@ -82,22 +80,25 @@ cdef inline void prefetch_cell(address target, address source, Py_ssize_t width,
         prefetch(<void*>source, 0, 3)
 
 
-cdef inline Py_ssize_t place_groups(const Placing* row, Py_ssize_t i, Py_ssize_t word) noexcept nogil:
+cdef inline Py_ssize_t place_groups(
+    const Placing* row, Py_ssize_t i, Py_ssize_t stride, Py_ssize_t word
+) noexcept nogil:
     """For values and indices that lie side by side. Returns where it stopped, which it does at any negative index."""
-    cdef address target = row.at[TARGET], source = row.at[SOURCE]
-    cdef const i64* indices = <i64*>row.at[INDICES]
-    cdef Py_ssize_t stride = row.term.stride, extent = row.term.extent, last = row.inner.extent - GROUP, index
-    while i <= last:
-        prefetch(indices + i + READ_AHEAD, 0, 3)
-        prefetch(<void*>(source + (i + READ_AHEAD) * word), 0, 3)
-        prefetch(<void*>(target + row.lead + i * row.sweep), 1, 3)
+    cdef address target = row.at[TARGET], source = source_at(row, i), swept = target + row.lead + i * row.sweep
+    cdef const i64* indices = <i64*>row.at[INDICES] + i
+    cdef const i64* end = indices + (row.inner.extent - i) // GROUP * GROUP
+    cdef Py_ssize_t extent = row.term.extent, sweep = GROUP * row.sweep, index
+    while indices != end:
+        prefetch(indices + READ_AHEAD, 0, 3)
+        prefetch(<void*>(source + READ_AHEAD * word), 0, 3)
+        prefetch(<void*>swept, 1, 3)
         for k in range(GROUP):
-            index = indices[i + k]
+            index = indices[k]
             if expect(<size_t>index >= <size_t>extent, False):
-                return i + k
-            move_cell(target + index * stride, source + (i + k) * word, word, word)
-        i += GROUP
-    return i
+                return indices + k - <i64*>row.at[INDICES]
+            move_cell(target + index * stride, source + k * word, word, word)
+        indices, source, swept = indices + GROUP, source + GROUP * word, swept + sweep
+    return indices - <i64*>row.at[INDICES]
 
 
 cdef inline bint place_all(const Placing* row, Py_ssize_t word) noexcept nogil:
@@ -111,7 +112,8 @@ cdef inline bint place_all(const Placing* row, Py_ssize_t word) noexcept nogil:
         move_cell(target, source_at(row, i), row.width, word)
         i += 1
     if word and row.inner.step[TARGET] == 0 and row.inner.step[SOURCE] == word and row.inner.step[INDICES] == 8:
-        i = place_groups(row, i, word)
+        stride = row.term.stride
+        i = place_groups(row, i, word, word) if stride == word else place_groups(row, i, stride, word)
     while i < row.inner.extent:
         if not find_target(&target, row, i):
             return False
@@ -138,6 +140,9 @@ cdef inline bint place_own(const Placing* row, Py_ssize_t word) noexcept nogil:
             listed, i = listed + is_own(row, target), i + 1
         due = max(listed - ahead, 0)
         for k in range(due):
+            if not word and row.streams:
+                stream_cell(targets[k], sources[k], row.width, sources[k + ahead])
+                continue
             if ahead:
                 prefetch_cell(targets[k + ahead], sources[k + ahead], row.width, word)
             move_cell(targets[k], sources[k], row.width, word)
@@ -145,22 +150,16 @@ cdef inline bint place_own(const Placing* row, Py_ssize_t word) noexcept nogil:
         for k in range(listed):
             targets[k], sources[k] = targets[due + k], sources[due + k]
     for k in range(listed):
-        move_cell(targets[k], sources[k], row.width, word)
+        if not word and row.streams:
+            stream_cell(targets[k], sources[k], row.width, sources[k])
+        else:
+            move_cell(targets[k], sources[k], row.width, word)
     return True
 
 
-cdef inline bint stream_row(const Placing* row) noexcept nogil:
-    """Each element is written once the next is known, whose source is prefetched meanwhile."""
-    cdef address target = 0, waiting = 0, source = 0
-    cdef Prefetcher prefetcher
-    for i in range(row.inner.extent + 1):
-        if i < row.inner.extent:
-            if not find_target(&target, row, i):
-                return False
-            if not is_own(row, target):
-                continue
-        prefetcher = Prefetcher(0, NULL, 0, source_at(row, i), source_at(row, i) + row.width, row.width // LINE, 1)
-        if waiting:
-            stream_run(waiting, source, row.width, &prefetcher)
-        waiting, source = target, source_at(row, i)
-    return True
+cdef inline void stream_cell(address target, address source, Py_ssize_t width, address later) noexcept nogil:
+    """A later one's source is prefetched meanwhile."""
+    cdef Prefetcher prefetcher = Prefetcher(0, NULL, 0, later + LINE, later + LINE + width, width // LINE, 1)
+    prefetch(<void*>later, 0, 3)
+    prefetch(<void*>(later + width - 1), 0, 3)
+    stream_run(target, source, width, &prefetcher)

@@ -31,7 +31,7 @@ cdef struct Costs:
     double draining[3]  # As `in_flight`, after stores that go through the caches.
     double read_line[3]
     double written_line[3]
-    double unforeseen_line[3]  # What a written one adds, in one of many resumed runs.
+    double unforeseen_line[3]  # What a written one adds, in one of many resumed runs or of many passes.
     double picked_line[3]
     double read_run[3]
     double written_run[3]
@@ -92,7 +92,7 @@ cdef inline Machine described_machine(
     machine.tile_bytes, machine.fetch_bytes = 16 << 10, 512
     machine.least_streamed, machine.least_converted, machine.most_lanes = 4 * LINE, 8, 32
     machine.unplanned_count, machine.unplanned_bytes = 128, 32 << 10
-    machine.unplanned_run_bytes = min(second // 2, 512 << 10)
+    machine.unplanned_run_bytes = min(second // 2, 384 << 10)
     machine.thorough_bytes, machine.wide_piece = 2 << 20, 4 * LINE
 
     machine.thread_cycles, machine.wake_cycles, machine.task_cycles = 8e3, 200e3, 4e3

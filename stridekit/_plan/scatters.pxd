@@ -32,12 +32,14 @@ cdef inline void plan_scatter(Scatter* plan, Job* job, const Machine* machine, P
     if reach >= machine.far_table_bytes:
         plan.ahead = max(min(machine.picks_ahead, machine.bytes_ahead // width), 1)
         each += costs.written_run[<int>distance_of(machine, reach)] / 2
-    plan.streams = may_stream(machine, job.footprint, False) and width >= 4 * machine.least_streamed
+    # The ends of short rows are much work to stream, which pays only where threads share it.
+    plan.streams = may_stream(machine, job.footprint, False) and plan.ahead
+    plan.streams = plan.streams and width >= machine.least_streamed // (4 if threads > 1 else 1)
     plan.cost = each * (count_of(loops) * job.width // width)
     share_free_dim(plan, loops, machine)
     if plan.units < 4 * threads and reach > machine.tile_bytes:
         owners = min(threads, <Py_ssize_t>(each / finding))
-        if owners == 2 and width <= 2 * LINE:  # Each would take as long to find its half as one takes to move all.
+        if owners == 2 and width <= 2 * LINE and not plan.streams:  # Finding a half takes as long as moving all.
             return
         if owners > plan.units or owners == threads and plan.units % threads:
             plan.shared, plan.units, plan.stripe_bits = -1, owners, 0

@@ -93,6 +93,8 @@ cdef inline double plan_cells(Draft* draft, Stage* stage, Block* block, int dims
         group = loads * costs.wide_window * (2 if stage.picking == WIDE_BYTES else 1) + stage.passes * costs.wide_store
     if 2 * draft.tiles.box.count * draft.job.width > machine.nearest_cache:  # Each pass goes over the whole tile.
         group += (stage.passes - 1) * 2 * costs.read_line[<int>SHARED] * size / LINE
+    if stage.passes > 2 and stage.places[TARGET] == TARGET:
+        group += costs.unforeseen_line[<int>draft.distances[TARGET]] * size / LINE
     return ceil_div(stage.inner.extent, stage.group) * group + stage.passes * 2 * costs.row
 
 

@@ -1,7 +1,7 @@
 # Jobs that are over before a plan could be found: they are one stage on one tile.
 
 from stridekit._plan.loops cimport (
-    BLOCK_OPERANDS, INDICES, SCALE, SHIFT, SOURCE, TARGET, BlockLoop, Loop, Loops, has_run,
+    BLOCK_OPERANDS, INDICES, SCALE, SHIFT, SOURCE, TARGET, BlockLoop, Loop, Loops, count_of, has_run,
 )
 from stridekit._plan.machine cimport LINE, Machine
 from stridekit._plan.moves cimport choose_words
@@ -22,6 +22,8 @@ cdef inline bint plan_lone_stage(Stage* stage, const Job* job, const Machine* ma
     cdef Py_ssize_t most_bytes = machine.unplanned_bytes if width < LINE else machine.unplanned_run_bytes
     cdef bint is_dense
     if job.footprint > most_bytes or job.converts or job.listed != NULL or loops.ndim > folds + 2:
+        return False
+    if width >= LINE and 2 * count_of(loops) * job.width > most_bytes:  # The same rows may be read many times.
         return False
     if loops.operands != INDICES + has_indices:
         return False

@@ -182,8 +182,8 @@ cdef inline bint pick_rows(
 
 
 cdef inline Py_ssize_t most_bytes(const Engine* engine, Py_ssize_t run) noexcept:
-    """Of a result that is copied in runs of this size."""
-    return engine.machine.unplanned_bytes if run < LINE else engine.machine.unplanned_run_bytes // 2
+    """Of a result that is copied in runs of this size. Up to there the short way gains more than threads would."""
+    return engine.machine.unplanned_bytes if run < LINE else 2 * engine.machine.unplanned_run_bytes // 3
 
 
 cdef inline bint is_unobserved(const Engine* engine, const Scratch* scratch) noexcept:
