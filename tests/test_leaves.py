@@ -13,11 +13,16 @@ from stridekit._explain import Strategy
 WIDTHS = ["u1", "u2", "u4", "u8"]
 
 
+def at_a_fence(region, shape, dtype="u1"):
+    """It ends where an unreadable page begins."""
+    size = np.prod(shape) * np.dtype(dtype).itemsize
+    return fenced_region(region)[-size:].view(dtype).reshape(shape)
+
+
 def noise(shape, dtype):
     """It ends at an unreadable page, and lasts until the next call."""
-    size = np.prod(shape) * np.dtype(dtype).itemsize
-    room = fenced_region(0)[-size:]
-    room[:] = NOISE[:size]
+    room = at_a_fence(0, np.prod(shape) * np.dtype(dtype).itemsize)
+    room[:] = NOISE[: room.size]
     return room.view(dtype).reshape(shape)
 
 
@@ -134,12 +139,6 @@ def test_rgb_images_turned(height, width, engine):
             framed = np.zeros((width, height + 2, 3), "u1")
             assert_same(sk.copy(x, out=framed[:, 1:-1]), x.copy())
             assert not framed[:, [0, -1]].any()
-
-
-def at_a_fence(region, shape, dtype="u1"):
-    """It ends where an unreadable page begins."""
-    size = np.prod(shape) * np.dtype(dtype).itemsize
-    return fenced_region(region)[-size:].view(dtype).reshape(shape)
 
 
 @pytest.mark.parametrize("dtype", ["u1", "f4"])
