@@ -427,7 +427,7 @@ cdef class KeptPlans:
         if atomic_swap(&self.is_in_use, 1):
             return function(*arguments)
         if self.cache == NULL:
-            self.cache = <PlanCache*>map_pages(sizeof(PlanCache), False)
+            self.cache = <PlanCache*>map_pages(sizeof(PlanCache))
         if self.cache != NULL:
             self.cache.is_thorough, scratch.lent_cache = True, self.cache
         try:

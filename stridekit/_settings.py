@@ -9,7 +9,7 @@ from typing import SupportsIndex
 import numpy as np
 
 from stridekit import _kernels
-from stridekit._runtime import memory, pool, system
+from stridekit._runtime import cache, pool, system
 from stridekit.ops.arguments import integer
 from stridekit.ops.boxes import forget_plans
 
@@ -44,20 +44,20 @@ def set_memory_cache_limit(nbytes: SupportsIndex) -> None:
     limit = integer(nbytes, "set_memory_cache_limit: nbytes")
     if limit < 0:
         raise ValueError(f"set_memory_cache_limit: nbytes is {limit}, but it must be 0 or more")
-    memory.set_cache_limit(min(limit, sys.maxsize))
+    cache.set_cache_limit(min(limit, sys.maxsize))
 
 
 def release_memory() -> None:
     """Give the memory of dead results back to the system."""
     forget_plans()
-    memory.empty_cache()
+    cache.empty_cache()
 
 
 def show_config() -> None:
     """Print the versions, the instruction set, the threads and the state of the memory cache."""
     from stridekit import __version__
 
-    cached, limit = memory.cache_state()
+    cached, limit = cache.cache_state()
     print(f"stridekit {__version__}, NumPy {np.__version__}, Python {sys.version.split()[0]}")
     print(f"instruction set: {_kernels.current_isa()} (this CPU runs {', '.join(_kernels.available_isas())})")
     print(f"threads: {get_num_threads()}")

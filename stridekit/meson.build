@@ -77,7 +77,7 @@ warnings = ['-Wall', '-Wno-unused-function'] + meson.get_compiler('c').get_suppo
 )
 engine_args = ['-X', 'cdivision=True,wraparound=False,initializedcheck=False']
 engine_args += ['-X', 'boundscheck=' + checked.to_string('True', 'False')]
-foreach source : ['_kernels.pyx', '_runtime/memory.pyx', '_runtime/pool.pyx']
+foreach source : ['_kernels.pyx', '_runtime/cache.pyx', '_runtime/memory.pyx', '_runtime/pool.pyx']
   modules += {'source': source, 'name': source.split('.')[0], 'cython_args': engine_args, 'c_args': layer_args + warnings}
 endforeach
 

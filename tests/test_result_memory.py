@@ -1,13 +1,14 @@
 """Large results are ordinary arrays, on memory that a bounded cache recycles."""
 
 import os
+import textwrap
 
 import numpy as np
 import pytest
 from processes import forks, linux_only, run, unsanitized
 
 import stridekit as sk
-from stridekit._runtime.memory import cache_state
+from stridekit._runtime.cache import cache_state
 
 MIB = 1 << 20
 
@@ -35,6 +36,32 @@ def test_a_dead_result_serves_the_next_and_a_live_one_does_not():
     assert result(3 * MIB - 1000).ctypes.data == address
 
 
+@linux_only
+def test_a_dead_result_is_cut_for_smaller_ones_and_is_whole_again_after_them():
+    address = result(6 * MIB).ctypes.data
+    parts = [result(2 * MIB) for _ in range(3)]
+    assert [part.ctypes.data - address for part in parts] == [0, 2 * MIB, 4 * MIB]
+    del parts[0]
+    del parts[1]  # The middle part is freed last, so it joins with both of its neighbours.
+    del parts
+    assert result(6 * MIB).ctypes.data == address
+
+
+def test_arrays_of_changing_sizes_keep_their_contents_while_pages_move_between_them():
+    sk.set_memory_cache_limit(64 * MIB)
+    rng = np.random.default_rng(0)
+    arrays = {}
+    with sk.accelerate():
+        for number in range(1, 250):
+            slot = rng.integers(6)
+            if slot in arrays:
+                value, array = arrays.pop(slot)
+                assert array.min() == value == array.max()
+                del array
+            size = int(2 ** rng.uniform(18, 24.5))
+            arrays[slot] = (0, np.zeros(size, "u1")) if number % 5 == 0 else (number, np.full(size, number, "u1"))
+
+
 def test_the_cache_keeps_under_its_limit_and_can_be_emptied():
     results = [result(size * MIB) for size in (1, 2, 3, 4, 12, 2, 1)]
     while results:
@@ -59,15 +86,15 @@ def test_results_own_their_data_and_can_be_resized(size, resized):
     assert (array[:size] == 7).all() and not array[size:].any()
 
 
-def test_resizing_in_small_steps_keeps_the_values_and_seldom_moves_them():
-    array, moves = result(MIB), 0
-    for size in [*range(MIB, 5 * MIB, 4099), *range(5 * MIB, 0, -40_009)]:
-        address, kept = array.ctypes.data, min(array.size, size)
-        array.resize(size, refcheck=False)
-        moves += array.ctypes.data != address
-        assert array[0] == array[kept - 1] == 7 and not array[kept:].any()
-        array[kept:] = 7
-    assert moves < 50 and (array == 7).all()
+def test_resizing_in_small_steps_keeps_the_values():
+    for sizes in (range(MIB, 5 * MIB, 40_009), range(MIB, 0, -4099)):
+        array = result(MIB)
+        for size in sizes:
+            kept = min(array.size, size)
+            array.resize(size, refcheck=False)
+            assert array[0] == array[kept - 1] == 7 and not array[kept:].any()
+            array[kept:] = 7
+        assert (array == 7).all()
 
 
 def test_recycled_memory_is_cleared_for_objects():
@@ -84,7 +111,7 @@ def test_other_arrays_keep_their_allocator():
 
 def test_the_cache_empties_itself_each_time_it_falls_idle():
     script = """
-        from stridekit._runtime.memory import cache_state
+        from stridekit._runtime.cache import cache_state
         for _ in range(2):
             works()
             print(cache_state()[0] > 0)
@@ -97,7 +124,7 @@ def test_the_cache_empties_itself_each_time_it_falls_idle():
 @forks
 def test_an_idle_process_gives_the_cache_back_and_so_does_its_child():
     script = """
-        from stridekit._runtime.memory import cache_state
+        from stridekit._runtime.cache import cache_state
         def gives_back():
             before = megabytes("RssAnon")
             results = [sk.expand_copy(np.uint8(7), 20 << 20) for _ in range(4)]
@@ -139,6 +166,72 @@ def test_untouched_memory_is_not_resident():
         before = megabytes("RssAnon")
         arrays = [sk.empty(3_000_000, "uint8") for _ in range(200)]
         print(megabytes("RssAnon") - before < 10)
+    """
+    assert run(script) == "True"
+
+
+PEAK = """
+import numpy as np, stridekit as sk, sys, time
+def megabytes(field):
+    return int(open("/proc/self/status").read().partition(field + ":")[2].split()[0]) >> 10
+with sk.accelerate():
+    np.ones((1024, 1024)).T.astype("f4", order="C")
+sk.release_memory()
+"""
+PROGRAMS = {
+    "lazy zeros": """
+        masks = [np.zeros((1080, 1920), bool) for _ in range(100)]
+        for mask in masks:
+            mask[500:520, 100:200] = True
+    """,
+    "large lazy arrays that are written at their start": """
+        buffers = [make(5_000_000, "u1") for make in (np.zeros, np.empty) for _ in range(50)]
+        for buffer in buffers:
+            buffer[:100] = 1
+    """,
+    "lazy zeros after dead arrays": """
+        frames = [np.ones(2_000_000, "u1") for _ in range(100)]
+        del frames
+        masks = [np.zeros(2_000_000, bool) for _ in range(100)]
+        frames = np.ones(150_000_000, "u1")
+    """,
+    "a growing array": """
+        rows = np.ones((1, 100_000))
+        for _ in range(40):
+            rows = np.vstack([rows, np.ones((1, 100_000))])
+    """,
+    "ever larger temporaries": """
+        for size in range(20, 100, 9):
+            np.ones(size << 20, "u1")
+    """,
+    "other memory after a dead array": """
+        np.ones(100 << 20, "u1")
+        pieces = []
+        for _ in range(100):
+            pieces.append(b"1" * (1 << 20))
+            time.sleep(0.003)
+    """,
+}
+
+
+@linux_only
+@unsanitized
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_the_peak_memory_under_accelerate_is_numpys(program):
+    script = textwrap.dedent(PROGRAMS[program]) + 'print(megabytes("VmHWM"))'
+    numpys = int(run(script, prelude=PEAK))
+    ours = int(run(script, prelude=PEAK + "sk.accelerate().__enter__()\n"))
+    assert ours < numpys + 35
+
+
+@linux_only
+@unsanitized
+@pytest.mark.parametrize("make", ["np.zeros", "np.empty", "sk.empty"])
+def test_there_may_be_more_large_arrays_than_a_process_has_mappings(make):
+    script = f"""
+        with sk.accelerate():
+            arrays = [{make}(2_100_000, "uint8") for _ in range(70_000)]
+        print(len(open("/proc/self/maps").readlines()) < 20_000)
     """
     assert run(script) == "True"
 

@@ -1,8 +1,9 @@
 """`system.pxd` on Linux."""
 
+from libc.stdio cimport sscanf
 from libc.stdlib cimport getenv
 from libc.string cimport strncpy, strstr
-from posix cimport mman, resource
+from posix cimport fcntl, mman, resource, unistd
 from posix.dlfcn cimport RTLD_LAZY, dlopen, dlsym
 from posix.time cimport CLOCK_MONOTONIC, timespec
 from posix.unistd cimport getpid
@@ -11,6 +12,9 @@ from stridekit._runtime cimport features, unix
 from stridekit._runtime.unix cimport pthread_t
 
 import os
+
+cdef extern from "<fcntl.h>":
+    enum: O_CLOEXEC
 
 cdef extern from "<pthread.h>" nogil:
     ctypedef struct pthread_condattr_t:
@@ -36,15 +40,14 @@ cdef extern from "<link.h>" nogil:
     int dl_iterate_phdr(int (*visit)(dl_phdr_info* library, size_t size, void* data) noexcept nogil, void* data)
 
 cdef extern from "<sys/mman.h>" nogil:
-    void* mremap(void* start, size_t size, size_t new_size, int flags)
-    enum: MREMAP_MAYMOVE
+    void* mremap(void* start, size_t size, size_t new_size, int flags, void* new_start)
+    enum: MREMAP_FIXED, MREMAP_MAYMOVE
 
 ctypedef int (*CountPlaces)() noexcept nogil
 ctypedef int (*CountCores)(int place) noexcept nogil
 ctypedef void (*ListCores)(int place, int* cores) noexcept nogil
 
 cdef enum:
-    HUGE_PAGE = 1 << 21
     LONGEST_PATH = 4096
 
 cdef Py_ssize_t cache_sizes[4]
@@ -199,26 +202,48 @@ cdef size_t page_size() noexcept nogil:
     return unix.getpagesize()
 
 
-cdef char* map_pages(size_t size, bint huge) noexcept nogil:
-    cdef size_t slack = HUGE_PAGE if size > HUGE_PAGE else 0
+cdef char* map_pages(size_t size) noexcept nogil:
+    cdef size_t slack = HUGE_PAGE if size >= HUGE_PAGE else 0
     cdef char* start = unix.new_pages(size + slack)
     if start != NULL and slack:
-        lead = -(<size_t>start + page_size()) % HUGE_PAGE
+        lead = -<size_t>start % HUGE_PAGE
         mman.munmap(start, lead)
         start += lead
         mman.munmap(start + size, slack - lead)
-        if huge:
-            mman.madvise(start, size, mman.MADV_HUGEPAGE)
     return start
-
-
-cdef char* remap_pages(char* start, size_t size, size_t new_size) noexcept nogil:
-    cdef void* moved = mremap(start, size, new_size, MREMAP_MAYMOVE)
-    return NULL if moved == mman.MAP_FAILED else <char*>moved
 
 
 cdef void unmap_pages(char* start, size_t size) noexcept nogil:
     mman.munmap(start, size)
+
+
+cdef void advise_huge_pages(char* start, size_t size) noexcept nogil:
+    mman.madvise(start, size, mman.MADV_HUGEPAGE)
+
+
+cdef bint can_cut_mappings() noexcept nogil:
+    return True
+
+
+cdef bint can_move_pages() noexcept nogil:
+    return True
+
+
+cdef bint move_huge_page(char* target, char* source) noexcept nogil:
+    return mremap(source, HUGE_PAGE, HUGE_PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, target) != mman.MAP_FAILED
+
+
+cdef Py_ssize_t resident_bytes() noexcept nogil:
+    cdef char text[128]
+    cdef long resident = 0
+    cdef long shared = 0
+    cdef int file = fcntl.open("/proc/self/statm", fcntl.O_RDONLY | O_CLOEXEC)
+    if file < 0:
+        return 0
+    text[max(unistd.read(file, text, sizeof(text) - 1), 0)] = 0
+    unistd.close(file)
+    sscanf(text, "%*d %ld %ld", &resident, &shared)
+    return (resident - shared) * page_size()
 
 
 cdef bint rations_address_space() noexcept nogil:

@@ -10,6 +10,13 @@ import os
 cdef extern from "<pthread.h>" nogil:
     int pthread_cond_timedwait_relative_np(void* condition, void* mutex, const timespec* duration)
 
+cdef extern from "<mach/mach.h>" nogil:
+    enum: TASK_VM_INFO, TASK_VM_INFO_COUNT
+    ctypedef struct task_vm_info_data_t:
+        unsigned long long phys_footprint
+    unsigned mach_task_self()
+    int task_info(unsigned task, unsigned flavor, int* info, unsigned* count)
+
 cdef extern from "<sys/sysctl.h>" nogil:
     int sysctlbyname(const char* name, void* value, size_t* size, void* new_value, size_t new_size)
 
@@ -64,16 +71,34 @@ cdef void wait_until(void* condition, void* mutex, Py_ssize_t deadline) noexcept
     pthread_cond_timedwait_relative_np(condition, mutex, &duration)
 
 
-cdef char* map_pages(size_t size, bint huge) noexcept nogil:
+cdef char* map_pages(size_t size) noexcept nogil:
     return unix.new_pages(size)
-
-
-cdef char* remap_pages(char* start, size_t size, size_t new_size) noexcept nogil:
-    return NULL
 
 
 cdef void unmap_pages(char* start, size_t size) noexcept nogil:
     munmap(start, size)
+
+
+cdef void advise_huge_pages(char* start, size_t size) noexcept nogil:
+    """macOS takes no such advice."""
+
+
+cdef bint can_cut_mappings() noexcept nogil:
+    return True
+
+
+cdef bint can_move_pages() noexcept nogil:
+    return False
+
+
+cdef bint move_huge_page(char* target, char* source) noexcept nogil:
+    return False
+
+
+cdef Py_ssize_t resident_bytes() noexcept nogil:
+    cdef task_vm_info_data_t info
+    cdef unsigned count = TASK_VM_INFO_COUNT
+    return 0 if task_info(mach_task_self(), TASK_VM_INFO, <int*>&info, &count) else info.phys_footprint
 
 
 cdef size_t page_size() noexcept nogil:

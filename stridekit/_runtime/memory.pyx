@@ -1,16 +1,26 @@
-"""Memory for large results: aligned, on huge pages, and recycled, since page faults cost more than a copy.
+"""NumPy data handlers that give large arrays their memory from `cache.pyx`.
 
-NumPy calls the allocator from any thread, and after the interpreter has ended, so that uses no Python.
+Each handler lends blocks to large arrays, and passes all other requests to a fallback allocator:
+
+    handler for      fallback                      is set
+    results of ops   `malloc`, aligned to a line   only while we allocate
+    `empty`          the same                      only while we allocate
+    all arrays       NumPy's own allocator         under `accelerate`
+
+NumPy calls a handler from any thread, and after the interpreter has ended, so the handlers use no Python.
 """
 
 cimport numpy as cnp
 from cpython.contextvars cimport PyContext_Copy, PyContext_Enter, PyContext_Exit
 from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer, PyCapsule_New
 from cpython.ref cimport Py_INCREF, PyObject
-from libc.stdlib cimport free, malloc
-from libc.string cimport memcpy, memmove, memset, strcpy
+from libc.stdlib cimport calloc, free, malloc, realloc
+from libc.string cimport memcpy, strcpy
 
 from stridekit._runtime cimport locks, system
+from stridekit._runtime.cache cimport (
+    FILLED, SMALLEST_BLOCK, UNKNOWN, ZEROED, Block, Use, allow_huge_pages, obtain_block, release_block, shorten_block,
+)
 
 import contextvars
 
@@ -39,51 +49,39 @@ cdef extern from *:
         PyDataMemAllocator allocator
 
 cdef enum:
-    HEADER = 64  # Before the data, and their alignment. It holds their `Block`.
-    MAPPED_FROM = 1 << 18  # Below this, changing NumPy's allocator costs more than it gains.
-    HUGE_FROM = 1 << 20
-    FRESH_ZEROS_FROM = 1 << 25  # As in glibc. So large an array of zeros is often left mostly untouched.
-    SLOTS = 128
+    ALIGNMENT = 64
+    MOST_LOANS = 4096  # Linux allows a process about 65,000 mappings, and a block can take several.
     BUCKETS = 4093
-    IDLE_MICROSECONDS = 1_500_000
-    RECHECK_MICROSECONDS = 500
 
-cdef struct Block:
-    char* start
-    size_t size
-    bint is_mapped  # Then the data begin on its second page. Else it is from `malloc`.
-    Py_ssize_t freed_at
+cdef struct Handler:
+    PyDataMem_Handler table  # What NumPy sees. Its context points back to this struct.
+    PyDataMemAllocator fallback
+    Use use  # What is known of the arrays that do not ask for zeros.
 
-cdef struct Sweeper:  # The thread that gives idle blocks back. It ends when the cache has fallen out of use.
-    system.Thread thread  # NULL once it has been joined.
-    locks.Condition alarm
-    Py_ssize_t last_kept
-    bint is_running
+cdef struct Loan:  # A block that an array owns.
+    Block block
+    Loan* next  # The next loan in the same bucket.
 
-cdef Block cache[SLOTS]  # Oldest first.
-cdef Py_ssize_t cached = 0
-cdef size_t cached_bytes = 0, cache_limit = 0, page = system.page_size()
-cdef Py_ssize_t huge_pages = True, rationed = False, checked_at = 0
-cdef Sweeper sweeper
-cdef locks.Mutex mutex  # For the cache, the sweeper and the loans.
-cdef PyDataMem_Handler functions, general_functions
-cdef PyDataMemAllocator numpys
-cdef void* loans[BUCKETS]  # A hash set of the data that the allocator for all arrays has given out.
+cdef size_t page = system.page_size()
+cdef locks.Mutex mutex  # It guards the loans.
+cdef Loan* loans[BUCKETS]  # A hash table, by the start of the block.
+cdef Py_ssize_t loan_count = 0
+cdef Handler for_results, for_empty, for_all_arrays
 
 
-cdef cnp.ndarray new_result(cnp.dtype dtype, int ndim, Py_ssize_t* extents, Py_ssize_t* strides, bint aligned):
-    """An array with dense `strides`. Large ones, and those that must be `aligned`, get recycled memory.
+cdef cnp.ndarray new_result(cnp.dtype dtype, int ndim, Py_ssize_t* extents, Py_ssize_t* strides, bint is_empty):
+    """Make an array with dense `strides`. An allocator that the user has given NumPy comes before ours.
 
-    An allocator that the user has given NumPy comes first.
+    `is_empty` says that the array is for `empty` and its like, so it is always aligned and may stay untouched.
     """
     cdef size_t size = dtype.itemsize
     for dim in range(ndim):
         size *= extents[dim]
-    if size < MAPPED_FROM and not aligned or is_users(PyDataMem_GetHandler()):
+    if size < SMALLEST_BLOCK and not is_empty or is_users(PyDataMem_GetHandler()):
         return new_array(dtype, ndim, extents, strides)
-    if size >= HUGE_FROM:
-        system.atomic_set(&huge_pages, _get_madvise_hugepage())
-    context = PyContext_Copy(recycling)
+    if size >= system.HUGE_PAGE:
+        allow_huge_pages(_get_madvise_hugepage())
+    context = PyContext_Copy(empty_context if is_empty else result_context)
     PyContext_Enter(context)
     try:
         return new_array(dtype, ndim, extents, strides)
@@ -91,8 +89,8 @@ cdef cnp.ndarray new_result(cnp.dtype dtype, int ndim, Py_ssize_t* extents, Py_s
         PyContext_Exit(context)
 
 
-cdef inline bint is_users(current) noexcept:
-    return current is not <object>PyDataMem_DefaultHandler and current is not general_handler
+cdef inline bint is_users(handler) noexcept:
+    return handler is not <object>PyDataMem_DefaultHandler and handler is not all_arrays_capsule
 
 
 cdef inline cnp.ndarray new_array(cnp.dtype dtype, int ndim, Py_ssize_t* extents, Py_ssize_t* strides):
@@ -103,34 +101,53 @@ cdef inline cnp.ndarray new_array(cnp.dtype dtype, int ndim, Py_ssize_t* extents
 
 
 def handlers():
-    """For `accelerate`: the context variable with NumPy's allocator, its default, and ours for all arrays."""
-    system.atomic_set(&huge_pages, _get_madvise_hugepage())
-    return next(iter(recycling)), <object>PyDataMem_DefaultHandler, general_handler
+    """For `accelerate`: return the context variable with NumPy's handler, its default, and ours for all arrays."""
+    allow_huge_pages(_get_madvise_hugepage())
+    return next(iter(result_context)), <object>PyDataMem_DefaultHandler, all_arrays_capsule
 
 
-def set_cache_limit(size_t limit):
-    global cache_limit
-    lock()
-    cache_limit = limit
-    shrink(limit, SLOTS)
-    unlock()
+# The functions that NumPy calls
+
+cdef void* allocate(void* context, size_t size) noexcept nogil:
+    cdef const Handler* handler = <Handler*>context
+    cdef void* data = lend(size, handler.use) if size >= SMALLEST_BLOCK else NULL
+    return data if data != NULL else handler.fallback.malloc(handler.fallback.ctx, size)
 
 
-def cache_state():
-    """The bytes in the cache, and its limit."""
-    lock()
-    cdef size_t held = cached_bytes, limit = cache_limit
-    unlock()
-    return held, limit
+cdef void* allocate_zeros(void* context, size_t count, size_t size) noexcept nogil:
+    cdef const Handler* handler = <Handler*>context
+    cdef void* data = lend(count * size, ZEROED) if count * size >= SMALLEST_BLOCK else NULL
+    return data if data != NULL else handler.fallback.calloc(handler.fallback.ctx, count, size)
 
 
-cpdef void empty_cache() noexcept nogil:
-    lock()
-    shrink(0, 0)
-    unlock()
+cdef void release(void* context, void* data, size_t size) noexcept nogil:
+    cdef const Handler* handler = <Handler*>context
+    cdef Loan* loan = remove_loan(data)
+    if loan == NULL:
+        handler.fallback.free(handler.fallback.ctx, data, size)
+    else:
+        end_loan(loan)
 
 
-# The cache
+cdef void* reallocate(void* context, void* data, size_t size) noexcept nogil:
+    """A block shrinks in place. An array that outgrows its block moves to the fallback, which is good at growing."""
+    cdef const Handler* handler = <Handler*>context
+    cdef Loan* loan = remove_loan(data)
+    if loan == NULL:
+        return handler.fallback.realloc(handler.fallback.ctx, data, size)
+    if SMALLEST_BLOCK <= size <= loan.block.size and shorten_block(&loan.block, size):
+        add_loan(loan)
+        return data
+    cdef void* moved = handler.fallback.realloc(handler.fallback.ctx, NULL, size)
+    if moved == NULL:
+        add_loan(loan)
+        return NULL
+    memcpy(moved, data, min(size, loan.block.size))
+    end_loan(loan)
+    return moved
+
+
+# The loans
 
 cdef void lock() noexcept nogil:
     locks.lock_mutex(&mutex)
@@ -140,266 +157,125 @@ cdef void unlock() noexcept nogil:
     locks.unlock_mutex(&mutex)
 
 
-cdef Block remove(Py_ssize_t slot) noexcept nogil:
-    global cached, cached_bytes
-    cdef Block block = cache[slot]
-    cached -= 1
-    cached_bytes -= block.size
-    memmove(&cache[slot], &cache[slot + 1], (cached - slot) * sizeof(Block))
-    return block
-
-
-cdef void shrink(size_t size, Py_ssize_t slots) noexcept nogil:
-    cdef Block oldest
-    while cached_bytes > size or cached > slots:
-        oldest = remove(0)
-        system.unmap_pages(oldest.start, oldest.size)
-
-
-cdef Block recycled(size_t size) noexcept nogil:
-    """The newest block that fits with little to spare, as it is the likeliest to be in the CPU's caches."""
-    cdef Block block = Block(NULL, 0, True, 0)
-    cdef Py_ssize_t slot
-    lock()
-    for slot in reversed(range(cached)):
-        if fits(size, cache[slot]):
-            block = remove(slot)
-            break
-    unlock()
-    return block
-
-
-cdef inline bint fits(size_t size, Block block) noexcept nogil:
-    return size <= block.size - page <= size + size // 4
-
-
-cdef bint keep(Block block) noexcept nogil:
-    global cached, cached_bytes
-    block.freed_at = system.microseconds()
-    if is_rationed(block.freed_at):
-        empty_cache()
-        return False
-    lock()
-    cdef bint kept = MAPPED_FROM <= block.size <= cache_limit and (sweeper.is_running or start_sweeper())
-    if kept:
-        shrink(cache_limit - block.size, SLOTS - 1)
-        cache[cached], sweeper.last_kept = block, block.freed_at
-        cached += 1
-        cached_bytes += block.size
-    unlock()
-    return kept
-
-
-cdef bint is_rationed(Py_ssize_t now) noexcept nogil:
-    """A program may set its limits at any time, but asking for each result would slow the smaller ones."""
-    if now - system.atomic_get(&checked_at) > RECHECK_MICROSECONDS:
-        system.atomic_set(&rationed, system.rations_address_space())
-        system.atomic_set(&checked_at, now)
-    return system.atomic_get(&rationed)
-
-
-cdef bint start_sweeper() noexcept nogil:
-    join_sweeper()
-    sweeper.thread = system.start_thread("stridekit-cache", sweep, NULL)
-    sweeper.is_running = sweeper.thread != NULL
-    return sweeper.is_running
-
-
-cdef void join_sweeper() noexcept nogil:
-    if sweeper.thread != NULL:
-        system.join_thread(sweeper.thread)
-    sweeper.thread = NULL
-
-
-cdef void* sweep(void* unused) noexcept nogil:
-    lock()
-    while True:
-        due = (cache[0].freed_at if cached else sweeper.last_kept) + IDLE_MICROSECONDS
-        if system.microseconds() < due:
-            system.wait_until(&sweeper.alarm, &mutex, due)
-        elif cached:
-            shrink(cached_bytes, cached - 1)
-        else:
-            break
-    sweeper.is_running = False
-    unlock()
-    return NULL
-
-
-cdef void before_fork() noexcept nogil:
-    """Leave no sweeper, and no blocks, which both processes would have to copy before they could write to them."""
-    lock()
-    while sweeper.is_running:
-        shrink(0, 0)
-        sweeper.last_kept = -IDLE_MICROSECONDS
-        locks.send_signal(&sweeper.alarm)
-        unlock()
-        locks.give_way()
-        lock()
-    join_sweeper()
-
-
-# NumPy's allocator
-
-cdef inline Block block_of(void* data) noexcept nogil:
-    return (<Block*>(<char*>data - HEADER))[0]
-
-
-cdef inline char* data_of(Block block) noexcept nogil:
-    """Also writes the header."""
-    if block.start == NULL:
+cdef void* lend(size_t size, Use use) noexcept nogil:
+    """Return the start of a new loan, or NULL if there are too many loans or there is no memory."""
+    if system.atomic_get(&loan_count) >= MOST_LOANS:
         return NULL
-    cdef char* data = block.start + (page if block.is_mapped else HEADER + -<size_t>block.start % HEADER)
-    (<Block*>(data - HEADER))[0] = block
-    return data
+    cdef Loan* loan = <Loan*>malloc(sizeof(Loan))
+    if loan == NULL:
+        return NULL
+    loan.block = obtain_block(size, use)
+    if loan.block.start == NULL:
+        free(loan)
+        return NULL
+    add_loan(loan)
+    return loan.block.start
 
 
-cdef size_t pages_for(size_t size) noexcept nogil:
-    """The bytes to map: with the header's page, and with room for the next result to be a little larger."""
-    cdef size_t room = 0 if is_rationed(system.microseconds()) else size // 16
-    return (size + room + 2 * page - 1) // page * page
+cdef void end_loan(Loan* loan) noexcept nogil:
+    release_block(loan.block)
+    free(loan)
 
 
-cdef void* obtain(size_t size, bint zeroed) noexcept nogil:
-    cdef Block block
-    if size < MAPPED_FROM:
-        block = Block(<char*>malloc(size + 2 * HEADER), size + 2 * HEADER, False, 0)
-    else:
-        block = Block(NULL, 0, True, 0) if zeroed and size >= FRESH_ZEROS_FROM else recycled(size)
-        if block.start == NULL:
-            zeroed = False  # New pages are, and stay untouched until they are used.
-            block.size = pages_for(size)
-            block.start = system.map_pages(block.size, system.atomic_get(&huge_pages))
-        if block.start == NULL:
-            empty_cache()
-            block.size = (size + 2 * page - 1) // page * page
-            block.start = system.map_pages(block.size, system.atomic_get(&huge_pages))
-    cdef char* data = data_of(block)
-    return memset(data, 0, size) if zeroed and data != NULL else data
-
-
-cdef void* allocate(void* context, size_t size) noexcept nogil:
-    return obtain(size, False)
-
-
-cdef void* allocate_zeros(void* context, size_t count, size_t size) noexcept nogil:
-    return obtain(count * size, True)
-
-
-cdef void release(void* context, void* data, size_t size) noexcept nogil:
-    if data == NULL:
-        return
-    cdef Block block = block_of(data)
-    if not block.is_mapped:
-        free(block.start)
-    elif not keep(block):
-        system.unmap_pages(block.start, block.size)
-
-
-cdef void* reallocate(void* context, void* data, size_t size) noexcept nogil:
-    if data == NULL:
-        return allocate(context, size)
-    cdef Block block = block_of(data)
-    cdef void* moved = NULL
-    cdef size_t whole
-    if block.is_mapped:
-        if fits(size, block):
-            return data
-        whole = pages_for(size)
-        moved = data_of(Block(system.remap_pages(block.start, block.size, whole), whole, True, 0))
-    if moved == NULL:  # Only Linux moves pages, and not those that the program has locked or advised.
-        moved = allocate(context, size)
-        if moved != NULL:
-            memcpy(moved, data, min(size, <size_t>(block.start + block.size - <char*>data)))
-            release(context, data, 0)
-    return moved
-
-
-# The allocator for all of NumPy's arrays. Small ones go straight to NumPy's own, and so have no header.
-
-cdef void* allocate_any(void* context, size_t size) noexcept nogil:
-    return numpys.malloc(numpys.ctx, size) if size < MAPPED_FROM else lent(size, False)
-
-
-cdef void* allocate_any_zeros(void* context, size_t count, size_t size) noexcept nogil:
-    return numpys.calloc(numpys.ctx, count, size) if count * size < MAPPED_FROM else lent(count * size, True)
-
-
-cdef void release_any(void* context, void* data, size_t size) noexcept nogil:
-    if <size_t>data & (page - 1) == 0 and ends_loan(data):
-        release(context, data, size)
-    else:
-        numpys.free(numpys.ctx, data, size)
-
-
-cdef void* reallocate_any(void* context, void* data, size_t size) noexcept nogil:
-    if not ends_loan(data):
-        return numpys.realloc(numpys.ctx, data, size)
-    cdef void* moved = reallocate(context, data, size) if size >= MAPPED_FROM else numpys.malloc(numpys.ctx, size)
-    if moved == NULL or size >= MAPPED_FROM:
-        start_loan(data if moved == NULL else moved)
-    else:
-        memcpy(moved, data, size)
-        release(context, data, 0)
-    return moved
-
-
-cdef void* lent(size_t size, bint zeroed) noexcept nogil:
-    cdef void* data = obtain(size, zeroed)
-    if data != NULL:
-        start_loan(data)
-    return data
-
-
-cdef inline void** link_of(void* data) noexcept nogil:
-    """The room after the `Block` in a header, for the next loan in its bucket."""
-    return <void**>(<char*>data - HEADER + sizeof(Block))
-
-
-cdef inline void** bucket_of(void* data) noexcept nogil:
+cdef inline Loan** bucket_of(void* data) noexcept nogil:
     return &loans[(<size_t>data >> 12) % BUCKETS]
 
 
-cdef void start_loan(void* data) noexcept nogil:
+cdef void add_loan(Loan* loan) noexcept nogil:
+    cdef Loan** bucket = bucket_of(loan.block.start)
     lock()
-    link_of(data)[0] = bucket_of(data)[0]
-    bucket_of(data)[0] = data
+    loan.next = bucket[0]
+    bucket[0] = loan
     unlock()
+    system.atomic_add(&loan_count, 1)
 
 
-cdef bint ends_loan(void* data) noexcept nogil:
-    """Returns whether the memory is ours."""
+cdef inline Loan* remove_loan(void* data) noexcept nogil:
+    """Take the loan that starts at `data` out of the table. Return NULL if the memory is the fallback's."""
+    if <size_t>data & (page - 1):
+        return NULL
+    cdef Loan** link = bucket_of(data)
     lock()
-    cdef void** link = bucket_of(data)
-    while link[0] != NULL and link[0] != data:
-        link = link_of(link[0])
-    cdef bint is_ours = link[0] != NULL
-    if is_ours:
-        link[0] = link_of(data)[0]
+    while link[0] != NULL and link[0].block.start != data:
+        link = &link[0].next
+    cdef Loan* loan = link[0]
+    if loan != NULL:
+        link[0] = loan.next
+        system.atomic_add(&loan_count, -1)
     unlock()
-    return is_ours
+    return loan
 
 
-cdef object new_handler(PyDataMem_Handler* table, PyDataMemAllocator allocator):
-    strcpy(table.name, b"stridekit")
-    table.version, table.allocator = 1, allocator
-    # NumPy compares the name for each array, in a time that depends on its address. So it is NumPy's very string.
-    capsule = PyCapsule_New(table, PyCapsule_GetName(<object>PyDataMem_DefaultHandler), NULL)
-    Py_INCREF(capsule)  # Results may outlive this module.
+# The aligned fallback. The byte before the data says how far they lie from the start of their allocation.
+
+cdef inline void* aligned_in(void* allocation) noexcept nogil:
+    if allocation == NULL:
+        return NULL
+    cdef size_t offset = ALIGNMENT - <size_t>allocation % ALIGNMENT
+    cdef unsigned char* data = <unsigned char*>allocation + offset
+    (data - 1)[0] = offset
+    return data
+
+
+cdef inline size_t offset_of(void* data) noexcept nogil:
+    return (<unsigned char*>data - 1)[0]
+
+
+cdef void* aligned_malloc(void* context, size_t size) noexcept nogil:
+    return aligned_in(malloc(size + ALIGNMENT))
+
+
+cdef void* aligned_calloc(void* context, size_t count, size_t size) noexcept nogil:
+    return aligned_in(calloc(count * size + ALIGNMENT, 1))
+
+
+cdef void* aligned_realloc(void* context, void* data, size_t size) noexcept nogil:
+    """The data keep their offset, so after a move they have only the alignment of `malloc`."""
+    if data == NULL:
+        return aligned_malloc(context, size)
+    cdef size_t offset = offset_of(data)
+    cdef char* allocation = <char*>realloc(<char*>data - offset, size + ALIGNMENT)
+    return NULL if allocation == NULL else allocation + offset
+
+
+cdef void aligned_release(void* context, void* data, size_t size) noexcept nogil:
+    if data != NULL:
+        free(<char*>data - offset_of(data))
+
+
+# Making the handlers
+
+cdef object capsule_of(Handler* handler, PyDataMemAllocator fallback, Use use):
+    """Fill in a handler, and wrap it for NumPy."""
+    strcpy(handler.table.name, b"stridekit")
+    handler.table.version = 1
+    handler.table.allocator = PyDataMemAllocator(handler, allocate, allocate_zeros, reallocate, release)
+    handler.fallback = fallback
+    handler.use = use
+    # NumPy compares a capsule's name for each array, in a time that depends on its address. So it gets NumPy's string.
+    capsule = PyCapsule_New(&handler.table, PyCapsule_GetName(<object>PyDataMem_DefaultHandler), NULL)
+    Py_INCREF(capsule)  # Arrays may outlive this module.
     return capsule
 
 
-locks.init_mutex(&mutex)
-system.init_condition(&sweeper.alarm)
-locks.at_fork(before_fork, unlock, unlock)
-numpys = (<PyDataMem_Handler*>PyCapsule_GetPointer(<object>PyDataMem_DefaultHandler, b"mem_handler")).allocator
-cdef object handler = new_handler(&functions, PyDataMemAllocator(NULL, allocate, allocate_zeros, reallocate, release))
-cdef object general_handler = new_handler(
-    &general_functions, PyDataMemAllocator(NULL, allocate_any, allocate_any_zeros, reallocate_any, release_any)
-)
+cdef object context_with(capsule):
+    """NumPy keeps its handler in a context variable. Entering a context costs far less than setting that variable."""
+    context = contextvars.Context()
+    PyContext_Enter(context)
+    PyDataMem_SetHandler(capsule)
+    PyContext_Exit(context)
+    return context
 
-# NumPy keeps its allocator in a context variable. Entering a context costs far less than setting and resetting that.
-cdef object recycling = contextvars.Context()
-PyContext_Enter(recycling)
-PyDataMem_SetHandler(handler)
-PyContext_Exit(recycling)
+
+locks.init_mutex(&mutex)
+locks.at_fork(lock, unlock, unlock)
+
+cdef PyDataMemAllocator aligned = PyDataMemAllocator(
+    NULL, aligned_malloc, aligned_calloc, aligned_realloc, aligned_release
+)
+cdef PyDataMem_Handler* numpys = <PyDataMem_Handler*>PyCapsule_GetPointer(
+    <object>PyDataMem_DefaultHandler, b"mem_handler"
+)
+cdef object result_context = context_with(capsule_of(&for_results, aligned, FILLED))
+cdef object empty_context = context_with(capsule_of(&for_empty, aligned, UNKNOWN))
+cdef object all_arrays_capsule = capsule_of(&for_all_arrays, numpys.allocator, UNKNOWN)

@@ -64,7 +64,7 @@ cdef Py_ssize_t thread_limit() noexcept nogil:
 
 
 cdef void* new_scratch() noexcept nogil:
-    return system.map_pages(SCRATCH_BYTES, False)
+    return system.map_pages(SCRATCH_BYTES)
 
 
 cdef void free_scratch(void* scratch) noexcept nogil:

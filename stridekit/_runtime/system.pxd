@@ -2,6 +2,7 @@
 
 cdef enum:
     MAX_THREADS = 256
+    HUGE_PAGE = 1 << 21
 
 ctypedef void* Thread
 ctypedef void* (*ThreadMain)(void* argument) noexcept nogil
@@ -32,11 +33,18 @@ cdef void join_thread(Thread thread) noexcept nogil
 cdef void init_condition(void* condition) noexcept nogil
 cdef void wait_until(void* condition, void* mutex, Py_ssize_t deadline) noexcept nogil
 
-# Whole pages of zeros, or NULL. The first is small in any case, so that a header there costs little.
-cdef char* map_pages(size_t size, bint huge) noexcept nogil
-# NULL if the system cannot; then the pages stay as they are.
-cdef char* remap_pages(char* start, size_t size, size_t new_size) noexcept nogil
+# Map whole pages of zeros, or return NULL. On Linux, a mapping that can hold a huge page starts at the edge of one.
+cdef char* map_pages(size_t size) noexcept nogil
 cdef void unmap_pages(char* start, size_t size) noexcept nogil
+cdef void advise_huge_pages(char* start, size_t size) noexcept nogil
+# Whether `unmap_pages` takes a part of a mapping.
+cdef bint can_cut_mappings() noexcept nogil
+# Whether `move_huge_page` can succeed. That moves an aligned range of the size of a huge page onto another, without
+# copying it, and leaves the source unmapped. If it returns False, the target may have been unmapped all the same.
+cdef bint can_move_pages() noexcept nogil
+cdef bint move_huge_page(char* target, char* source) noexcept nogil
 cdef size_t page_size() noexcept nogil
+# The memory that the process has in RAM, without mapped files where the system tells them apart; 0 if it is unknown.
+cdef Py_ssize_t resident_bytes() noexcept nogil
 # Whether pages that we merely keep mapped could make another's allocation fail.
 cdef bint rations_address_space() noexcept nogil

@@ -51,6 +51,11 @@ cdef extern from "<windows.h>" nogil:
     void* VirtualAlloc(void* start, size_t size, DWORD kind, DWORD protection)
     bint VirtualFree(void* start, size_t size, DWORD kind)
 
+cdef extern from "<psapi.h>" nogil:
+    ctypedef struct PROCESS_MEMORY_COUNTERS:
+        size_t WorkingSetSize
+    bint K32GetProcessMemoryInfo(void* process, PROCESS_MEMORY_COUNTERS* counters, DWORD size)
+
 cdef enum:
     WHOLE_RATE = 10_000  # That of a job that may use all of the machine's time.
 
@@ -128,17 +133,33 @@ cdef void wait_until(void* condition, void* mutex, Py_ssize_t deadline) noexcept
     SleepConditionVariableSRW(condition, mutex, <DWORD>(max(deadline - microseconds(), 0) // 1000 + 1), 0)
 
 
-cdef char* map_pages(size_t size, bint huge) noexcept nogil:
-    """Large pages take a privilege that few users have."""
+cdef char* map_pages(size_t size) noexcept nogil:
     return <char*>VirtualAlloc(NULL, size, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE)
-
-
-cdef char* remap_pages(char* start, size_t size, size_t new_size) noexcept nogil:
-    return NULL
 
 
 cdef void unmap_pages(char* start, size_t size) noexcept nogil:
     VirtualFree(start, 0, MEM_RELEASE)
+
+
+cdef void advise_huge_pages(char* start, size_t size) noexcept nogil:
+    """Large pages take a privilege that few users have."""
+
+
+cdef bint can_cut_mappings() noexcept nogil:
+    return False
+
+
+cdef bint can_move_pages() noexcept nogil:
+    return False
+
+
+cdef bint move_huge_page(char* target, char* source) noexcept nogil:
+    return False
+
+
+cdef Py_ssize_t resident_bytes() noexcept nogil:
+    cdef PROCESS_MEMORY_COUNTERS counters
+    return counters.WorkingSetSize if K32GetProcessMemoryInfo(GetCurrentProcess(), &counters, sizeof(counters)) else 0
 
 
 cdef size_t page_size() noexcept nogil:
