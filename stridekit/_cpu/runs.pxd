@@ -15,6 +15,8 @@ cdef enum:
     ALIGNED_RUN = 8 * LINE  # From here on stores are aligned,
     LIBRARY_RUN = 96 * LINE  # and from here on the C library knows best.
     LIBRARY_PIECE = 256 << 10  # It leaves its fastest method for sizes past a core's cache.
+    PAGE = 4096  # A CPU tells a load from an earlier store by its place in a page first, and by its address later.
+    CLOSE_BEHIND = 4 * LINE  # A load that is this close behind a store, by that measure, has to wait for it.
 
 
 cdef inline void move_ends(address target, address source, Py_ssize_t size, Py_ssize_t half) noexcept nogil:
@@ -38,9 +40,34 @@ cdef inline void move_short(address target, address source, Py_ssize_t size) noe
         (<u8*>target)[0] = (<u8*>source)[0]
 
 
+cdef inline bint loads_trail_stores(address target, address source) noexcept nogil:
+    """Return whether a forward copy would keep loading from the place in a page that it has just stored to.
+
+    The string instruction that the C library uses is then several times slower on some CPUs, such as AMD's Zen 3.
+    """
+    return 0 < (target - source) & (PAGE - 1) < CLOSE_BEHIND
+
+
+cdef inline void move_backwards(u8[::1] target, const u8[::1] source) noexcept nogil:
+    """Copy a run of at least one vector from its end to its start, with aligned stores."""
+    cdef Py_ssize_t place = target.shape[0] - WIDEST
+    move_widest(&target[place], &source[place])
+    place -= <address>&target[place] & (WIDEST - 1)
+    while place > WIDEST:
+        move_widest(&target[place], &source[place])
+        move_widest(&target[place - WIDEST], &source[place - WIDEST])
+        place -= 2 * WIDEST
+    if place > 0:
+        move_widest(&target[place], &source[place])
+    move_widest(&target[0], &source[0])
+
+
 cdef inline void move_vectors(u8[::1] target, const u8[::1] source) noexcept nogil:
     """More than a line."""
     cdef Py_ssize_t size = target.shape[0], last = size - WIDEST, i = WIDEST
+    if size >= LIBRARY_RUN and loads_trail_stores(<address>&target[0], <address>&source[0]):
+        move_backwards(target, source)
+        return
     if size >= LIBRARY_RUN:
         for piece in range(ceil_div(size, LIBRARY_PIECE)):
             i = piece * LIBRARY_PIECE

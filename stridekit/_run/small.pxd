@@ -53,7 +53,7 @@ cdef inline object copy_small(const Engine* engine, View source, out):
     cdef Scratch* scratch = calling_scratch()
     cdef bint needs_no_job = is_unobserved(engine, scratch)
     if needs_no_job and run_of(&seen) > 0:
-        memcpy(target, seen.data, dense.size)
+        engine.kernels.move_run(<address>target, <address>seen.data, dense.size)
         return result
     if needs_no_job and seen.ndim <= 2 and dense.size <= FEW_WORDS * seen.itemsize:
         if seen.itemsize == 4:
@@ -119,7 +119,7 @@ cdef inline object join_small(const Engine* engine, list items, bint stacks, out
         size = run_of(&part)
         if not 0 <= size <= total:  # Another thread has changed it.
             return None
-        memcpy(target, part.data, size)
+        engine.kernels.move_run(<address>target, <address>part.data, size)
         target, total = target + size, total - size
     return None if total else result
 
@@ -149,11 +149,13 @@ cdef inline object take_small(const Engine* engine, table, indices, bint wraps, 
         return None
     cdef address[4] at = [<address>cnp.PyArray_BYTES(<cnp.ndarray>result), <address>row.data, <address>picks.data, 0]
     if count <= FEW_ROWS:
-        return result if copy_rows(at, &term, count, size) else None
+        return result if copy_rows(engine.kernels, at, &term, count, size) else None
     return result if pick_rows(engine.kernels, at, term, count, size, out is not None) else None
 
 
-cdef inline bint copy_rows(const address* at, const Term* term, Py_ssize_t count, Py_ssize_t size) noexcept:
+cdef inline bint copy_rows(
+    const Kernels* kernels, const address* at, const Term* term, Py_ssize_t count, Py_ssize_t size
+) noexcept:
     """In less time than a kernel takes to start. At a bad index it returns False, having written nothing."""
     cdef Py_ssize_t indices[FEW_ROWS]
     for number in range(count):
@@ -161,7 +163,7 @@ cdef inline bint copy_rows(const address* at, const Term* term, Py_ssize_t count
         if indices[number] < 0:
             return False
     for number in range(count):
-        memcpy(<void*>(at[TARGET] + number * size), <void*>(at[SOURCE] + indices[number] * term.stride), size)
+        kernels.move_run(at[TARGET] + number * size, at[SOURCE] + indices[number] * term.stride, size)
     return True
 
 
