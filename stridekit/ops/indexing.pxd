@@ -8,8 +8,10 @@ from stridekit.ops.gathers cimport few_rows, gathered, taken
 from stridekit.ops.keys cimport Selection, is_mask, located, selected
 from stridekit.ops.overlap cimport overlaps
 from stridekit.ops.results cimport backend_for, checked_out, deliver, destination, driver_for, materialize
-from stridekit.ops.scatters cimport scattered
-from stridekit.ops.values cimport apart, as_dtype, in_runs, is_array, run_start, values_for
+from stridekit.ops.scatters cimport scattered, write_fields
+from stridekit.ops.values cimport (
+    apart, as_dtype, castable, in_runs, is_array, is_best_in_portions, lies_in_runs, run_start, values_for,
+)
 
 
 @cython.locals(pick=View)
@@ -17,6 +19,7 @@ cpdef read_selection(Selection selection, out)
 
 @cython.locals(target=View, term=Lookup, first=Py_ssize_t, dim=Py_ssize_t)
 cpdef write_selection(Selection selection, value)
+cdef _write_marked(View target, View mask, marks, View source)
 cdef _marks(Selection selection)
 cdef View _packed(Selection selection, Py_ssize_t count)
 cdef View _fitted(value, View like, View target)

@@ -15,10 +15,21 @@ from stridekit.ops.broadcasts import broadcast, broadcasts
 from stridekit.ops.gathers import few_rows, gathered, taken
 from stridekit.ops.keys import Selection, is_mask, located, selected
 from stridekit.ops.overlap import overlaps
+from stridekit.ops.portions import portion_size, portions
 from stridekit.ops.records import has_gaps
 from stridekit.ops.results import backend_for, checked_out, deliver, destination, driver_for, materialize
-from stridekit.ops.scatters import scattered
-from stridekit.ops.values import apart, as_dtype, in_runs, is_array, run_start, values_for
+from stridekit.ops.scatters import scattered, write_fields
+from stridekit.ops.values import (
+    apart,
+    as_dtype,
+    castable,
+    in_runs,
+    is_array,
+    is_best_in_portions,
+    lies_in_runs,
+    run_start,
+    values_for,
+)
 
 
 @op("x", "out")
@@ -89,11 +100,11 @@ def write_selection(selection: Selection, value: Any) -> None:
         if view.has_numbers() and source.has_numbers():
             driver.move(view, source, None if source.dtype == view.dtype else CAST)
         else:
-            scattered(view, as_dtype(source, view.dtype), ())
+            write_fields(view, as_dtype(source, view.dtype), ())
         return
     marks = None if not view.has_numbers() and has_gaps(view.dtype) else _marks(selection)
     if marks is not None and not overlaps(view, selection.picks[0]):
-        marks.move(in_runs(_fitted(value, _packed(selection, marks.total), view), view.dtype, 1), True)
+        _write_marked(view, selection.picks[0], marks, _fitted(value, _packed(selection, marks.total), view))
         return
     target, lookups = located(selection)
     source, first = _fitted(value, target, view), 0
@@ -102,7 +113,25 @@ def write_selection(selection: Selection, value: Any) -> None:
         for dim in range(first, target.ndim):
             first = dim + 1 if term.index.stride(dim) else first
     lookups = tuple([lookup(apart(term.index, view), term.extent, term.stride, "wrap", term.name) for term in lookups])
-    scattered(target, in_runs(source, view.dtype, run_start(target, first)), lookups)
+    scattered(target, castable(source, view.dtype), lookups, first)
+
+
+def _write_marked(target: View, mask: View, marks: Any, source: View) -> None:
+    """Write the slices of `source` to the places that `mask` marks, which the backend has counted in `marks`."""
+    source = castable(source, target.dtype)
+    if lies_in_runs(source, target.dtype, 1) or not is_best_in_portions(source, target.dtype):
+        marks.move(in_runs(source, target.dtype, 1), True)
+        return
+    leading = tuple(range(mask.ndim))
+    cell = target.shape[mask.ndim :]
+    size = max(portion_size(source, target.dtype) * mask.count() // target.count(), 1)
+    done = 0
+    for starts, flags in portions([target.permuted(leading), mask], size, leading):
+        marks = driver_for(target).marks(starts.restrided(starts.shape + cell, target.strides), flags)
+        if marks.total > source.extent(0) - done:
+            raise ValueError("the mask in key changed during the call")
+        marks.move(in_runs(source.sliced(0, done, marks.total), target.dtype, 1), True)
+        done += marks.total
 
 
 def _marks(selection: Selection) -> Any:

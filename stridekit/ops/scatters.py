@@ -10,9 +10,10 @@ from stridekit.backends.table import view_of
 from stridekit.ops._dispatch import op
 from stridekit.ops.arguments import Array, at_least_1d, checked_dim
 from stridekit.ops.gathers import checked_indices, element_lookup, sent_indices
+from stridekit.ops.portions import portion_size, portions
 from stridekit.ops.records import field_views, has_gaps
 from stridekit.ops.results import backend_for, checked_out, deliver, destination, driver_for, materialize
-from stridekit.ops.values import apart, in_runs, run_start, values_for
+from stridekit.ops.values import apart, castable, in_runs, is_best_in_portions, lies_in_runs, run_start, values_for
 
 
 @op("x", "source", "out")
@@ -72,7 +73,7 @@ def _updated(data: View, dim: int, index: View, first: int, source: View, out: A
     target = destination(data, data.dtype, None, data) if out is None else checked_out(out, data, data.dtype)
     driver.primitive("scatter")  # A backend that lacks it leaves `out` unchanged.
     driver.check(lookup(index, extent, 0, "wrap", "index"))
-    source = in_runs(source, data.dtype, run_start(at_least_1d(target), first + index.ndim))
+    source = castable(source, data.dtype)
     if out is None:
         driver.move(target, data, None)
     else:
@@ -81,7 +82,7 @@ def _updated(data: View, dim: int, index: View, first: int, source: View, out: A
             materialize(data, out)
     whole = at_least_1d(target)
     term = lookup(index.spread(source, first), extent, whole.stride(dim), "wrap", "index")
-    scattered(whole.repeated(dim, 1).spread(source, 0), source, (term,))
+    scattered(whole.repeated(dim, 1).spread(source, 0), source, (term,), first + index.ndim)
     return deliver(target, out)
 
 
@@ -91,18 +92,39 @@ def _is_same(target: View, data: View) -> bool:
     return backend_for(data).on_host and target.addresses == data.addresses and target.strides == data.strides
 
 
-def scattered(target: View, source: View, lookups: tuple[Lookup, ...]) -> None:
-    """Write by lookups that have been checked, or with none as a copy does. The gaps of a record are kept."""
+def scattered(target: View, source: View, lookups: tuple[Lookup, ...], first: int) -> None:
+    """Write `source` by lookups that have been checked, and whose indices do not move along the dims from `first` on.
+
+    The primitive needs values of the target's dtype, and is quickest if their slices are contiguous. Values that are
+    not so are copied first, a portion at a time if they are many.
+    """
+    if not target.count():
+        return
+    dtype = target.dtype
+    if lies_in_runs(source, dtype, run_start(target, first)) or not is_best_in_portions(source, dtype):
+        write_fields(target, in_runs(source, dtype, run_start(target, first)), lookups)
+        return
+    views = [target, source, *[term.index for term in lookups]]
+    # Where an index repeats the last value wins, so the dims along which the target stands still keep their order.
+    ordered = [dim for dim in range(target.ndim) if not target.stride(dim)]
+    for into, values, *indices in portions(views, portion_size(source, dtype), ordered):
+        terms = tuple([_with_index(lookups[place], indices[place]) for place in range(len(lookups))])
+        write_fields(into, in_runs(values, dtype, run_start(into, first)), terms)
+
+
+def write_fields(target: View, source: View, lookups: tuple[Lookup, ...]) -> None:
+    """Write values of the target's dtype by lookups, or with none as a copy does. The gaps of a record are kept."""
     if not target.count():
         return
     if target.has_numbers() or not has_gaps(target.dtype):
         _write(target, source, lookups)
         return
     for into, field in zip(field_views(target), field_views(source), strict=True):
-        spread = [
-            lookup(term.index.spread(into, 0), term.extent, term.stride, term.mode, term.name) for term in lookups
-        ]
-        _write(into, field, tuple(spread))
+        _write(into, field, tuple([_with_index(term, term.index.spread(into, 0)) for term in lookups]))
+
+
+def _with_index(term: Lookup, index: View) -> Lookup:
+    return lookup(index, term.extent, term.stride, term.mode, term.name)
 
 
 def _write(target: View, source: View, lookups: tuple[Lookup, ...]) -> None:

@@ -2,11 +2,16 @@ from stridekit._primitives cimport lookup
 from stridekit._view cimport View
 from stridekit.backends.table cimport view_of
 from stridekit.ops.broadcasts cimport broadcast, common_shape
+from stridekit.ops.casts cimport kept_order
 from stridekit.ops.results cimport backend_for, deliver, destination, driver_for, on_backend_of, safe_target
-from stridekit.ops.values cimport as_dtype, in_runs, literal
+from stridekit.ops.values cimport as_dtype, castable, in_runs, is_best_in_portions, literal
 
 
 cdef _operand(value, str name)
 cdef _common_dtype(x, y)
-cdef View _like(View source, View target)
+cdef _select_in_portions(View target, View mask, View chosen, View other)
+cdef View _broadcast_input(View source, dtype, View target)
+cdef bint _is_ready(View source, dtype, View target) except -1
+cdef bint _is_transposed(View source, View target) except -1
+cdef View _ready(View source, dtype, View target)
 cdef _select(View target, View mask, View chosen, View other)

@@ -11,8 +11,10 @@ from stridekit.backends.table import view_of
 from stridekit.ops._dispatch import op
 from stridekit.ops.arguments import Array
 from stridekit.ops.broadcasts import broadcast, common_shape
+from stridekit.ops.casts import kept_order
+from stridekit.ops.portions import portion_size, portions
 from stridekit.ops.results import backend_for, deliver, destination, driver_for, on_backend_of, safe_target
-from stridekit.ops.values import as_dtype, in_runs, literal
+from stridekit.ops.values import as_dtype, castable, in_runs, is_best_in_portions, literal
 
 _BOOL, _BYTE = np.dtype(bool), np.dtype(np.uint8)
 _CACHED = 1 << 14  # So few elements stay in the cache, however they lie.
@@ -41,17 +43,15 @@ def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, *, out: Array = None
         )
     place = chosen if not backend_for(chosen).on_host else other if not backend_for(other).on_host else mask
     like = place.restrided(shape, None)
-    mask = as_dtype(on_backend_of(mask, place, "condition"), _BOOL)
-    chosen, other = (
-        as_dtype(on_backend_of(chosen, place, "x"), dtype),
-        as_dtype(on_backend_of(other, place, "y"), dtype),
-    )
+    mask = castable(on_backend_of(mask, place, "condition"), _BOOL)
+    chosen = castable(on_backend_of(chosen, place, "x"), dtype)
+    other = castable(on_backend_of(other, place, "y"), dtype)
     target = destination(like, dtype, out, chosen)
     if out is not None:
         target = safe_target(target, other) if target.array is out else target
         target = safe_target(target, mask) if target.array is out else target
     if target.count():
-        _select(target, _like(mask, target), _like(chosen, target), _like(other, target))
+        _select_in_portions(target, mask, chosen, other)
     return deliver(target, out)
 
 
@@ -68,13 +68,47 @@ def _common_dtype(x: Any, y: Any) -> np.dtype:
         raise TypeError(f"x and y are {first!r} and {second!r}, and no dtype holds both") from None
 
 
-def _like(source: View, target: View) -> View:
-    """In the target's shape. A large transposed input is put in order first, by the kernels that are made for that."""
-    if source.ndim > 1 and source.count() > _CACHED and target.is_contiguous():
-        last = source.ndim - 1
-        if source.extent(last) > 1 and abs(source.stride(last)) > 8 * source.itemsize:
-            source = in_runs(source, source.dtype, last)
+def _select_in_portions(target: View, mask: View, chosen: View, other: View) -> None:
+    """Fill `target` from inputs of any dtype and order. Those that must be copied first are copied in portions."""
+    dtype = target.dtype
+    mask = _broadcast_input(mask, _BOOL, target)
+    chosen = _broadcast_input(chosen, dtype, target)
+    other = _broadcast_input(other, dtype, target)
+    if _is_ready(mask, _BOOL, target) and _is_ready(chosen, dtype, target) and _is_ready(other, dtype, target):
+        _select(target, mask, chosen, other)
+        return
+    # The copies are in C order, so the target's dims are put in the order in which it lies in memory.
+    order = kept_order(target) or tuple(range(target.ndim))
+    views = [view.permuted(order) for view in (target, mask, chosen, other)]
+    for into, flags, first, second in portions(views, portion_size(target, dtype), ()):
+        _select(into, _ready(flags, _BOOL, into), _ready(first, dtype, into), _ready(second, dtype, into))
+
+
+def _broadcast_input(source: View, dtype: np.dtype, target: View) -> View:
+    """Return `source` in the target's shape. If it is small, it is cast here, once and for all."""
+    if source.dtype is not dtype and not is_best_in_portions(source, dtype):
+        source = as_dtype(source, dtype)
     return broadcast(source, target)
+
+
+def _is_ready(source: View, dtype: np.dtype, target: View) -> bool:
+    """Return whether the primitive can take `source` as it is."""
+    return (source.dtype is dtype or source.dtype == dtype) and not _is_transposed(source, target)
+
+
+def _is_transposed(source: View, target: View) -> bool:
+    """Return whether a large `source` takes long steps along the dim in which the target is dense."""
+    if source.ndim < 2 or source.count() <= _CACHED:
+        return False
+    for dim in range(target.ndim):
+        if target.extent(dim) > 1 and target.stride(dim) == target.itemsize:
+            return abs(source.stride(dim)) > 8 * source.itemsize
+    return False
+
+
+def _ready(source: View, dtype: np.dtype, target: View) -> View:
+    """Return `source`, or a copy as `dtype` in C order, made by the kernels that are good at casts and transposes."""
+    return source if _is_ready(source, dtype, target) else in_runs(source, dtype, source.ndim - 1)
 
 
 def _select(target: View, mask: View, chosen: View, other: View) -> None:

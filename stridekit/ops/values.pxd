@@ -5,6 +5,7 @@ from stridekit.ops.overlap cimport overlaps
 from stridekit.ops.results cimport converted, driver_for, on_backend_of
 
 cdef object _ndarray
+cdef Py_ssize_t _FEW
 
 cpdef bint is_array(value) except -1
 cpdef View literal(value, str name, dtype)
@@ -12,5 +13,8 @@ cpdef View values_for(View data, value, str name)
 cpdef View as_dtype(View source, dtype)
 cpdef View apart(View source, View target)
 cpdef View in_runs(View source, dtype, Py_ssize_t first)
+cpdef bint lies_in_runs(View source, dtype, Py_ssize_t first) except -1
+cpdef bint is_best_in_portions(View source, dtype) except -1
+cpdef View castable(View source, dtype)
 cpdef Py_ssize_t run_start(View view, Py_ssize_t first) noexcept
 cdef View _copied(View source, dtype, Py_ssize_t first)

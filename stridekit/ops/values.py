@@ -10,9 +10,11 @@ from stridekit._view import View
 from stridekit.backends.table import view_of
 from stridekit.ops.broadcasts import broadcast
 from stridekit.ops.overlap import overlaps
+from stridekit.ops.portions import portion_size
 from stridekit.ops.results import converted, driver_for, on_backend_of
 
 _LITERALS = (int, float, complex, str, bytes, *SEQUENCES)
+_FEW = 1 << 14  # So few numbers fit in a portion, whatever their dtype.
 _ndarray = np.ndarray
 
 
@@ -53,8 +55,26 @@ def apart(source: View, target: View) -> View:
 
 def in_runs(source: View, dtype: np.dtype, first: int) -> View:
     """As `dtype`, with the dims from `first` on contiguous, so that a slice moves as one element."""
-    is_ready = (source.dtype is dtype or source.dtype == dtype) and run_start(source, first) == first
-    return source if is_ready else _copied(source, dtype, first)
+    return source if lies_in_runs(source, dtype, first) else _copied(source, dtype, first)
+
+
+def lies_in_runs(source: View, dtype: np.dtype, first: int) -> bool:
+    """Return whether `in_runs` would leave `source` as it is."""
+    return (source.dtype is dtype or source.dtype == dtype) and run_start(source, first) == first
+
+
+def is_best_in_portions(source: View, dtype: np.dtype) -> bool:
+    """Return whether a copy of `source` as `dtype` is too large to make at once."""
+    if source.count() <= _FEW and source.has_numbers():
+        return False
+    return source.distinct().count() > portion_size(source, dtype)
+
+
+def castable(source: View, dtype: np.dtype) -> View:
+    """Return values whose cast to `dtype` cannot fail halfway through a write. Any but numbers are cast here."""
+    if source.dtype is dtype or (source.has_numbers() and source.retyped(dtype).has_numbers()):
+        return source
+    return as_dtype(source, dtype)
 
 
 def run_start(view: View, first: int) -> int:
