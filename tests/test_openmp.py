@@ -1,6 +1,7 @@
 """The pool beside GCC's OpenMP, loaded as PyTorch loads it."""
 
 import ctypes.util
+import importlib.util
 
 import pytest
 from processes import PRELUDE, forks, run
@@ -15,22 +16,25 @@ pytestmark = [
 OPENMP = """
 import ctypes
 openmp = ctypes.CDLL("libgomp.so.1", ctypes.RTLD_GLOBAL)
-def region(function=openmp.omp_get_thread_num):
-    openmp.GOMP_parallel(function, None, 0, 0)
+def region(function=openmp.omp_get_thread_num, size=0):
+    openmp.GOMP_parallel(function, None, size, 0)
 """
 BORROWED = """
 from stridekit._runtime.pool import has_borrowed
-def borrowed(call):
-    while True:
-        region()
+def borrowed(call, start=None):
+    for _ in range(5000):
+        (start or region)()
         result = call()
         if has_borrowed():
             return result
+    raise AssertionError("the team was never borrowed")
+def others():
+    return {int(task) for task in os.listdir("/proc/self/task")} - threads() - threads("stridekit-cache")
 """
 
 
-def run_beside_openmp(script, prelude=OPENMP + PRELUDE + BORROWED):
-    return run(script, prelude=prelude, OMP_NUM_THREADS="2", OMP_WAIT_POLICY="active", OPENBLAS_NUM_THREADS="1")
+def run_beside_openmp(script, prelude=OPENMP + PRELUDE + BORROWED, threads="2"):
+    return run(script, prelude=prelude, OMP_NUM_THREADS=threads, OMP_WAIT_POLICY="active", OPENBLAS_NUM_THREADS="1")
 
 
 def test_a_spinning_team_does_the_work_in_the_callers_rounding_mode_and_keeps_its_own():
@@ -50,8 +54,7 @@ def test_a_spinning_team_does_the_work_in_the_callers_rounding_mode_and_keeps_it
 def test_a_sleeping_team_is_left_asleep():
     script = """
         borrowed(works)
-        ours = threads() | threads("stridekit-cache") | {os.getpid()}
-        (member,) = {int(task) for task in os.listdir("/proc/self/task")} - ours
+        (member,) = others() - {os.getpid()}
         while open(f"/proc/self/task/{member}/stat").read().rpartition(")")[2].split()[0] != "S":
             time.sleep(0.01)
         print(works(), has_borrowed())
@@ -60,12 +63,78 @@ def test_a_sleeping_team_is_left_asleep():
     assert shown == "True False"
 
 
-def test_no_team_is_started_for_us():
+def test_busy_threads_are_not_taken_for_a_team():
     script = """
-        print(all([works() for _ in range(30)]))
-        print(len(os.listdir("/proc/self/task")) - len(threads() | threads("stridekit-cache")))
+        def busy():
+            while True:
+                np.sort(x)
+        threading.Thread(target=busy, daemon=True).start()
+        before = others()
+        print(all([works() and not has_borrowed() for _ in range(30)]), others() == before)
     """
-    assert run_beside_openmp(script).split() == ["True", "1"]
+    assert run_beside_openmp(script, threads="32") == "True True"
+
+
+@pytest.mark.parametrize("wanted", [1, 32])
+def test_a_team_is_borrowed_as_it_is_whatever_size_the_next_would_have(wanted):
+    script = f"""
+        borrowed(works)
+        before = others()
+        openmp.omp_set_num_threads({wanted})
+        print(borrowed(works, lambda: region(size=2)), others() == before)
+    """
+    assert run_beside_openmp(script) == "True True"
+
+
+def test_a_team_that_grows_shrinks_or_ends_is_followed():
+    script = """
+        for size in (2, 5, 3, 0, 2):
+            region(size=size) if size else openmp.omp_pause_resource_all(1)
+            while len(others()) > max(size, 1):  # Threads take a moment to end.
+                time.sleep(0.01)
+            before = others()
+            print(all([works() for _ in range(10)]) and others() == before)
+    """
+    assert run_beside_openmp(script, threads="32").split() == ["True"] * 5
+
+
+def test_only_its_leader_borrows_a_team():
+    script = """
+        from concurrent.futures import ThreadPoolExecutor
+        leader = ThreadPoolExecutor(1)
+        print(leader.submit(borrowed, works, lambda: region(size=2)).result())
+        before = others()
+        print(all([works() and not has_borrowed() for _ in range(30)]), others() == before)
+    """
+    assert run_beside_openmp(script, threads="32").split() == ["True"] * 3
+
+
+def test_nothing_is_borrowed_within_a_region():
+    script = """
+        borrowed(works)
+        before = others()
+        inside = ctypes.CFUNCTYPE(None)(lambda: print(all([works() and not has_borrowed() for _ in range(30)])))
+        region(inside, size=1)
+        print(others() == before)
+    """
+    assert run_beside_openmp(script).split() == ["True"] * 2
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="it needs PyTorch")
+def test_pytorchs_team_is_borrowed_and_never_started_or_grown():
+    script = """
+        import torch
+        square = np.ones((500, 500))
+        before = others()
+        print(all([(square @ square).all() and works() for _ in range(10)]), others() == before)
+        torch.set_num_threads(2)
+        print(borrowed(works, torch.ones(1 << 20).sin_))
+        torch.set_num_threads(32)
+        before = others()
+        print(all([works() for _ in range(10)]), others() == before)
+    """
+    shown = run(script, prelude=PRELUDE + BORROWED, OMP_NUM_THREADS="32", MKL_DYNAMIC="false", OMP_WAIT_POLICY="active")
+    assert shown.split() == ["True"] * 5
 
 
 def test_after_fork_both_processes_can_use_openmp_and_only_the_parent_borrows():

@@ -1,32 +1,46 @@
-"""Borrowing the main thread's OpenMP team, which spins for milliseconds after a PyTorch op on the cores that we need.
+"""Borrowing the caller's OpenMP team, which spins for milliseconds after a PyTorch op on the cores that we need.
 
-The team is used only while it is seen to run, so a call never waits for it to wake, and never in a forked process,
-where GCC's runtime would wait for threads that are gone. The pool calls these functions one at a time.
+GCC's runtime, libgomp, starts whatever threads a region lacks, and ends the process if it cannot. No function tells
+which threads it has already. So we read its roster of the caller's team, and ask for exactly as many as that lists.
+
+The team is used only while it is seen to run, so a call never waits for it to wake. It is never used in a forked
+process, where the roster may list threads that are gone. The pool calls these functions one at a time.
 """
 
-from posix.dlfcn cimport dlsym
-from posix.time cimport CLOCK_PROCESS_CPUTIME_ID, CLOCK_THREAD_CPUTIME_ID, clock_gettime, timespec
+from posix.dlfcn cimport RTLD_LAZY, dlopen, dlsym
+from posix.time cimport clock_gettime, timespec
+from posix.uio cimport iovec
 from posix.unistd cimport getpid
 
 from stridekit._runtime cimport locks, system
-from stridekit._runtime.system cimport Thread
 from stridekit._runtime.unix cimport pthread_t
 
 cdef extern from "<pthread.h>" nogil:
     pthread_t pthread_self()
     int pthread_getcpuclockid(pthread_t thread, int* clock)
 
-cdef extern from "<dlfcn.h>":
+cdef extern from "<dlfcn.h>" nogil:
     void* RTLD_DEFAULT
+    enum: RTLD_NOLOAD
+    ctypedef struct Dl_info:
+        const char* dli_fname
+    int dladdr(const void* address, Dl_info* info)
+    int dlinfo(void* handle, int request, void* answer)
 
-cdef extern from "<sys/syscall.h>" nogil:
-    enum: SYS_gettid
-    long syscall(long number, ...)
+cdef extern from "<sys/uio.h>" nogil:
+    Py_ssize_t process_vm_readv(
+        int process, const iovec* to, unsigned long targets, const iovec* source, unsigned long sources,
+        unsigned long flags,
+    )
+
+cdef struct LocalsIndex:  # It names a place among a library's thread-local variables.
+    size_t module, offset
 
 ctypedef void (*Region)(void* data) noexcept nogil
 ctypedef void (*Parallel)(Region region, void* data, unsigned threads, unsigned flags) noexcept nogil
 ctypedef int (*Query)() noexcept nogil
 ctypedef int (*Pause)(int kind) noexcept nogil
+ctypedef char* (*FindLocals)(LocalsIndex* index) noexcept nogil
 
 cdef enum:
     LOOK_MICROSECONDS = 10_000
@@ -34,114 +48,132 @@ cdef enum:
     RESPITE_MICROSECONDS = 50_000
     SOFT_PAUSE = 1
     FORKED_WITHOUT_EXEC = 0x40  # Among the flags in /proc/self/stat.
+    ASK_LOCALS_MODULE = 9  # This is glibc's RTLD_DI_TLS_MODID. Other C libraries refuse it, so nothing is borrowed.
+    LOCAL_WORDS = 32  # The thread-local variables of libgomp take about half as many.
 
 cdef struct Library:
     Parallel parallel
-    Query thread_number, team_size, most_threads
+    Query thread_number, nesting_level
     Pause pause
+    FindLocals find_locals
+    LocalsIndex locals_index
 
-cdef struct Team:
-    bint is_known
-    pthread_t leader
-    int first_clock, last_clock  # The CPU clocks of two members.
-    Py_ssize_t used_at, resting_until
+cdef struct Roster:  # This is how libgomp's pool of threads begins. Each thread that has led a team has its own.
+    char** members  # Each points into the thread-local variables of one thread. The leader comes first.
+    unsigned capacity, size
 
 cdef Library library
-cdef Team team
+cdef Py_ssize_t roster_offset = 0  # The pointer to a thread's roster lies this far from its handle. 0 means unknown.
 cdef bint is_forked = may_be_forked()
-cdef Py_ssize_t looked_at = 0, others_time = 0, workers = 0
-cdef int worker_clocks[system.MAX_THREADS]
-
-
-cdef void note_worker(Thread thread) noexcept nogil:
-    """One of the pool's, whose time is no sign of a team."""
-    global workers
-    worker_clocks[workers] = cpu_clock(<pthread_t>thread)
-    workers += 1
-
-
-cdef void look_for_team(Py_ssize_t now) noexcept nogil:
-    """Meeting the team would start one if there is none, so it takes other threads that have lately been busy."""
-    global looked_at, others_time
-    if team.is_known or is_forked or now - looked_at <= LOOK_MICROSECONDS:
-        return
-    cdef Py_ssize_t others = time_of_others()
-    cdef bint were_busy = others - others_time > (now - looked_at) // 4
-    looked_at, others_time = now, others
-    if were_busy and is_main_thread() and find_library() and library.most_threads() > 1:
-        team.leader = pthread_self()
-        run_on_team(NULL)
-
-
-cdef bint find_library() noexcept nogil:
-    """GCC's runtime, as PyTorch loads it. Where it cannot start a thread, it ends the process."""
-    if library.parallel == NULL and not dlsym(RTLD_DEFAULT, "__kmpc_fork_call") and not system.rations_address_space():
-        library.thread_number = <Query>dlsym(RTLD_DEFAULT, "omp_get_thread_num")
-        library.team_size = <Query>dlsym(RTLD_DEFAULT, "omp_get_num_threads")
-        library.most_threads = <Query>dlsym(RTLD_DEFAULT, "omp_get_max_threads")
-        library.pause = <Pause>dlsym(RTLD_DEFAULT, "omp_pause_resource_all")
-        library.parallel = <Parallel>dlsym(RTLD_DEFAULT, "GOMP_parallel") if library.pause != NULL else NULL
-    return library.parallel != NULL
+cdef Py_ssize_t looked_at = 0, used_at = 0, resting_until = 0
 
 
 cdef Py_ssize_t spinning_team(Py_ssize_t now) noexcept nogil:
     """The size of the caller's team, if that is on its cores at this moment; else 0."""
-    if not team.is_known or now < team.resting_until or team.leader != pthread_self():
+    global looked_at, resting_until
+    if not roster_offset and not is_forked and now - looked_at > LOOK_MICROSECONDS:
+        looked_at = now
+        if find_library():
+            find_roster()
+    cdef Roster* roster = own_roster()
+    if roster == NULL or now < resting_until:
         return 0
-    if is_running(team.first_clock) and (team.last_clock == team.first_clock or is_running(team.last_clock)):
-        return library.most_threads()
-    if now - team.used_at < SURE_SPIN_MICROSECONDS:  # Others want the cores, so let it fall asleep.
-        team.resting_until = now + RESPITE_MICROSECONDS
+    if is_running(roster, 1) and (roster.size == 2 or is_running(roster, roster.size - 1)):
+        return roster.size
+    if now - used_at < SURE_SPIN_MICROSECONDS:  # Others want the cores, so let it fall asleep.
+        resting_until = now + RESPITE_MICROSECONDS
     return 0
 
 
-cdef bint is_running(int clock) noexcept nogil:
-    cdef Py_ssize_t before = cpu_nanoseconds(clock)
-    if before < 0:  # The thread has ended.
-        team.is_known = False
-    return cpu_nanoseconds(clock) > before
-
-
 cdef void run_on_team(Member member) noexcept nogil:
-    """Call `member` on each thread of the team. Asking for fewer would make the runtime end the others."""
-    library.parallel(region, <void*>member, 0, 0)
-    team.used_at = system.microseconds()
+    """Call `member` on each thread of the team. Asking for more would start threads, and for fewer would end some."""
+    global used_at
+    library.parallel(region, <void*>member, own_roster().size, 0)
+    used_at = system.microseconds()
 
 
 cdef void region(void* member) noexcept nogil:
-    cdef int place = library.thread_number()
-    if member != NULL:
-        (<Member>member)(place)
-        return
-    if place == 1:
-        team.first_clock, team.is_known = cpu_clock(pthread_self()), True
-    if place == library.team_size() - 1:
-        team.last_clock = cpu_clock(pthread_self())
+    (<Member>member)(library.thread_number())
 
 
-cdef int cpu_clock(pthread_t thread) noexcept nogil:
+cdef Roster* own_roster() noexcept nogil:
+    """The roster of the idle team that the caller leads, or NULL. Only the caller's own regions change it."""
+    if is_forked or not system.atomic_get(&roster_offset):
+        return NULL
+    if library.nesting_level() > 0:  # A region within a region gets new threads.
+        return NULL
+    cdef Roster* roster = (<Roster**>(<char*>pthread_self() + roster_offset))[0]
+    return roster if roster != NULL and roster.size > 1 else NULL
+
+
+cdef bint is_running(const Roster* roster, unsigned place) noexcept nogil:
+    # The variables of libgomp lie equally far from the handle in every thread.
+    cdef pthread_t thread = <pthread_t>(<char*>pthread_self() + (roster.members[place] - roster.members[0]))
     cdef int clock = 0
-    pthread_getcpuclockid(thread, &clock)
-    return clock
+    if pthread_getcpuclockid(thread, &clock):
+        return False
+    cdef Py_ssize_t before = cpu_nanoseconds(clock)
+    return cpu_nanoseconds(clock) > before
 
 
 cdef Py_ssize_t cpu_nanoseconds(int clock) noexcept nogil:
-    """-1 once the clock's thread has ended."""
     cdef timespec time
     return -1 if clock_gettime(clock, &time) else time.tv_sec * 1_000_000_000 + time.tv_nsec
 
 
-cdef Py_ssize_t time_of_others() noexcept nogil:
-    """The microseconds of CPU time that the process has used, but for the caller's and the workers'."""
-    cdef Py_ssize_t total = cpu_nanoseconds(CLOCK_PROCESS_CPUTIME_ID) - cpu_nanoseconds(CLOCK_THREAD_CPUTIME_ID)
-    for clock in worker_clocks[:workers]:
-        total -= cpu_nanoseconds(clock)
-    return total // 1000
+# Finding the roster
+
+cdef bint find_library() noexcept nogil:
+    """Look for the runtime among the global symbols, where PyTorch puts it."""
+    if library.parallel != NULL:
+        return True
+    cdef Dl_info file
+    cdef void* parallel = dlsym(RTLD_DEFAULT, "GOMP_parallel")
+    if parallel == NULL or not dladdr(parallel, &file):
+        return False
+    cdef void* handle = dlopen(file.dli_fname, RTLD_LAZY | RTLD_NOLOAD)  # It stays open, so the library stays loaded.
+    if handle == NULL or dlinfo(handle, ASK_LOCALS_MODULE, &library.locals_index.module):
+        return False
+    library.thread_number = <Query>dlsym(handle, "omp_get_thread_num")
+    library.nesting_level = <Query>dlsym(handle, "omp_get_level")
+    library.pause = <Pause>dlsym(handle, "omp_pause_resource_all")
+    library.find_locals = <FindLocals>dlsym(RTLD_DEFAULT, "__tls_get_addr")
+    if library.locals_index.module and library.pause != NULL and library.find_locals != NULL:
+        library.parallel = <Parallel>parallel
+    return library.parallel != NULL
 
 
-cdef bint is_main_thread() noexcept nogil:
-    return syscall(SYS_gettid) == getpid()
+cdef void find_roster() noexcept nogil:
+    """Set `roster_offset` if the caller leads a team.
 
+    The pointer's place among libgomp's thread-local variables differs between releases. We know it by where it leads:
+    to a roster whose first member points back into those variables. Another runtime has no such pointer.
+    """
+    cdef char* start = library.find_locals(&library.locals_index)
+    cdef void* words[LOCAL_WORDS]
+    cdef Roster roster
+    cdef char* leader = NULL
+    cdef char* address
+    cdef Py_ssize_t place
+    if not read_safely(start, words, sizeof(words)):
+        return
+    for place in range(LOCAL_WORDS):
+        address = start + place * sizeof(void*)
+        if not read_safely(words[place], &roster, sizeof(roster)) or not 1 < roster.size <= roster.capacity:
+            continue
+        if read_safely(roster.members, &leader, sizeof(leader)) and start <= leader < address:
+            system.atomic_set(&roster_offset, address - <char*>pthread_self())
+            return
+
+
+cdef bint read_safely(void* address, void* copy, size_t size) noexcept nogil:
+    """Copy bytes by way of the kernel, which answers a bad address with an error and not with a crash."""
+    cdef iovec source = iovec(iov_base=address, iov_len=size)
+    cdef iovec target = iovec(iov_base=copy, iov_len=size)
+    return address != NULL and process_vm_readv(getpid(), &target, 1, &source, 1, 0) == <Py_ssize_t>size
+
+
+# Forks
 
 cdef bint may_be_forked() except -1:
     """Whether this process may be a copy of another. A kernel that shows no flags leaves that open."""
@@ -154,14 +186,14 @@ cdef bint may_be_forked() except -1:
 
 
 cdef void before_fork() noexcept nogil:
-    """We may be the ones who started the team, and a child that inherits one hangs in its first parallel region."""
-    if not is_forked and library.parallel != NULL and is_main_thread():
+    """End the caller's team, since a child that inherits one hangs in its first parallel region."""
+    if own_roster() != NULL:
         library.pause(SOFT_PAUSE)
 
 
 cdef void in_child() noexcept nogil:
-    global is_forked, workers
-    is_forked, team.is_known, workers = True, False, 0
+    global is_forked
+    is_forked = True
 
 
 locks.at_fork(before_fork, NULL, in_child)

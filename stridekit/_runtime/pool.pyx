@@ -88,7 +88,6 @@ cdef void share(Work work, const void* job, Py_ssize_t units, Sharing sharing, v
         return
     cdef Py_ssize_t now = microseconds(), team = 0
     cdef bint is_in_loop = now - pool.last_call < SPIN_MICROSECONDS // 2
-    openmp.look_for_team(now)
     if pool.has_borrowed or not is_in_loop:
         team = openmp.spinning_team(now)
     pool.has_borrowed = team > 1
@@ -215,10 +214,7 @@ cdef bint start_worker(Py_ssize_t place) noexcept nogil:
         return False
     worker.asleep = 0
     system.init_condition(&worker.alarm)
-    cdef system.Thread thread = system.start_thread("stridekit", serve, <void*>place)
-    if thread != NULL:
-        openmp.note_worker(thread)
-    return thread != NULL
+    return system.start_thread("stridekit", serve, <void*>place) != NULL
 
 
 cdef void start_afresh() noexcept nogil:
