@@ -1,7 +1,13 @@
 """Fast strided copies, layout changes, gathers and dtype conversion for NumPy arrays."""
 
-from stridekit import _loader  # noqa: F401  (It must come first.)
-from stridekit._accelerate import accelerate
+from stridekit._accelerate import launcher as _launcher
+
+# `python -m stridekit` starts its program in a new interpreter, so importing the rest here would be wasted time.
+if _launcher.is_requested():
+    _launcher.launch()
+
+from stridekit import _loader  # noqa: F401  (It must come before the modules that it loads.)
+from stridekit._accelerate.switch import accelerate
 from stridekit._explain import Explanation, explain
 from stridekit._primitives import Conversion, Lookup
 from stridekit._settings import get_num_threads, release_memory, set_memory_cache_limit, set_num_threads, show_config

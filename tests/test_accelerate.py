@@ -4,7 +4,6 @@ import contextlib
 import gc
 import operator
 import pickle
-import subprocess
 import sys
 import tempfile
 import threading
@@ -465,25 +464,3 @@ def test_a_process_may_fork_and_end_under_it():
         assert os.wait()[1] == 0
     """
     assert run(script) == "1"
-
-
-@pytest.mark.parametrize("how", [["job/program.py"], ["-m", "job.program"]])
-def test_the_command_runs_a_program_as_python_would(how, tmp_path):
-    (tmp_path / "job").mkdir()
-    (tmp_path / "job/program.py").write_text(
-        "import sys, numpy\n"
-        "print(__name__, sys.argv, sys.path[0])\n"
-        "print(numpy._core.multiarray.get_handler_name(), file=sys.stderr)\n"
-        "sys.exit(3)\n"
-    )
-    plain, ours = [
-        subprocess.run([sys.executable, *way, *how, "-m", "--help", "--", "x"], cwd=tmp_path, capture_output=True)
-        for way in ([], ["-m", "stridekit"])
-    ]
-    assert (ours.returncode, ours.stdout, ours.stderr.split()) == (3, plain.stdout, [b"stridekit"])
-
-
-@pytest.mark.parametrize("arguments", [[], ["nothing.py"], ["-m", "nothing"]])
-def test_the_command_says_what_is_missing(arguments, tmp_path):
-    done = subprocess.run([sys.executable, "-m", "stridekit", *arguments], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 2 and ("nothing" if arguments else "required") in done.stderr

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from stridekit._locks import call_in_forked_children, fork_safe_lock
 from stridekit.backends import cpu, reference
 from stridekit.backends.backend import Backend
 
@@ -18,8 +19,9 @@ _by_name: dict[str, Backend] = {"cpu": CPU, "numpy": reference.backend}
 by_type: dict[type, Backend | None] = {}
 chosen: ContextVar[tuple[Backend, int]] = ContextVar("stridekit backend", default=(CPU, 0))
 ever_chosen: set[bool] = set()  # Empty until then, which spares most programs the look at `chosen`.
-_lock = threading.Lock()
+_lock = fork_safe_lock()
 _loading = threading.RLock()  # Two threads may meet a backend for the first time together.
+_half_loaded: dict[str, int] = {}  # The thread that is running each backend's entry point.
 
 
 def register_backend(name: str, array_type: type) -> Backend:
@@ -177,6 +179,25 @@ def _load_for_package(package: str) -> None:
 def _load_entry(entry: Any) -> None:
     """An entry point names a module that registers its backend on import, or a function that does when called."""
     loaded = entry.load()
+    key = entry.name.lower()
     with _loading:
-        if callable(loaded) and entry.name.lower() not in _by_name:
-            loaded()
+        if callable(loaded) and key not in _by_name:
+            _half_loaded[key] = threading.get_ident()
+            try:
+                loaded()
+            finally:
+                _half_loaded.pop(key, None)
+
+
+def _forget_other_threads_loads() -> None:
+    """A fork cannot wait for an entry point, which may do anything. So the child drops its work, and loads anew."""
+    global _loading
+    _loading = threading.RLock()
+    for key, thread in list(_half_loaded.items()):
+        if thread != threading.get_ident():
+            del _half_loaded[key]
+            _by_name.pop(key, None)
+            by_type.clear()
+
+
+call_in_forked_children(_forget_other_threads_loads)

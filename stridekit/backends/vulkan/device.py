@@ -168,19 +168,24 @@ def synchronize(device: int = 0) -> None:
 
 
 def _adapters() -> list[wgpu.GPUAdapter]:
-    process, adapters = _discovered()
-    if process != os.getpid():
+    # This check comes before any use of the lock, which a forked child may have inherited while it was held.
+    if _first_process() != os.getpid():
         raise RuntimeError("backend 'vulkan' was in use before this process forked; start workers with 'spawn'")
-    return adapters
+    return _discovered()
 
 
 @functools.cache
-def _discovered() -> tuple[int, list[wgpu.GPUAdapter]]:
+def _first_process() -> int:
+    return os.getpid()
+
+
+@functools.cache
+def _discovered() -> list[wgpu.GPUAdapter]:
     with _lock:
         found = wgpu.gpu.enumerate_adapters_sync()
     adapters = sorted((adapter for adapter in found if adapter.info["backend_type"] in _INTERFACES), key=_rank)
     # A GPU appears once for each interface that reaches it, so only that of the best adapter counts.
-    return os.getpid(), [adapter for adapter in adapters if _rank(adapter)[1] == _rank(adapters[0])[1]]
+    return [adapter for adapter in adapters if _rank(adapter)[1] == _rank(adapters[0])[1]]
 
 
 def _rank(adapter: wgpu.GPUAdapter) -> tuple[int, int]:

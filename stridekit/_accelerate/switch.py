@@ -2,11 +2,11 @@
 
 import atexit
 import contextlib
-import threading
 
-LEAST_BYTES = 1 << 19  # A call that moves fewer is over before an attempt could gain its fixed cost back.
+from stridekit import _accelerate
+from stridekit._locks import fork_safe_lock
 
-_lock = threading.RLock()
+_lock = fork_safe_lock()
 _depth = 0
 
 
@@ -30,12 +30,13 @@ class accelerate(contextlib.ContextDecorator):
     """
 
     def __enter__(self) -> None:
-        from stridekit.numpy._hooks import hook
-
         global _depth
         with _lock:
             if not _depth:
-                hook(LEAST_BYTES)
+                # The lock covers the import, since a child that was forked halfway through would wait for it for ever.
+                from stridekit.numpy._hooks import hook
+
+                hook(_accelerate.LEAST_BYTES)
             _depth += 1
 
     def __exit__(self, *exception: object) -> None:

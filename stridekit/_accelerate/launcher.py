@@ -1,0 +1,82 @@
+"""``python -m stridekit``: runs a program in a real interpreter, which finds our start-up hook on its path."""
+
+import os
+import sys
+
+from stridekit._accelerate.command_line import options_and_module
+
+STARTUP_FOLDER = os.path.join(os.path.dirname(__file__), "startup")
+USAGE = """\
+usage: python [its options] -m stridekit (script.py | -m module | -c code) [argument ...]
+
+Run a program, and its Python child processes, with NumPy's large copies on stridekit's kernels."""
+
+
+def is_requested() -> bool:
+    """Whether Python is importing stridekit only on its way to `stridekit.__main__`."""
+    # Python keeps "-m" in the place of the program's name while it looks for the module.
+    return sys.argv[:1] == ["-m"] and options_and_module()[1] == "stridekit"
+
+
+def launch() -> None:
+    """Run the program that `sys.argv` names, in place of this one. It does not return."""
+    program = sys.argv[1:]
+    _check(program)
+    command = [sys.executable, *_options(), *program]
+    if sys.platform == "win32":
+        _run_as_child(command, _environment())
+    else:
+        os.execve(sys.executable, command, _environment())
+
+
+def _check(program: list[str]) -> None:
+    if not program:
+        _refuse("a script, a module or code is required")
+    first = program[0]
+    if first in ("-h", "--help"):
+        print(USAGE)
+        sys.exit(0)
+    if first.startswith("-") and first[:2] not in ("-m", "-c") and first not in ("-", "--"):
+        _refuse(f"there is no option {first}; Python's own options go before -m stridekit")
+    if sys.flags.no_site:
+        _refuse("-S turns off the site module, which runs stridekit's start-up hook")
+
+
+def _refuse(reason: str) -> None:
+    print(f"{USAGE}\n\nerror: {reason}", file=sys.stderr)
+    sys.exit(2)
+
+
+def _options() -> list[str]:
+    """This interpreter's options. Under -E and -I the hook would not be found, so their effects take their place."""
+    options = [option for option in options_and_module()[0] if option not in ("-E", "-I")]
+    return [*options, "-s", "-P"] if sys.flags.isolated else options
+
+
+def _environment() -> dict[str, str]:
+    environment = dict(os.environ)
+    if sys.flags.ignore_environment:
+        environment = {name: value for name, value in environment.items() if not name.startswith("PYTHON")}
+
+    path = environment.get("PYTHONPATH")
+    environment["PYTHONPATH"] = STARTUP_FOLDER + os.pathsep + path if path else STARTUP_FOLDER
+    environment["_STRIDEKIT_LAUNCHED"] = "1"
+
+    # Python answers the C locale by setting this variable and its UTF-8 mode. The program must get that mode too.
+    if sys.flags.utf8_mode and environment.get("LC_CTYPE") == "C.UTF-8" and not environment.get("LC_ALL"):
+        environment["LC_CTYPE"] = "C"
+    return environment
+
+
+def _run_as_child(command: list[str], environment: dict[str, str]) -> None:
+    """Windows cannot replace a process, so this one waits for the program and ends with its status."""
+    import ctypes
+    import signal
+    import subprocess
+
+    # The console sends Ctrl-C and Ctrl-Break to both processes, and the program alone decides what they do.
+    for interrupt in signal.Signals:
+        if interrupt.name in ("SIGINT", "SIGBREAK"):
+            signal.signal(interrupt, lambda number, frame: None)
+    status = subprocess.call(command, env=environment, close_fds=False)
+    os._exit(ctypes.c_int(status).value)  # Windows reports a status without a sign, and `_exit` takes one with a sign.
