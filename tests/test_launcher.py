@@ -1,17 +1,14 @@
 """`python -m stridekit` against plain `python`."""
 
 import os
-import signal
 import subprocess
 import sys
 import textwrap
 import venv
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from stridekit._accelerate import launcher
 from stridekit._accelerate.command_line import options_and_module
 
 LAUNCHER = ["-m", "stridekit"]
@@ -62,6 +59,7 @@ def test_a_program_sees_what_it_sees_under_python(how, python, tmp_path):
     "ending",
     [
         "sys.exit(3)",
+        "sys.exit(-2)",
         "sys.exit('a message')",
         "1 +",
         pytest.param("raise KeyboardInterrupt", marks=posix_only),
@@ -210,7 +208,12 @@ def test_a_child_without_stridekit_runs_as_usual(python, tmp_path):
 
 
 def test_a_numpy_that_cannot_be_hooked_runs_as_usual_and_only_the_program_is_told(python, tmp_path):
-    changed = f"__path__[:] = {np.__path__!r}\nexec(open({str(Path(np.__file__))!r}, 'rb').read())\npad = print"
+    changed = f"""
+        __file__ = {np.__file__!r}
+        __path__[:] = {np.__path__!r}
+        exec(open(__file__, "rb").read())
+        pad = print
+    """
     write(tmp_path / "changed/numpy/__init__.py", changed)
     child = f"import sys; sys.path.insert(0, 'changed'); print({HANDLER}, flush=True)"
     code = f"{child}; import subprocess; subprocess.run([sys.executable, '-c', {child!r}], check=True)"
@@ -219,8 +222,10 @@ def test_a_numpy_that_cannot_be_hooked_runs_as_usual_and_only_the_program_is_tol
     assert errors.count("NumPy is not accelerated") == 1 and "np.pad has been replaced" in errors
 
 
-@posix_only
-def test_without_exec_the_launcher_waits_through_an_interrupt_and_passes_on_the_status(python):
-    child = f"import os, sys; os.kill(os.getppid(), {int(signal.SIGINT)}); sys.exit(5)"
-    code = f"import os, sys, {launcher.__name__} as it; it._run_as_child([sys.executable, '-c', {child!r}], os.environ)"
-    assert python("-c", code) == (5, "", "")
+def test_killing_the_launcher_kills_the_program():
+    code = "import time; print('started', flush=True); time.sleep(60); print('survived')"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-P", *LAUNCHER, "-c", code], text=True, **pipes) as process:
+        assert process.stdout.readline() == "started\n"
+        process.kill()
+        assert process.stdout.read() == ""

@@ -24,7 +24,9 @@ def launch() -> None:
     _check(program)
     command = [sys.executable, *_options(), *program]
     if sys.platform == "win32":
-        _run_as_child(command, _environment())
+        from stridekit._accelerate.windows import run_in_our_place
+
+        run_in_our_place(command, _environment())
     else:
         os.execve(sys.executable, command, _environment())
 
@@ -66,17 +68,3 @@ def _environment() -> dict[str, str]:
     if sys.flags.utf8_mode and environment.get("LC_CTYPE") == "C.UTF-8" and not environment.get("LC_ALL"):
         environment["LC_CTYPE"] = "C"
     return environment
-
-
-def _run_as_child(command: list[str], environment: dict[str, str]) -> None:
-    """Windows cannot replace a process, so this one waits for the program and ends with its status."""
-    import ctypes
-    import signal
-    import subprocess
-
-    # The console sends Ctrl-C and Ctrl-Break to both processes, and the program alone decides what they do.
-    for interrupt in signal.Signals:
-        if interrupt.name in ("SIGINT", "SIGBREAK"):
-            signal.signal(interrupt, lambda number, frame: None)
-    status = subprocess.call(command, env=environment, close_fds=False)
-    os._exit(ctypes.c_int(status).value)  # Windows reports a status without a sign, and `_exit` takes one with a sign.
