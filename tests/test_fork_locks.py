@@ -48,11 +48,9 @@ fork_during(enter, enter)
 
 def test_while_accelerate_imports_its_hooks():
     script = """
-class Slow:
-    def find_spec(self, name, path, target):
-        if name == "stridekit.numpy._submodules":
-            linger()
-sys.meta_path.insert(0, Slow())
+from stridekit import _loader
+real = _loader.load
+_loader.load = lambda of_numpy: (linger(), real(of_numpy))
 fork_during(enter, enter)
 """
     assert run_forking(ENTER + script) == "stridekit"
