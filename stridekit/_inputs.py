@@ -1,6 +1,5 @@
 """From what a caller passes to a NumPy array, without losing what `np.asarray` would lose."""
 
-import contextlib
 import itertools
 import operator
 import sys
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from stridekit._dtypes import is_float, part_dtype
+from stridekit._errors import raise_if_foreign
 from stridekit._tensors import array_of, library_of
 from stridekit.backends.rules import convert, is_number
 
@@ -46,8 +46,10 @@ def as_array(x: Any, name: str, dtype: np.dtype | None = None, rule: str | None 
     if rule:
         is_replaced = np.isnan(array.real) & (nan is not None)
         converted = _converted_by_type(exact, np.where(is_replaced, 0, array), dtype, rule)
-        with contextlib.suppress(TypeError, ValueError, OverflowError):  # The op refuses a bad one by name.
+        try:
             converted[is_replaced] = operator.index(nan)
+        except (TypeError, ValueError, OverflowError) as error:  # The op refuses a bad one by name.
+            raise_if_foreign(error)
         return converted
     with np.errstate(all="ignore"):
         converted = array if array.dtype.kind == "c" else _converted_by_type(exact, array, dtype, "round")

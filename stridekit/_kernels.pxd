@@ -3,6 +3,8 @@ from stridekit._primitives cimport Conversion, Lookup, Parts
 from stridekit._view cimport View
 
 
+cdef bint start_gil_hold(bint is_needed) except -1
+cdef int end_gil_hold(bint outer) except -1
 cpdef View allocate(View layout, bint aligned)
 cpdef move(View target, View source)
 cdef Format format_of(dtype) except *

@@ -516,6 +516,19 @@ def explained(call, machine, double uses):
     return explanations
 
 
+cdef bint start_gil_hold(bint is_needed) except -1:
+    """If needed, make this thread's jobs keep the GIL; the workers still help. Give the result to `end_gil_hold`."""
+    cdef Scratch* scratch = calling_scratch()
+    cdef bint outer = scratch.holds_gil
+    scratch.holds_gil = outer or is_needed
+    return outer
+
+
+cdef int end_gil_hold(bint outer) except -1:
+    calling_scratch().holds_gil = outer
+    return 0
+
+
 def is_explaining():
     return calling_scratch().explanations != NULL
 

@@ -30,6 +30,7 @@ NUMBER_TYPES = {dtype.type for dtype in REALS}
 WORDS = dtypes("u1", "u1", "i2", "f2", "f4", "f4", "f8", "c16")
 ALIGNED = np.dtype("u1,f4", align=True)
 GAPPED = [ALIGNED, np.dtype("i2,i2,u1,f4")[["f3", "f1"]], np.dtype([("flag", "u1"), ("pairs", ALIGNED, 2)])]
+GAPPED += [np.dtype("i4,S8,i4")[["f0", "f2"]], np.dtype([("inner", GAPPED[1]), ("rest", "S5")])[["inner"]]]
 OTHERS = [*dtypes("M8[s]", "U3", ">c8", "u1,f4", ">i2", ">f8", "?"), *GAPPED, *FLOATS[:3], *EXTENSIONS]
 WIDTHS = [*range(1, 18), 24, 31, 32, 33, 64, 100]
 

@@ -13,6 +13,7 @@ ODD_DTYPES = [
     *MOVABLE,
     *[">i2", ">f4", ">f8", "g", "q", "m8[ms]", "O", "V5", np.dtypes.StringDType(), ml_dtypes.float8_e4m3fn],
     np.dtype("u1,f4", align=True),
+    np.dtype("i2,S3,u1")[["f0", "f2"]],
     np.dtype("f4", metadata={"unit": "m"}),
     np.dtype([("length", np.dtype("f4", metadata={"unit": "m"}), 2)]),
 ]
@@ -103,6 +104,11 @@ class Draws:
         return shapes
 
 
+def covered_bool(source):
+    """Bool, unless NumPy is left to cast this dtype to it."""
+    return "f8" if np.dtype(source).kind == "f" else "?"
+
+
 def contiguous(draw):
     return (draw.array(draw.shape()),), draw.some(
         dtype=draw.either(None, [*ODD_DTYPES, draw.usual_dtype])
@@ -116,7 +122,7 @@ def asanyarray(draw):
     if draw.between(0, 2) == 0:
         source = [draw.array(draw.either(shape, [draw.shape()]), draw.either(dtype, ODD_DTYPES)) for _ in range(3)]
         order = draw.either(draw.pick(["C", "K", None]), ["F", "A"])
-    wanted = draw.either(draw.pick(["f8", ">f8", "?", None]), [*ODD_DTYPES, dtype, "U", "nonsense"])
+    wanted = draw.either(draw.pick(["f8", ">f8", covered_bool(dtype), None]), [*ODD_DTYPES, dtype, "U", "nonsense"])
     return (source,), draw.some(dtype=wanted, order=order) | draw.either({}, [{"like": np.ones(1)}, {"ndmin": 3}])
 
 
@@ -150,7 +156,9 @@ def copy(draw):
 
 def astype(draw):
     source = draw.either(draw.pick(NUMBERS), ODD_DTYPES)
-    dtype = draw.either(draw.pick(["f8", ">f8", "?"]), [*ODD_DTYPES, source, "U", None, "nonsense"])
+    dtype = draw.either(
+        draw.pick(["f8", ">f8", covered_bool(source)]), [*ODD_DTYPES, source, "U", "a3", None, "nonsense"]
+    )
     keywords = draw.some(copy=draw.either(True, [False, False, None, 0]))
     return (draw.array(draw.shape(), source), dtype), keywords | draw.either({}, [{"device": "cpu"}, {"device": 0}])
 
@@ -344,7 +352,7 @@ def outcome(function, arguments, keywords):
             return {"error": (type(error), str(error)), "arguments": [contents(array) for array in given]}
     facts = {
         "type": type(result),
-        "warnings": {(warning.category, str(warning.message)) for warning in caught},
+        "warnings": [(warning.category, str(warning.message)) for warning in caught],
         "arguments": [contents(array) for array in given],
     }
     if isinstance(result, (np.ndarray, np.generic)):

@@ -3,6 +3,7 @@
 import functools
 import math
 import re
+import types
 
 import ml_dtypes
 import numpy as np
@@ -417,6 +418,32 @@ def gather_slices(
 def leaves(x):
     """The fields of a record array, at any depth, or else the array itself."""
     return [leaf for name in x.dtype.names for leaf in leaves(x[name])] if x.dtype.names else [x]
+
+
+def gaps(x):
+    """The bytes of a record array that belong to no field, with a row for each record."""
+    probe = np.zeros(1, x.dtype)
+    for leaf in leaves(probe):
+        if leaf.itemsize and not leaf.dtype.hasobject:
+            leaf.view(f"V{leaf.itemsize}")[...] = np.void(b"\xff" * leaf.itemsize)
+    is_gap = _bytes_of(probe)[0] == 0
+    for leaf in leaves(probe):
+        if leaf.dtype.hasobject:
+            start = leaf.ctypes.data - probe.ctypes.data
+            is_gap[start : start + leaf.itemsize] = False
+    return _bytes_of(x)[:, is_gap]
+
+
+def _bytes_of(x):
+    """NumPy's own copies may skip the gaps, and it gives no view of objects as bytes."""
+    interface = {"data": (x.ctypes.data, True), "shape": x.shape, "strides": x.strides, "typestr": f"|V{x.itemsize}"}
+    raw = np.asarray(types.SimpleNamespace(__array_interface__=interface | {"version": 3}))
+    return raw.flatten().view(np.uint8).reshape(x.size, x.itemsize)
+
+
+def assert_zero_gaps(x):
+    if x.dtype.names:
+        assert not gaps(x).any(), "the gaps of a new record differ from zeros"
 
 
 def assert_same(result, expected, any_nan=False):

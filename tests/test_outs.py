@@ -21,7 +21,7 @@ def filled(shape, dtype, byte):
 
 
 @pytest.mark.parametrize("backend", ["cpu", "numpy"])
-@pytest.mark.parametrize("dtype", GAPPED, ids=["aligned", "picked", "nested"])
+@pytest.mark.parametrize("dtype", GAPPED, ids=["aligned", "picked", "nested", "dropped", "nested and dropped"])
 @pytest.mark.parametrize("op", MOVES)
 def test_the_gaps_of_a_record_are_kept(op, dtype, backend):
     x = np.random.default_rng(0).integers(0, 100, (*SHAPE, dtype.itemsize), np.uint8).view(dtype)[..., 0]

@@ -9,13 +9,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
 import numpy as np
+import oracles
 import pytest
-from draws import MINIFLOATS
+from draws import GAPPED, MINIFLOATS
 from processes import forks, linux_only
 from reports import REPORTED, reports
 
 import stridekit as sk
 from stridekit.backends import vulkan
+from stridekit.backends.vulkan import arrays
 from stridekit.backends.vulkan.device import get_device
 from stridekit.testing import CASES, check_case
 
@@ -419,3 +421,14 @@ else:
     os._exit(0)
 """
     assert "start workers with 'spawn'" in run_python(program).stdout
+
+
+@pytest.mark.parametrize("dtype", GAPPED, ids=str)
+def test_the_gaps_of_a_new_record_hold_zeros(dtype):
+    data = np.full((6, 5, dtype.itemsize), 7, np.uint8).view(dtype)[..., 0]
+    sent = sk.to_copy(data, backend="vulkan")
+    dirty = arrays.from_numpy(data, sent.device)
+    for result in (sent, sk.flip(dirty, 0), sk.index_select(dirty, 1, [4, 0]), sk.pad(dirty, 1), sk.empty_like(dirty)):
+        oracles.assert_zero_gaps(arrays.to_numpy(result))
+    oracles.assert_same(arrays.to_numpy(sk.copy(dirty)), data)
+    assert oracles.gaps(arrays.to_numpy(dirty)).all()

@@ -168,6 +168,7 @@ def check_results(results, expected, outs, call):
             assert result is outs[place]
             continue
         assert type(result) is np.ndarray and result.flags.writeable and result.flags.owndata and result.flags.aligned
+        oracles.assert_zero_gaps(result)
         if call.strides is None:
             assert result.flags.c_contiguous
         elif result.size:

@@ -116,7 +116,7 @@ cdef inline bint run_timed(
     cdef PyThreadState* state = NULL
     if scratch.job.converts:
         call.faults = own_faults()
-    if cost >= engine.machine.unlock_cycles:
+    if cost >= engine.machine.unlock_cycles and not scratch.holds_gil:
         state = PyEval_SaveThread()
     cdef bint is_timed = contest != NULL and is_open(contest)
     cdef double start = perf_counter() if is_timed else 0

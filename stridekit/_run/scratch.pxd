@@ -31,6 +31,7 @@ cdef struct Scratch:
     double explained_uses
     Plan explained_plan
     bint explains_holders  # Whether it shows what this thread's contests have come to, or only the estimates' pick.
+    bint holds_gil  # Whether this thread's jobs keep the GIL, however long they take.
     Contest* contest  # That of the plan that was found last.
     PlanCache* lent_cache  # That of a `KeptPlans`, in place of the thread's own; or NULL.
     PlanCache cache

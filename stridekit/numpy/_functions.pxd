@@ -3,7 +3,8 @@ from cpython.object cimport PyObject
 from stridekit._view cimport View
 
 
-cdef object tried(attempt, PyObject** values, size_t flags, PyObject* names)
+cdef object tried(attempt, data, PyObject** values, size_t flags, PyObject* names)
+cdef int clear_numpys_gaps(result) except -1
 cdef object recast(View source, dtype, tuple order, casting=*)
 cdef object copied(a, tuple order)
 cdef object reshaped(a, shape, order, bint copies)

@@ -1,7 +1,10 @@
 """NumPy's functions as attempts on our primitives, with NumPy behind each.
 
 An attempt takes NumPy's arguments. For a call that it does not cover it returns `NotImplemented` or raises, before it
-writes to an argument. NumPy then gets the call, so every error that a user sees is NumPy's own.
+writes to an argument. NumPy then gets the call, so every error that a user sees is NumPy's own. Only an exception
+of the program's, such as a signal handler's, passes through.
+
+An attempt gives no warning that NumPy might give another number of times. Where one is due, it raises instead.
 """
 
 cimport cython
@@ -10,13 +13,13 @@ from cpython.object cimport PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF
 
 from stridekit._faults cimport end_watch, report, start_watch
-from stridekit._kernels cimport format_of
+from stridekit._kernels cimport end_gil_hold, format_of, start_gil_hold
 from stridekit._plan.formats cimport F16, F64, FLOATING, INTEGER, Format
 from stridekit._plan.steps cimport OVERFLOW, fits_float32
 from stridekit._primitives cimport Conversion, joined_extent, lookup, shared_dtype
 from stridekit._vectorcall cimport PyObject_Vectorcall, PyVectorcall_Call, PyVectorcall_NARGS, enable_vectorcall
-from stridekit._view cimport PyArray_NewFromDescr, View, borrow
-from stridekit.backends.table cimport view_of
+from stridekit._view cimport PyArray_NewFromDescr, View, borrow, host_view
+from stridekit.backends.table cimport host_backend, view_of
 from stridekit.numpy._operands cimport (
     are_plain, broadcast, dim_of, has_metadata, integer, integer_view, integers, is_ordinary, is_plain, is_writable,
     with_last_dim, with_rank,
@@ -27,20 +30,23 @@ from stridekit.ops.gathers cimport taken
 from stridekit.ops.joins cimport viewed, write_join
 from stridekit.ops.overlap cimport overlaps
 from stridekit.ops.patterns cimport padded, repeated, rolled, rolled_flat, tiled
-from stridekit.ops.results cimport backend_for, checked_out, destination, driver_for
+from stridekit.ops.results cimport backend_for, checked_out, deliver, destination, driver_for
 from stridekit.ops.runs cimport flattened
 
+import contextvars
 import functools
 import pkgutil
 
 import numpy as np
 
+from stridekit._errors import is_foreign, raise_if_foreign
 from stridekit.backends.driver import CAST
 from stridekit.backends.cpu import copy_pairs
 from stridekit.ops._indices import wrapped
 from stridekit.ops.broadcasts import common_shape
 from stridekit.ops.indexing import index as indexed
 from stridekit.ops.patterns import MODES
+from stridekit.ops.records import clear_gaps
 from stridekit.ops.scatters import scatter
 from stridekit.ops.selects import where as chosen
 
@@ -54,15 +60,17 @@ cdef extern from *:
     }
     """
     void hand_over_data(void* owner, void* heir)
+    Py_ssize_t Py_REFCNT(PyObject* value)
     bint __builtin_add_overflow(Py_ssize_t a, Py_ssize_t b, Py_ssize_t* total)
 
 cdef enum:
     MANY_ARRAYS = 16
     SMALL_ARRAY = 4096  # Elements.
+    MOST_UNDER_GIL = 500  # NumPy keeps the GIL while it copies an array of no more elements.
 
-cdef object as_dtype = np.dtype
+cdef object dtype_type = np.dtype
 
-cdef tuple DECLINED = (TypeError, ValueError, IndexError, OverflowError, NotImplementedError)
+cdef tuple DECLINED = (TypeError, ValueError, IndexError, OverflowError, NotImplementedError, FloatingPointError)
 
 FUNCTIONS = {}
 
@@ -100,17 +108,64 @@ cdef class Function:
 cdef object call(Function self, PyObject** values, size_t flags, PyObject* names):
     measured = <object>values[self.measured] if PyVectorcall_NARGS(flags) > self.measured else None
     if type(measured) is not cnp.ndarray or cnp.PyArray_SIZE(measured) >= self.least_size:
-        result = tried(self.attempt, values, flags, names)
+        result = tried(self.attempt, measured, values, flags, names)
         if result is not NotImplemented:
             return result
-    return PyObject_Vectorcall(self.original, values, flags, names)
+    result = PyObject_Vectorcall(self.original, values, flags, names)
+    if cnp.PyArray_Check(result) and cnp.PyArray_TYPE(result) == cnp.NPY_VOID:
+        clear_numpys_gaps(result)
+    return result
 
 
-cdef object tried(attempt, PyObject** values, size_t flags, PyObject* names):
+cdef object tried(attempt, data, PyObject** values, size_t flags, PyObject* names):
+    """An attempt's result, or `NotImplemented`. `data` is the argument that holds the array or arrays to work on."""
+    cdef bint held = start_gil_hold(holds_byte_strings(data))
     try:
         return PyObject_Vectorcall(attempt, values, flags, names)
-    except DECLINED:
+    except DECLINED as error:
+        if is_foreign(error, host_backend().primitives.values()):
+            raise
         return NotImplemented
+    finally:
+        end_gil_hold(held)
+
+
+cdef inline bint holds_byte_strings(data) except -1:
+    """NumPy keeps the GIL while it copies these."""
+    if (type(data) is list or type(data) is tuple) and len(data):
+        data = data[0]
+    return type(data) is cnp.ndarray and cnp.PyArray_TYPE(data) == cnp.NPY_STRING
+
+
+cdef object strict_context():
+    """A copy of the context in which NumPy raises at any fault. An interrupted `np.errstate` could stay in force."""
+    context = contextvars.copy_context()
+    context.run(np.seterr, all="raise")
+    return context
+
+
+def unless_it_faults(attempt):
+    """For a function in which NumPy warns of some faults, such as a number's overflow, and not of others."""
+    @functools.wraps(attempt)
+    def strictly(*arguments):
+        if not arguments or not is_ordinary(arguments[0]):  # This spares a call on a list the cost of a context.
+            return NotImplemented
+        return strict_context().run(attempt, *arguments)
+
+    return strictly
+
+
+cdef int clear_numpys_gaps(result) except -1:
+    """Clear the gaps of an array that NumPy has returned, if it is new: the caller alone can reach its memory."""
+    cdef PyObject* array = <PyObject*>result
+    while array != NULL and Py_REFCNT(array) == 1 and cnp.PyArray_Check(<object>array):
+        if not cnp.PyArray_EquivArrTypes(<cnp.ndarray>array, <cnp.ndarray>result):
+            break
+        if cnp.PyArray_CHKFLAGS(<cnp.ndarray>array, cnp.NPY_ARRAY_OWNDATA | cnp.NPY_ARRAY_WRITEABLE):
+            clear_gaps(host_view(<object>array, None))
+            break
+        array = cnp.PyArray_BASE(<cnp.ndarray>array)
+    return 0
 
 
 def before_numpy(attempt):
@@ -126,6 +181,16 @@ def unless_tiny(Function function):
 cdef unless_small(Function function, Py_ssize_t measured):
     """For one that takes us some microseconds to start."""
     function.least_size, function.measured = 1 << 14, measured
+
+
+cdef object as_dtype(dtype):
+    """Only the forms that NumPy reads without a warning. It deprecates the code "a", also within a record."""
+    if type(dtype) is str:
+        if dtype.lstrip("<>=|").startswith("a") or "," in dtype or "(" in dtype:
+            raise TypeError
+    elif not isinstance(dtype, (dtype_type, type)):
+        raise TypeError
+    return dtype_type(dtype)
 
 
 cdef inline View new_like(View like, dtype, tuple order):
@@ -155,7 +220,8 @@ cdef enum:  # What a cast does. Several are joined by `|`.
     CONVERTS = 1
     MAY_UNDERFLOW = 2  # Our kernels do not tell of that.
     MAY_SATURATE = 4  # They do tell of this, where NumPy has other values.
-    UNCOVERED = 8
+    MAY_SIGNAL = 8  # NumPy warns of a signalling NaN, and our kernels do not tell of one.
+    UNCOVERED = 16
 
 ctypedef int Cast
 
@@ -171,6 +237,9 @@ cdef Cast cast_between(cnp.dtype source, cnp.dtype target) except *:
     if is_extension(source) or is_extension(target):
         if not is_like_ml_dtypes(&given, &wanted) or not np.can_cast(source, target, "unsafe"):
             return UNCOVERED
+    if given.kind == FLOATING and given.width > 1 and hides_signals(source, target):
+        # The search for such NaNs pays only where NumPy's cast is much slower than a sum.
+        return MAY_SIGNAL if source.type_num == cnp.NPY_FLOAT and is_extension(target) else UNCOVERED
     if wanted.kind != FLOATING:
         return MAY_SATURATE if given.kind == FLOATING and wanted.kind == INTEGER else CONVERTS
     if wanted.width == 1:
@@ -181,6 +250,27 @@ cdef Cast cast_between(cnp.dtype source, cnp.dtype target) except *:
 
 cdef inline bint is_extension(cnp.dtype dtype) noexcept:
     return cnp.PyTypeNum_ISUSERDEF(dtype.type_num)
+
+
+cdef bint hides_signals(cnp.dtype source, cnp.dtype target) except -1:
+    """Whether NumPy warns of a signalling NaN where the kernels do not: to bool, to bfloat16, or from it to float64."""
+    if target.type_num == cnp.NPY_BOOL:
+        return True
+    if is_extension(target):
+        return target.itemsize == 2 and not is_extension(source)
+    return is_extension(source) and target.type_num == cnp.NPY_DOUBLE
+
+
+cdef bint may_signal(View source) except -1:
+    """Whether it may hold a signalling NaN that NumPy would report. A sum faults if it meets one."""
+    if source.dtype != np.float32 or np.geterr()["invalid"] == "ignore":
+        return False
+    try:
+        strict_context().run(np.add.reduce, source.distinct().numpy(), None)
+    except FloatingPointError as error:
+        raise_if_foreign(error)
+        return True
+    return False
 
 
 cdef inline bint is_like_ml_dtypes(const Format* source, const Format* target) noexcept:
@@ -207,8 +297,14 @@ cdef Conversion conversion_for(Cast cast):
 
 cdef cast_into(View target, View source, Cast cast, result):
     """`result`, or `NotImplemented` if NumPy must do the cast again."""
+    if cast & MAY_SIGNAL and may_signal(source):
+        return NotImplemented
     cdef int outer = start_watch()
-    driver_for(target).move(target, source, conversion_for(cast))
+    cdef bint held = start_gil_hold(target.count() <= MOST_UNDER_GIL)
+    try:
+        driver_for(target).move(target, source, conversion_for(cast))
+    finally:
+        end_gil_hold(held)
     cdef int faults = end_watch(outer)
     if faults & ~OVERFLOW:
         return NotImplemented
@@ -338,7 +434,9 @@ cdef object recast(View source, dtype, tuple order, casting="unsafe"):
     if cast == SAME and (<cnp.dtype>dtype).type_num != (<cnp.dtype>source.dtype).type_num:
         return NotImplemented  # Such as `long` and `long long`: some of NumPy's functions keep the old one.
     target = new_like(source, dtype, order)
-    return cast_into(target, source, cast, target.array)
+    if cast_into(target, source, cast, None) is NotImplemented:
+        return NotImplemented
+    return deliver(target, None)
 
 
 cdef triangle(m, k, bint upper):
@@ -352,7 +450,7 @@ cdef triangle(m, k, bint upper):
     mask = source.restrided((rows, columns), (columns, 1)).spread(source, source.ndim - 2)
     target = new_like(source, source.dtype, agreed_order([mask, source], True))
     driver_for(source).primitive("triangle")(target, source, min(max(integer(k), -rows), columns), upper)
-    return target.array
+    return deliver(target, None)
 
 
 # Functions that give a view where they can.
@@ -402,7 +500,7 @@ cdef object flat_copy(a, order):
     source = in_order(source, agreed_order([source], True) if order == "K" else named_order(source, order))
     target = new_like(source.restrided((source.count(),), None), source.dtype, None)
     driver_for(source).move(target.reshaped(source.shape), source, None)
-    return same_kind_as(a, target.array)
+    return same_kind_as(a, deliver(target, None))
 
 
 # Functions that join arrays.
@@ -492,14 +590,28 @@ cdef joined(list items, axis, out, dtype, casting):
         target = new_like(like, dtype, None if axis is None else agreed_order(items, False))
     else:
         target = checked_out(out, like, dtype)
-    return target.array if is_joined(target, -1 if axis is None else dim, items, cast) else NotImplemented
+    return deliver(target, out) if is_joined(target, -1 if axis is None else dim, items, cast) else NotImplemented
 
 
 cdef bint is_joined(View target, Py_ssize_t dim, list items, Cast cast) except -1:
     """False after a fault, since NumPy reports for each input in turn."""
+    if cast & MAY_SIGNAL and (are_copied_under_gil(items) or any([may_signal(viewed(item)) for item in items])):
+        return False  # NumPy casts small inputs sooner than we could search them.
     cdef int outer = start_watch()
-    write_join(target, dim, items, conversion_for(cast))
+    cdef bint held = start_gil_hold(are_copied_under_gil(items))
+    try:
+        write_join(target, dim, items, conversion_for(cast))
+    finally:
+        end_gil_hold(held)
     return not end_watch(outer)
+
+
+cdef bint are_copied_under_gil(list items) except -1:
+    """Whether NumPy keeps the GIL for all of a join, since each input is small."""
+    for item in items:
+        if ((<View>item).count() if type(item) is View else cnp.PyArray_SIZE(item)) > MOST_UNDER_GIL:
+            return False
+    return True
 
 
 cdef bint can_join_into(out, list items) except -1:
@@ -554,8 +666,8 @@ def take(a, indices, axis=None, out=None, mode="raise"):
         data = flattened(data)
     try:
         result = taken(data, dim, index, "clip" if mode == "clip" else "wrap", "indices", data.dtype, out)
-    except IndexError:
-        if mode != "wrap":
+    except IndexError as error:
+        if mode != "wrap" or is_foreign(error, host_backend().primitives.values()):
             raise
         index = view_of(wrapped(index.array, data.extents[dim]))  # A lookup wraps only once, from below.
         result = taken(data, dim, index, "raise", "indices", data.dtype, out)
@@ -580,7 +692,7 @@ def take_along_axis(arr, indices, axis=LAST_AXIS):
     source = broadcast(data.repeated(dim, 1), like)
     target = new_like(like, data.dtype, agreed_order([index], True))  # NumPy lays it out after the indices.
     driver_for(data).gather(target, source, (lookup(like, data.extents[dim], data.steps[dim], "wrap", "indices"),))
-    return target.array
+    return deliver(target, None)
 
 
 @before_numpy
@@ -601,7 +713,7 @@ def put_along_axis(arr, indices, values, axis):
 cdef object written(value, View target):
     """An array or a number as an array of the target's dtype. What NumPy must see to itself is a `TypeError`."""
     if is_number(value):
-        value = np.array(value, None if isinstance(value, np.generic) else target.dtype)
+        value = strict_context().run(np.array, value, None if isinstance(value, np.generic) else target.dtype)
     if not is_plain(value) or overlaps(target, view_of(value)):
         raise TypeError
     if value.dtype == target.dtype:
@@ -634,6 +746,7 @@ def compress(condition, a, axis=None, out=None):
 
 
 @before_numpy
+@unless_it_faults
 def where(condition, x, y, /):
     if not is_ordinary(condition) or not cnp.PyArray_ISBOOL(condition):
         return NotImplemented
@@ -645,6 +758,7 @@ def where(condition, x, y, /):
     cdef list views = [view_of(condition), view_of(x), view_of(y)]
     like = (<View>views[0]).restrided(common_shape(views), None)
     target = new_like(like, ends.dtype, agreed_order([broadcast(view, like) for view in views], True))
+    deliver(target, None)  # This clears a record's gaps, which an `out` keeps.
     return chosen(condition, x, y, out=target.array)
 
 
@@ -670,7 +784,13 @@ def tile(A, reps):
     counts = integers(reps)
     if counts.count(1) == len(counts):
         return copy(A, subok=True) if len(counts) <= cnp.PyArray_NDIM(A) else NotImplemented
-    return same_kind_as(A, tiled(view_of(A), tuple(counts), None)) if min(counts) > 0 else NotImplemented
+    if min(counts) < 1:
+        return NotImplemented
+    cdef bint held = start_gil_hold(True)  # NumPy tiles with `repeat`.
+    try:
+        return same_kind_as(A, tiled(view_of(A), tuple(counts), None))
+    finally:
+        end_gil_hold(held)
 
 
 @before_numpy
@@ -679,7 +799,11 @@ def repeat(a, repeats, axis=None):
         return NotImplemented
     source = view_of(a)
     counts = repeats if type(repeats) is int else integer_view(repeats).array
-    result = repeated(source, counts, -1 if axis is None else dim_of(axis, source.ndim), None)
+    cdef bint held = start_gil_hold(True)  # NumPy never releases it here.
+    try:
+        result = repeated(source, counts, -1 if axis is None else dim_of(axis, source.ndim), None)
+    finally:
+        end_gil_hold(held)
     return same_kind_as(a, result) if cnp.PyArray_SIZE(result) else NotImplemented
 
 
@@ -719,12 +843,20 @@ def pad(array, pad_width, mode="constant", **options):
     if mode in ("reflect", "symmetric") and options.pop("reflect_type", "even") != "even" or options:
         return NotImplemented
     if mode == "constant":
-        values, cell = np.asarray(value), np.empty(1, source.dtype)
-        if value is None or values.size != 1 or values.ndim > 2:
-            return NotImplemented
-        cell[:] = values.flat[0]
-        constant = view_of(cell).selected(0, 0)
+        constant = constant_of(value, source.dtype)
     return padded(source, margins, mode, constant, None, fortran_order(source.ndim) if is_only_fortran(array) else None)
+
+
+cdef View constant_of(value, dtype):
+    """The one value for all margins. NumPy converts it once for each side, and so warns as many times."""
+    values = np.asarray(value)
+    if value is None or values.size != 1 or values.ndim > 2:
+        raise TypeError
+    if values.dtype.kind not in "biuf" and not np.can_cast(values.dtype, dtype, "same_kind"):
+        raise TypeError  # A complex number or a text may warn whatever the error state is.
+    cell = np.empty(1, dtype)
+    strict_context().run(cell.__setitem__, slice(None), values.flat[0])
+    return view_of(cell).selected(0, 0)
 
 
 FUNCTIONS["concat"] = FUNCTIONS["concatenate"]

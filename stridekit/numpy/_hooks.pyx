@@ -3,6 +3,8 @@
 Each hook is one pointer, swapped in an object that stays what it was. It offers a large call to an attempt, and hands
 any other to the function that it replaced. A copy of a hook that outlives `unhook` only hands on.
 
+Where NumPy makes a large record array, it may lie in recycled memory. So each hook that sees one clears its gaps.
+
     methods      the definition that their descriptor points to, where even specialised bytecode looks on each call
     built-ins    their definition too; and Python's hash of a built-in, which would else change with its C function
     functions    the `vectorcall` of the object that dispatches to `__array_function__`
@@ -13,15 +15,16 @@ any other to the function that it replaced. A copy of a hook that outlives `unho
 cimport numpy as cnp
 from cpython.object cimport PyObject
 
+from stridekit._runtime.cache cimport SMALLEST_BLOCK
 from stridekit._vectorcall cimport PyVectorcall_NARGS
 from stridekit.backends.table cimport CPU, host_backend
-from stridekit.numpy._functions cimport tried
+from stridekit.numpy._functions cimport clear_numpys_gaps, tried
 from stridekit.numpy._operands cimport memmap
 from stridekit.numpy._shortcuts cimport bare_result, is_bare, is_its_own_result, picked, reshaped_view
 from stridekit.numpy._sizes cimport (
-    ARRAY, AS_ANY_ARRAY, AS_ARRAY, AS_C, AS_F, ASTYPE, COMPRESS, COPY, FIRST, FLATTEN, JOIN, RAVEL, REPEAT, RESHAPE,
-    RULES, SECOND, TAKE, TOBYTES, WHERE, Call, PyDict_CheckExact, Rule, bytes_of, has_indices, is_array, is_builtin,
-    is_large, picks_few, picks_much,
+    ARRAY, AS_ANY_ARRAY, AS_ARRAY, AS_C, AS_F, ASTYPE, COMPRESS, COPY, EMPTY, EMPTY_LIKE, FIRST, FLATTEN, JOIN, RAVEL,
+    REPEAT, RESHAPE, RULES, SECOND, TAKE, TOBYTES, WHERE, Call, PyDict_CheckExact, Rule, bytes_of, has_indices,
+    is_array, is_builtin, is_large, picks_few, picks_much, starts_with_indices,
 )
 
 import sys
@@ -35,6 +38,7 @@ from stridekit._runtime.memory import handlers
 from stridekit.numpy._functions import FUNCTIONS
 from stridekit.numpy._keys import getitem, setitem
 from stridekit.numpy._methods import METHODS
+from stridekit.ops.records import has_gaps
 
 cnp.import_array()
 
@@ -51,8 +55,8 @@ cdef extern from *:
     static __attribute__((noinline)) PyObject* offer(void*, PyObject*, PyObject**, Py_ssize_t, PyObject*);
     static __attribute__((noinline)) int on_scatter(PyObject*, PyObject*, PyObject*);
     #define METHODS(make) make(0) make(1) make(2) make(3) make(4) make(5) make(6) make(7) make(8)
-    #define BUILTINS(make) make(9) make(10) make(11) make(12) make(13)
-    #define FUNCTIONS(make) make(14) make(15) make(16) make(17)
+    #define BUILTINS(make) make(9) make(10) make(11) make(12) make(13) make(14)
+    #define FUNCTIONS(make) make(15) make(16) make(17) make(18) make(19)
     #define METHOD(n) \
         static PyObject* fast_##n(PyObject* self, PyObject** values, Py_ssize_t count, PyObject* names) { \
             return on_method(n, self, values, count, NULL, names); \
@@ -116,6 +120,7 @@ ctypedef PyObject* (*TupleCall)(PyObject*, PyObject*, PyObject*) noexcept
 ctypedef PyObject* (*Subscript)(PyObject*, PyObject*) noexcept
 ctypedef int (*Assignment)(PyObject*, PyObject*, PyObject*) noexcept
 ctypedef Py_hash_t (*Hash)(PyObject*) noexcept
+ctypedef PyObject* (*Clearing)(int, PyObject*) noexcept
 ctypedef PyObject* (*Offer)(void*, PyObject*, PyObject**, Py_ssize_t, PyObject*) noexcept
 
 METHOD_RULES = {
@@ -129,6 +134,7 @@ FUNCTION_RULES = {
     **dict.fromkeys(["copyto", "tril", "triu", "tile", "roll", "pad"], FIRST),
     **dict.fromkeys(["take_along_axis", "put_along_axis"], SECOND),
     "where": WHERE,
+    "empty": EMPTY, "empty_like": EMPTY_LIKE,  # These two have no attempt; only their results matter.
 }
 
 cdef void* originals[RULES]
@@ -149,7 +155,7 @@ cdef inline PyObject* on_method "on_method"(
 ) noexcept:
     cdef Call call = Call(array, values, count, keywords)
     if is_bare(<Rule>rule, call) and cnp.PyArray_IS_C_CONTIGUOUS(<cnp.ndarray>array):
-        return bare_result(<Rule>rule, array)
+        return finished(rule, bare_result(<Rule>rule, array))
     if packed == NULL and is_its_own_result(<Rule>rule, call):
         return Py_NewRef(array)
     if is_array(array) and is_large(<Rule>rule, call, least_bytes):
@@ -159,10 +165,10 @@ cdef inline PyObject* on_method "on_method"(
         if result != Py_NotImplemented:
             return result
     if (rule == TAKE or rule == REPEAT) and (result := picked(<Rule>rule, call)) != Py_NotImplemented:
-        return result
+        return finished(rule, result)
     if packed == NULL:
-        return (<FastCall>originals[rule])(array, values, count, keywords)
-    return (<TupleCall>originals[rule])(array, packed, keywords)
+        return finished(rule, (<FastCall>originals[rule])(array, values, count, keywords))
+    return finished(rule, (<TupleCall>originals[rule])(array, packed, keywords))
 
 
 cdef inline PyObject* on_function "on_function"(
@@ -178,37 +184,60 @@ cdef inline PyObject* on_function "on_function"(
         if result != Py_NotImplemented:
             return result
     if count and is_bare(<Rule>rule, Call(values[0], values + 1, count - 1, names)):
-        return bare_result(<Rule>rule, values[0])
+        return finished(rule, bare_result(<Rule>rule, values[0]))
     if is_builtin(rule):
-        return (<FastCall>originals[rule])(owner, values, count, names)
-    return (<Vectorcall>originals[rule])(owner, values, flags, names)
+        return finished(rule, (<FastCall>originals[rule])(owner, values, count, names))
+    return finished(rule, (<Vectorcall>originals[rule])(owner, values, flags, names))
+
+
+cdef inline PyObject* finished(int rule, PyObject* result) noexcept:
+    """What NumPy has returned, with zeros in the gaps if it is a large, new record array."""
+    if result == NULL or not cnp.PyArray_Check(<object>result):
+        return result
+    if cnp.PyArray_TYPE(<cnp.ndarray>result) != cnp.NPY_VOID or not is_hooked:
+        return result
+    if cnp.PyArray_NBYTES(<cnp.ndarray>result) < SMALLEST_BLOCK:
+        return result
+    return (<Clearing><void*>with_zero_gaps)(rule, result)
+
+
+cdef object with_zero_gaps(int rule, PyObject* stolen):
+    result = <object>stolen
+    Py_XDECREF(stolen)
+    if rule == EMPTY and type(result) is cnp.ndarray and has_gaps(result.dtype) and not result.dtype.hasobject:
+        # NumPy's zeros leave fresh pages untouched, as its empty arrays do.
+        shape = result.shape
+        dtype = result.dtype
+        order = "C" if result.flags.c_contiguous else "F"
+        del result
+        return np.zeros(shape, dtype, order)
+    clear_numpys_gaps(result)
+    return result
 
 
 cdef Py_hash_t on_hash(PyObject* function) noexcept:
     cdef PyCFunctionObject as_it_was = (<PyCFunctionObject*>function)[0]
     cdef PyMethodDef definition
-    if &definitions[<int>ARRAY] <= as_it_was.m_ml <= &definitions[<int>AS_F]:
+    if &definitions[<int>ARRAY] <= as_it_was.m_ml <= &definitions[<int>EMPTY]:
         definition.ml_meth = originals[as_it_was.m_ml - &definitions[0]]
         as_it_was.m_ml = &definition
     return (<Hash>pythons_hash)(<PyObject*>&as_it_was)
 
 
 cdef PyObject* on_read(PyObject* array, PyObject* key) noexcept:
-    cdef bint may_be_much = has_indices(key) and not picks_few(array, key, least_bytes)
-    return (<Subscript>(<void*>on_gather if may_be_much else numpys_read))(array, key)
+    return (<Subscript>(<void*>on_gather if has_indices(key) else numpys_read))(array, key)
 
 
 cdef PyObject* on_gather(PyObject* array, PyObject* key) noexcept:
-    return (<Subscript>(<void*>offer_read if picks_much(array, key, least_bytes) else numpys_read))(array, key)
-
-
-cdef PyObject* offer_read(PyObject* array, PyObject* key) noexcept:
-    result = offer(&numpys_read, array, &key, 1, NULL)
-    return (<Subscript>numpys_read)(array, key) if result == Py_NotImplemented else result
+    if starts_with_indices(key) and not picks_few(array, key, least_bytes) and picks_much(array, key, least_bytes):
+        result = offer(&numpys_read, array, &key, 1, NULL)
+        if result != Py_NotImplemented:
+            return result
+    return finished(TAKE, (<Subscript>numpys_read)(array, key))
 
 
 cdef int on_write(PyObject* array, PyObject* key, PyObject* value) noexcept:
-    if value != NULL and has_indices(key):
+    if value != NULL and starts_with_indices(key):
         is_little = picks_few(array, key, least_bytes)
         return (<Assignment>(numpys_write if is_little else <void*>on_scatter))(array, key, value)
     cdef bint is_much = value != NULL and bytes_of(value) >= least_bytes
@@ -250,8 +279,8 @@ cdef object attempted(void* place, first, PyObject** rest, Py_ssize_t count, PyO
         return NotImplemented
     bound = PyMethod_New(attempts[<size_t>place], first)
     if keywords != NULL and PyDict_CheckExact(keywords):
-        return tried(partial(bound, **<dict>keywords), rest, count, NULL)
-    return tried(bound, rest, count, keywords)
+        return tried(partial(bound, **<dict>keywords), first, rest, count, NULL)
+    return tried(bound, first, rest, count, keywords)
 
 
 # Putting them in and taking them out. The caller holds a lock.
@@ -320,7 +349,8 @@ cdef tuple method_swap(str name, int rule):
 
 
 cdef tuple function_swap(str name, int rule):
-    function, attempt = FUNCTIONS[name].original, FUNCTIONS[name].attempt
+    function = FUNCTIONS[name].original if name in FUNCTIONS else getattr(np, name)
+    attempt = FUNCTIONS[name].attempt if name in FUNCTIONS else None
     kind = "builtin_function_or_method" if is_builtin(rule) else "_ArrayFunctionDispatcher"
     expect(type(function).__name__ == kind and PyVectorcall_Function(function) != NULL, f"np.{name} has been replaced")
     if is_builtin(rule):

@@ -8,7 +8,7 @@ from stridekit.numpy._functions cimport written
 from stridekit.numpy._operands cimport broadcast, is_ordinary, is_writable
 from stridekit.numpy._orders cimport agreed_order
 from stridekit.ops.overlap cimport overlaps
-from stridekit.ops.results cimport destination
+from stridekit.ops.results cimport deliver, destination
 
 import numpy as np
 
@@ -112,4 +112,4 @@ cdef result_for(selection):
     outer = indices_decide and agreed_order([broadcast(pick, block) for pick in indices], True) or range(block.ndim)
     order = [first + dim for dim in outer] + [dim if dim < first else dim - covered + block.ndim for dim in kept]
     like = view.restrided(view.shape[:first] + shape + view.shape[first + covered:], None)
-    return destination(like, view.dtype, None, like, tuple(order)).array
+    return deliver(destination(like, view.dtype, None, like, tuple(order)), None)  # As `out`, it keeps its zero gaps.

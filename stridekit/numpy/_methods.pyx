@@ -3,14 +3,13 @@
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_FromStringAndSize
 
+from stridekit._kernels cimport end_gil_hold, start_gil_hold
 from stridekit._view cimport View
 from stridekit.backends.table cimport view_of
 from stridekit.numpy._functions cimport copied, flat_copy, recast, reshaped, same_kind_as
 from stridekit.numpy._operands cimport is_ordinary
 from stridekit.numpy._orders cimport lies_in, named_order
-from stridekit.ops.results cimport driver_for
-
-import numpy as np
+from stridekit.ops.results cimport deliver, driver_for
 
 from stridekit.numpy._functions import FUNCTIONS, RESHAPE_TAKES_COPY
 
@@ -61,8 +60,16 @@ def tobytes(a, /, order="C"):
     if not is_ordinary(a) or order == "K":
         return NotImplemented
     cdef View source = view_of(a)
-    result = PyBytes_FromStringAndSize(NULL, cnp.PyArray_NBYTES(a))
+    cdef cnp.npy_intp size = cnp.PyArray_NBYTES(a)
+    result = PyBytes_FromStringAndSize(NULL, size)
     layout = source.dense(source.dtype, named_order(source, order))
-    target = view_of(np.frombuffer(result, np.uint8)).retyped(source.dtype).restrided(layout.shape, layout.strides)
-    driver_for(source).move(target, source, None)
+    # `np.frombuffer` would be read-only, but no one else has these bytes yet.
+    data = cnp.PyArray_SimpleNewFromData(1, &size, cnp.NPY_UINT8, <char*>result)
+    target = view_of(data).retyped(source.dtype).restrided(layout.shape, layout.strides)
+    cdef bint held = start_gil_hold(True)  # As in NumPy, no other Python thread can change the array meanwhile.
+    try:
+        driver_for(source).move(target, source, None)
+    finally:
+        end_gil_hold(held)
+    deliver(target, None)
     return result

@@ -17,6 +17,7 @@ cdef extern from *:
     #else
     #define held_item(items, place) Py_NewRef(PySequence_Fast_GET_ITEM(items, place))
     #endif
+    #define tuple_items(items, first) (&PyTuple_GET_ITEM(items, first))
     """
     PyObject* Py_False
     PyObject* Py_True
@@ -27,7 +28,7 @@ cdef extern from *:
     bint PyTuple_CheckExact(PyObject* value)
     PyObject* PyDict_GetItem(PyObject* keywords, PyObject* name)
     Py_ssize_t Py_SIZE(PyObject* sequence)
-    PyObject** tuple_items "&PyTuple_GET_ITEM"(PyObject* items, Py_ssize_t first)
+    PyObject** tuple_items(PyObject* items, Py_ssize_t first)
     PyObject* held_item(PyObject* items, Py_ssize_t place)
     void Py_DECREF(PyObject* value)
     long long PyLong_AsLongLongAndOverflow(PyObject* value, int* overflow)
@@ -36,6 +37,11 @@ cdef extern from *:
     Py_ssize_t PyArray_CountNonzero(cnp.ndarray mask)
     void PyErr_Clear()
 
+    ctypedef struct PySliceObject:
+        PyObject* start
+        PyObject* stop
+        PyObject* step
+
 cdef enum:
     PICK = 16  # The bytes that NumPy copies in the time that it takes to follow an index.
     KEYED = 2  # An attempt on a key or a mask takes longer to start, so it needs this many times the bytes.
@@ -43,8 +49,8 @@ cdef enum:
 
 cdef enum Rule:  # One for each method, one for each built-in function, and then those that other functions share.
     COPY, FLATTEN, TOBYTES, COMPRESS, ASTYPE, RESHAPE, RAVEL, TAKE, REPEAT
-    ARRAY, AS_ARRAY, AS_ANY_ARRAY, AS_C, AS_F
-    JOIN, FIRST, SECOND, WHERE
+    ARRAY, AS_ARRAY, AS_ANY_ARRAY, AS_C, AS_F, EMPTY
+    JOIN, FIRST, SECOND, WHERE, EMPTY_LIKE
     RULES
 
 cdef struct Call:
@@ -55,6 +61,8 @@ cdef struct Call:
 
 
 cdef inline bint is_large(Rule rule, Call call, Py_ssize_t least) noexcept:
+    if rule == EMPTY or rule == EMPTY_LIKE:
+        return False
     cdef Py_ssize_t size = bytes_of(call.first)
     if rule == RESHAPE or rule == RAVEL:
         return size >= least and not lies_in_order(call.first, argument(call, 0 if rule == RAVEL else 64, "order"))
@@ -81,7 +89,7 @@ cdef inline bint is_large(Rule rule, Call call, Py_ssize_t least) noexcept:
 
 
 cdef inline bint is_builtin(int rule) noexcept:
-    return ARRAY <= rule <= AS_F
+    return ARRAY <= rule <= EMPTY
 
 
 cdef inline bint is_array(PyObject* value) noexcept:
@@ -186,6 +194,13 @@ cdef inline bint has_indices(PyObject* key) noexcept:
     return False
 
 
+cdef inline bint starts_with_indices(PyObject* key) noexcept:
+    """NumPy lays out what later parts pick with their dims outermost, which it can do sooner than the kernels."""
+    if PyTuple_CheckExact(key) and Py_SIZE(key):
+        return is_indices(tuple_items(key, 0)[0])
+    return is_indices(key)
+
+
 cdef inline bint picks_few(PyObject* array, PyObject* key, Py_ssize_t least) noexcept:
     """A quick answer for the commonest key, which NumPy too has a short way for."""
     if key.ob_type != <PyTypeObject*>cnp.ndarray:
@@ -245,6 +260,8 @@ cdef inline bint parts_pick_much(PyObject* array, PyObject** parts, Py_ssize_t c
                 dim += 1
             left = 0
         elif PySlice_Check(part):
+            if not is_plain_slice(<PySliceObject*>part):
+                return False
             if PySlice_Unpack(part, &start, &stop, &step) < 0:
                 PyErr_Clear()
                 return False
@@ -253,6 +270,15 @@ cdef inline bint parts_pick_much(PyObject* array, PyObject** parts, Py_ssize_t c
             picks = picks * items_in(part) if is_open_mesh(part) else max(picks, picks_in(part))
         dim += dims_under(part)
     return (row * count_from(array, dim) + PICK) * picks >= least
+
+
+cdef inline bint is_plain_slice(PySliceObject* part) noexcept:
+    """Whether it can be read without a call of the program's `__index__`, whose exception would be lost here."""
+    return is_plain_bound(part.start) and is_plain_bound(part.stop) and is_plain_bound(part.step)
+
+
+cdef inline bint is_plain_bound(PyObject* bound) noexcept:
+    return bound == <PyObject*>None or PyLong_CheckExact(bound) or cnp.PyArray_CheckAnyScalar(<object>bound)
 
 
 cdef inline bint is_open_mesh(PyObject* part) noexcept:

@@ -16,6 +16,7 @@ import functools
 
 import numpy as np
 
+from stridekit._errors import is_foreign
 from stridekit.backends.backend import OPS
 
 cnp.import_array()
@@ -103,9 +104,9 @@ cdef object call(Op self, PyObject** values, size_t flags, PyObject* names):
 
 cdef inline object dispatch(Op self, PyObject** values, size_t flags, PyObject* names):
     cdef Py_ssize_t count = PyVectorcall_NARGS(flags)
-    cdef Backend backend
+    cdef Backend backend = None
     cdef Loans loans
-    cdef bint is_direct, has_tensors = False
+    cdef bint is_direct = False, has_tensors = False
     cdef tuple keys = () if names == NULL else <tuple>names
     try:
         backend = addressee(self, values, count, keys, &has_tensors)
@@ -120,6 +121,9 @@ cdef inline object dispatch(Op self, PyObject** values, size_t flags, PyObject* 
             result = self.function(*arguments, **keywords)
         return result if loans is None else loans.returned(result)
     except ERRORS as error:
+        # An override's errors are the op's too, and so is a lack of memory, whoever meets it.
+        if is_direct and not isinstance(error, MemoryError) and is_foreign(error, backend.primitives.values()):
+            raise
         raise renamed(error, self.name) from error.__cause__
 
 

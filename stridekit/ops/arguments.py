@@ -8,6 +8,7 @@ from typing import Any, SupportsIndex, TypeAlias
 import numpy as np
 from numpy.exceptions import AxisError
 
+from stridekit._errors import raise_if_foreign
 from stridekit._view import View, dtype_of
 
 Array: TypeAlias = Any  # A NumPy array, or one of another backend.
@@ -25,7 +26,8 @@ def integer(value: Any, name: str) -> int:
         return value
     try:
         return operator.index(value)
-    except TypeError:
+    except TypeError as error:
+        raise_if_foreign(error)
         raise TypeError(f"{name} is {reprlib.repr(value)}, but it must be an integer") from None
 
 
@@ -60,7 +62,8 @@ def integers(values: Any, name: str) -> tuple[int, ...]:
         if hasattr(values, "__index__") and getattr(values, "ndim", 0) == 0:
             return (operator.index(values),)
         return tuple([operator.index(value) for value in values])
-    except TypeError:
+    except TypeError as error:
+        raise_if_foreign(error)
         raise TypeError(f"{name} is {reprlib.repr(values)}, but it must be a sequence of integers") from None
 
 
@@ -144,7 +147,8 @@ def checked_dtype(dtype: Any, name: str = "dtype") -> np.dtype:
                 raise TypeError(f"{name} is {dtype!r}, which needs ml_dtypes: pip install ml_dtypes") from None
     try:
         checked = _dtype_type(dtype)
-    except (TypeError, ValueError, SyntaxError, OverflowError):
+    except (TypeError, ValueError, SyntaxError, OverflowError) as error:
+        raise_if_foreign(error)
         raise TypeError(f"{name} is {dtype!r}, which is not a NumPy dtype") from None
     if checked.subdtype is not None:
         raise TypeError(f"{name} is {dtype!r}, but no array has a dtype with a shape; use {checked.base}")

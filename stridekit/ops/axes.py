@@ -6,6 +6,7 @@ import re
 import reprlib
 from typing import NamedTuple
 
+from stridekit._errors import raise_if_foreign
 from stridekit.ops.boxes import Box, Plan, Walk
 
 Side = tuple[tuple[str, ...], ...]  # The axes of each dim, outermost first.
@@ -37,6 +38,7 @@ def parse(pattern: str) -> tuple[Side, Side]:
         if _REST in after and _REST not in before:
             raise ValueError("'...' is on the right only")
     except ValueError as error:
+        raise_if_foreign(error)
         raise ValueError(f"pattern is {reprlib.repr(pattern)}, but {error}") from None
     return source, target
 

@@ -15,6 +15,7 @@ from stridekit.ops.arguments import Array, Ints, checked_dtype, checked_size, ch
 from stridekit.ops.casts import format_name, format_order
 from stridekit.ops.codes import check_code_dtype
 from stridekit.ops.quantization import checked_parameters
+from stridekit.ops.records import clear_gaps
 from stridekit.ops.results import materialize
 from stridekit.ops.sources import outline
 
@@ -88,7 +89,7 @@ def empty_strided(size: Ints, stride: Ints, dtype: DTypeLike = "float32", *, bac
         raise ValueError(f"size {like.shape} with stride {steps} overflows 64 bits")
     _ = like.restrided(like.shape, [step * width for step in steps]).bounds  # For its check of the span.
     place, device = locate(backend)
-    return place.call("allocate", like.shape, steps, like.dtype, device)
+    return _allocated(like, steps, place, device)
 
 
 @op(place="backend")
@@ -150,7 +151,14 @@ def _dense(like: View, order: tuple[int, ...] | None, place: Backend, device: in
     made = _overridden(place, device, "empty_strided", like.shape, stride, like.dtype)
     if made is not NotImplemented:
         return made
-    return place.call("allocate", like.shape, stride, like.dtype, device)
+    return _allocated(like, stride, place, device)
+
+
+def _allocated(like: View, stride: tuple[int, ...], place: Backend, device: int) -> Any:
+    array = place.call("allocate", like.shape, stride, like.dtype, device)
+    if like.dtype.names is not None and "view" in place.primitives:
+        clear_gaps(place.driver.view(array))
+    return array
 
 
 def _overridden(place: Backend, device: int, name: str, *arguments: Any, **keywords: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from stridekit._errors import raise_if_foreign
 from stridekit._inputs import as_array
 from stridekit._primitives import Conversion, distinct_dtypes, joined_extent, parts, shared_dtype
 from stridekit._tensors import is_lent
@@ -283,7 +284,8 @@ def joined_dtype(kinds: list[np.dtype], dtype: Any, out: Any) -> np.dtype:
         return options.pop() if len(options) == 1 else np.result_type(*options)
     try:
         return np.result_type(*kinds)
-    except TypeError:
+    except TypeError as error:
+        raise_if_foreign(error)
         raise TypeError(f"arrays have dtypes {', '.join(map(str, kinds))}, and none holds all; pass dtype") from None
 
 
@@ -308,5 +310,5 @@ def cut(source: View, dim: int, pieces: list[View], out: Any) -> tuple[Any, ...]
     if source.count():
         driver_for(source).copy(parts(source, dim, targets, False), None)
     if out is None:
-        return tuple([target.array for target in targets])
+        return tuple([deliver(target, None) for target in targets])
     return tuple([deliver(target, out[place]) for place, target in enumerate(targets)])

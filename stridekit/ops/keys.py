@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from stridekit._errors import raise_if_foreign
 from stridekit._primitives import Lookup, lookup
 from stridekit._view import View
 from stridekit.backends.table import view_of
@@ -133,6 +134,7 @@ def _item(part: Any, name: str) -> Any:
     try:
         seen = view_of(part, name) if is_array or isinstance(part, Sequence) or hasattr(part, "__array__") else None
     except ValueError as error:
+        raise_if_foreign(error)
         raise ValueError(f"{name} is not an array: {error}") from None
     if seen is not None:
         if seen.has_integers():
@@ -141,8 +143,8 @@ def _item(part: Any, name: str) -> Any:
             return seen
         try:
             return checked_indices(part, name)
-        except TypeError:
-            pass
+        except TypeError as error:
+            raise_if_foreign(error)
     held = f"has dtype {part.dtype}" if hasattr(part, "dtype") else f"is {reprlib.repr(part)}"
     raise IndexError(f"{name} {held}, but it must be an integer, a slice, ..., None or an array of integers or bools")
 
@@ -167,6 +169,7 @@ def _sliced(view: View, dim: int, part: slice, name: str) -> View:
     try:
         start, stop, step = part.indices(view.extent(dim))
     except (TypeError, ValueError) as error:
+        raise_if_foreign(error)
         raise type(error)(f"{name} is {part}, but it must hold integers or None, with a step other than 0") from None
     pace = clamped(step, name, -view.extent(dim) - 1, view.extent(dim) + 1)
     count = max(-((start - stop) // pace), 0)

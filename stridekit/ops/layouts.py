@@ -7,6 +7,7 @@ import reprlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple, SupportsIndex
 
+from stridekit._errors import raise_if_foreign
 from stridekit.ops._dispatch import ERRORS, renamed
 from stridekit.ops.arguments import checked_size, integer
 
@@ -46,6 +47,7 @@ class Layout:
             if math.prod(extent or 1 for extent in self._shape) >= 2**63:
                 raise ValueError(f"the size of shape {self._shape} overflows 64 bits")
         except ERRORS as error:
+            raise_if_foreign(error)
             raise renamed(error, "Layout") from None
 
     @property
@@ -103,6 +105,7 @@ def parse(tag: Any, name: str) -> tuple[Digit, ...]:
     try:
         return _parse(checked_tag(tag, name))
     except ValueError as error:
+        raise_if_foreign(error)
         raise ValueError(f"{name} is {reprlib.repr(tag)}, {error}") from None
 
 

@@ -8,6 +8,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stridekit._errors import raise_if_foreign
 from stridekit._inputs import as_array
 from stridekit._primitives import lookup
 from stridekit._view import View
@@ -205,7 +206,7 @@ def repeated_by_numpy(source: View, counts: np.ndarray, dim: int, like: View, ou
     """NumPy writes long runs of narrow items in less time than their indices would take us."""
     like.dense(like.dtype, None)  # For its check of the size.
     result = source.numpy().repeat(counts, dim)
-    return result if out is None else materialize(view_of(result), out)
+    return deliver(view_of(result), None) if out is None else materialize(view_of(result), out)
 
 
 def rolled(source: View, shifts: Sequence[int], dims: Sequence[int], out: Any, order: tuple[int, ...] | None) -> Any:
@@ -305,10 +306,11 @@ def filler(value: Any, like: View, name: str = "value") -> np.ndarray:
             cell[()] = value
         if is_kept(value, cell, like):
             return cell
-    except TypeError:
+    except TypeError as error:
+        raise_if_foreign(error)
         raise TypeError(f"{name} is {reprlib.repr(value)}, but it must be a scalar of dtype {like.dtype}") from None
-    except (ValueError, OverflowError):
-        pass
+    except (ValueError, OverflowError) as error:
+        raise_if_foreign(error)
     raise ValueError(f"{name} is {reprlib.repr(value)}, but it must be one that {like.dtype} can hold")
 
 

@@ -1,4 +1,7 @@
-"""The fields of a record. The gaps between them may be the fields of another view, so `out` keeps them."""
+"""The fields of a record, and the gaps between them.
+
+The gaps may be the fields of another view. So `out` keeps its own, and those of a new array hold zeros.
+"""
 
 import functools
 import math
@@ -7,6 +10,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from stridekit._view import View
+
+_BYTE = np.dtype(np.uint8)
+_MASKED_BYTES = 1 << 14  # NumPy masks about so many bytes in one loop, since short loops are slow.
 
 
 @functools.lru_cache(256)
@@ -44,6 +50,59 @@ def field_views(view: View) -> Iterator[View]:
             runs.append([offset, offset + field.itemsize])
     for start, end in runs:
         yield _at(view, start, np.dtype(f"V{end - start}"))
+
+
+def clear_gaps(new: View) -> None:
+    """Write zeros into the gaps of a new array, whose elements all lie a whole number of records apart."""
+    if not (has_gaps(new.dtype) and new.count()):
+        return
+    records = new.restrided([(new.bounds[1] - new.offset) // new.itemsize], [new.itemsize])
+    if isinstance(new.array, np.ndarray):
+        _mask_on_host(records)
+    elif new.backend.holds_data:
+        _clear_on_device(records)
+
+
+def _mask_on_host(records: View) -> None:
+    """Make one pass over the bytes, however many gaps there are."""
+    data = records.retyped(_BYTE).restrided([records.count() * records.itemsize], [1]).numpy()
+    mask = _repeated_mask(records.dtype)
+    whole = data.size - data.size % mask.size
+    rows = data[:whole].reshape(-1, mask.size)
+    rows &= mask
+    data[whole:] &= mask[: data.size - whole]
+
+
+def _clear_on_device(records: View) -> None:
+    """Copy zeros into each gap. A backend that cannot copy has only what the host has cleared and sent."""
+    backend = records.backend
+    if not {"view", "copy", "from_numpy"} <= backend.primitives.keys():
+        return
+    zeros = backend.driver.view(backend.primitives["from_numpy"](np.zeros(1, records.dtype), records.device))
+    zeros = zeros.repeated(0, records.count())
+    edges = np.flatnonzero(np.diff(_field_mask(records.dtype) == 0, prepend=False, append=False))
+    pairs = []
+    for start, end in edges.reshape(-1, 2).tolist():
+        gap = np.dtype(f"V{end - start}")
+        pairs.append((_at(records, start, gap), _at(zeros, start, gap)))
+    backend.driver.copy(pairs, None)
+
+
+@functools.lru_cache(16)
+def _repeated_mask(dtype: np.dtype) -> np.ndarray:
+    return np.tile(_field_mask(dtype), max(_MASKED_BYTES // dtype.itemsize, 1))
+
+
+def _field_mask(dtype: np.dtype) -> np.ndarray:
+    """One byte for each of a record's: 255 where any field lies, and 0 in the gaps."""
+    if not has_gaps(dtype):
+        return np.full(dtype.itemsize, 255, _BYTE)
+    if dtype.subdtype is not None:
+        return np.tile(_field_mask(dtype.base), math.prod(dtype.shape))
+    mask = np.zeros(dtype.itemsize, _BYTE)
+    for offset, field in _fields(dtype):
+        mask[offset : offset + field.itemsize] |= _field_mask(field)
+    return mask
 
 
 def _fields(dtype: np.dtype) -> list[tuple[int, np.dtype]]:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from stridekit._dtypes import integer_range, is_float, is_number, part_dtype, scaling_dtype
+from stridekit._errors import raise_if_foreign
 from stridekit._faults import end_watch, report, start_watch
 from stridekit._kernels import KeptPlans
 from stridekit._primitives import Conversion, parts
@@ -119,6 +120,7 @@ class Reorder:
             letter, factors = lettered_factors(scale, shift, dim, extents, self._src_dtype, self._dtype)
             nan = checked_nan(nan, self._src_dtype, self._dtype)
         except ERRORS as error:
+            raise_if_foreign(error)
             raise renamed(error, "Reorder") from None
         # The plan keeps scales of its own, which later changes to the caller's cannot reach.
         owned = [to_copy(factor.array, backend="cpu") for factor in factors or ()]
@@ -158,6 +160,7 @@ class Reorder:
             tags = self._src.tag, self._dst.tag
             return reorder(x, *tags, sizes=self._src.sizes, dtype=self._dtype, out=out, **self._scaling)
         except ERRORS as error:
+            raise_if_foreign(error)
             raise renamed(error, "Reorder") from None
 
     def _view_of(self, x: Any, out: Any) -> View:

@@ -9,7 +9,7 @@ from stridekit.backends.backend import Backend
 from stridekit.backends.driver import CAST, Driver
 from stridekit.backends.table import foreign_backend, view_of
 from stridekit.ops.overlap import overlaps, overlaps_itself
-from stridekit.ops.records import field_views, has_gaps
+from stridekit.ops.records import clear_gaps, field_views, has_gaps
 
 _ndarray = np.ndarray
 _CAST = CAST
@@ -58,7 +58,10 @@ def safe_target(target: View, source: View) -> View:
 
 
 def deliver(target: View, out: Any) -> Any:
+    """The result, once `target` is filled. Every new array passes here, so that no record's gaps hold old bytes."""
     if out is None:
+        if not target.has_numbers() and target.dtype.names is not None:
+            clear_gaps(target)
         return target.array
     if target.array is not out:
         for into, field in zip(field_views(view_of(out)), field_views(target), strict=True):

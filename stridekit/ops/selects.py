@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stridekit._errors import raise_if_foreign
 from stridekit._primitives import lookup
 from stridekit._view import View
 from stridekit.backends.table import view_of
@@ -64,7 +65,8 @@ def _common_dtype(x: Any, y: Any) -> np.dtype:
     first, second = x.dtype if type(x) is View else x, y.dtype if type(y) is View else y
     try:
         return np.result_type(first, second)
-    except TypeError:
+    except TypeError as error:
+        raise_if_foreign(error)
         raise TypeError(f"x and y are {first!r} and {second!r}, and no dtype holds both") from None
 
 

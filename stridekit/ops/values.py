@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from stridekit._errors import raise_if_foreign
 from stridekit._inputs import SEQUENCES, as_array
 from stridekit._view import View
 from stridekit.backends.table import view_of
@@ -32,6 +33,7 @@ def literal(value: Any, name: str, dtype: np.dtype) -> View:
             as_array(value, name, dtype, "cast" if dtype.names else None)  # For what it refuses.
         return view_of(np.array(value, dtype))
     except (TypeError, ValueError, OverflowError) as error:
+        raise_if_foreign(error)
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"{name} is {reprlib.repr(value)}, which is not a value or an array of {dtype}: {error}") from None
 

@@ -10,6 +10,9 @@ import numpy as np
 from dask.array.core import normalize_chunks
 from dask.tokenize import tokenize
 
+import stridekit as sk
+from stridekit.ops.records import has_gaps
+
 Lengths = tuple[int, ...]  # Of the chunks along one dim.
 Operand = tuple[Any, Iterable[Hashable] | None]  # An array and a label for each of its dims; `None` for a constant.
 
@@ -52,7 +55,16 @@ def unset(like: Any, chunks: tuple[Lengths, ...]) -> da.Array:
 
 
 def _empty(dtype: np.dtype, *sides: np.ndarray) -> np.ndarray:
-    return np.empty([side.item() for side in sides], dtype)
+    return sk.empty([side.item() for side in sides], dtype, backend="cpu")
+
+
+def with_zero_gaps(result: Any) -> Any:
+    """An op's result or results. Dask's own steps keep what lies in a record's gaps, so such chunks are copied."""
+    if type(result) is tuple:
+        return tuple(map(with_zero_gaps, result))
+    if not isinstance(result, da.Array) or not has_gaps(result.dtype):
+        return result
+    return on_chunks(sk.copy, result.dtype, chunks_of(result), whole(result))
 
 
 def _run(kernel: Callable[..., np.ndarray], dtype: str, *chunks: Any) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 
 import stridekit as sk
 from stridekit._inputs import as_array, refuse_richer
-from stridekit.backends.dask.chunks import auto_chunks, cut_at, from_host, rechunked, task_name, unset
+from stridekit.backends.dask.chunks import auto_chunks, cut_at, from_host, rechunked, task_name, unset, with_zero_gaps
 from stridekit.ops.casts import format_name
 from stridekit.ops.sources import outline
 
@@ -59,7 +59,8 @@ def lazy(build: Callable[..., Any]) -> Callable[..., Any]:
         like = op(**{name: stand_in(value, name) for name, value in arguments.items()}, **on_meta)
         if not isinstance(like, tuple) and not like.size:
             return nothing(like, op, arguments)
-        return build(like, **{name: without_empty_chunks(value) for name, value in arguments.items()})
+        arguments = {name: without_empty_chunks(value) for name, value in arguments.items()}
+        return with_zero_gaps(build(like, **arguments))
 
     return build
 
