@@ -26,6 +26,15 @@ add_project_arguments(
   language: 'c',
 )
 
+# GCC 14 and Clang refuse this code. An older GCC would only warn, and so would hide a build that fails elsewhere.
+if meson.get_compiler('c').get_id() == 'gcc'
+  add_project_arguments(
+    '-Werror=incompatible-pointer-types', '-Werror=int-conversion', '-Werror=implicit-function-declaration',
+    '-Werror=implicit-int',
+    language: 'c',
+  )
+endif
+
 # Tiny calls feel both: GCC's `rep stos` for each new View, and the extra jump on each call into Python.
 add_project_arguments(
   meson.get_compiler('c').get_supported_arguments('-fno-plt', '-mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign'),

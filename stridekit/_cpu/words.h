@@ -4,7 +4,9 @@
 #include <stdint.h>
 #include <string.h>
 
-#define LOOSE __attribute__((aligned(1), may_alias))
+/* The build's -fno-strict-aliasing lets these types alias any other. They must not be marked may_alias as well,
+   because GCC for Arm64 crashes where a number with both attributes is passed by value. */
+#define LOOSE __attribute__((aligned(1)))
 typedef uint8_t LOOSE u8;
 typedef uint16_t LOOSE u16;
 typedef uint32_t LOOSE u32;
@@ -15,8 +17,8 @@ typedef int32_t LOOSE i32;
 typedef int64_t LOOSE i64;
 typedef float LOOSE f32;
 typedef double LOOSE f64;
-typedef struct __attribute__((packed, may_alias)) { uint8_t __attribute__((vector_size(16))) bytes; } u128;
-typedef struct __attribute__((packed, may_alias)) { uint8_t __attribute__((vector_size(32))) bytes; } u256;
+typedef struct __attribute__((packed)) { uint8_t __attribute__((vector_size(16))) bytes; } u128;
+typedef struct __attribute__((packed)) { uint8_t __attribute__((vector_size(32))) bytes; } u256;
 typedef uint64_t __attribute__((vector_size(16))) LOOSE two_u64;
 
 #define bits_of(x) ((union { float value; uint32_t bits; }){.value = (x)}.bits)

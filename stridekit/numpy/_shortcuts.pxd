@@ -24,7 +24,7 @@ cdef extern from *:
     PyObject* raveled "PyArray_Ravel"(cnp.ndarray array, cnp.NPY_ORDER order)
     PyObject* taken "PyArray_TakeFrom"(cnp.ndarray array, PyObject* indices, int axis, void* out, cnp.NPY_CLIPMODE mode)
     PyObject* repeated "PyArray_Repeat"(cnp.ndarray array, PyObject* counts, int axis)
-    PyObject* unwrapped "PyArray_Return"(void* array)
+    PyObject* unwrapped "PyArray_Return"(cnp.PyArrayObject* array)
     Py_ssize_t PyDict_GET_SIZE(PyObject* keywords)
 
 
@@ -57,8 +57,8 @@ cdef inline PyObject* picked(Rule rule, Call call) noexcept:
         if overflow or not -<int>INLINE_DIMS <= dim < INLINE_DIMS:
             return Py_NotImplemented
     if rule == REPEAT:
-        return unwrapped(repeated(<cnp.ndarray>call.first, call.rest[0], dim))
-    return unwrapped(taken(<cnp.ndarray>call.first, call.rest[0], dim, NULL, cnp.NPY_RAISE))
+        return unwrapped(<cnp.PyArrayObject*>repeated(<cnp.ndarray>call.first, call.rest[0], dim))
+    return unwrapped(<cnp.PyArrayObject*>taken(<cnp.ndarray>call.first, call.rest[0], dim, NULL, cnp.NPY_RAISE))
 
 
 cdef inline Py_ssize_t keyword_count(Call call) noexcept:
