@@ -10,7 +10,7 @@ BENCH ?= ^ops\.
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
 .PHONY: help demo test lint bench asv-quick regress docs fuzz numpy-tests sanitize sanitize-quick sanitize-threads \
-	check-wheel check-git-install platforms clean
+	check-wheel check-git-install check-compilers check-workflows platforms clean
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-18s %s\n", $$1, $$2 }'
@@ -62,7 +62,13 @@ check-wheel: .venv/with-tools  ## Build the sdist and a wheel from it, and run t
 check-git-install: .venv/with-tools  ## Install the last commit from its git URL, and run the demo on that
 	tools/try-install "git+file://$(CURDIR)@$$(git rev-parse HEAD)"
 
-platforms: .venv/with-tools  ## Run the tests on other Pythons, NumPys, compilers, CPUs and systems; ONLY names some
+check-compilers: .venv/with-tools  ## Check all generated C with the newest GCC and Clang, and for other platforms; ONLY names some
+	tools/check-compilers $(ONLY)
+
+check-workflows: .venv/with-tools  ## Check the GitHub workflows with actionlint
+	tools/check-workflows
+
+platforms: .venv/with-tools  ## Run the demo and the tests on other Pythons, NumPys, compilers, CPUs and systems; ONLY names some
 	tools/platforms $(ONLY)
 
 clean:  ## Remove the environment and all that was built
