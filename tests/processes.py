@@ -30,8 +30,8 @@ def megabytes(field):
 """
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it looks at Linux's own files or calls")
 forks = pytest.mark.skipif(
-    sys.platform != "linux" or "tsan" in os.environ.get("LD_PRELOAD", ""),
-    reason="fork is for Linux, and ThreadSanitizer cannot follow it",
+    sys.platform != "linux" or "tsan" in os.environ.get("LD_PRELOAD", "") or "QEMU_CPU" in os.environ,
+    reason="fork is for Linux; ThreadSanitizer cannot follow it, and qemu crashes if the child starts a thread",
 )
 unsanitized = pytest.mark.skipif("san.so" in os.environ.get("LD_PRELOAD", ""), reason="a sanitizer is in the way")
 
