@@ -33,6 +33,13 @@ def least_positive(dtype: np.dtype) -> float:
     return _value_of(0, dtype) or _value_of(1, dtype)
 
 
+def last_step(dtype: np.dtype) -> float:
+    """The distance between the two highest values of an integer or a float of the table."""
+    row = format_of(dtype)
+    assert row is not None
+    return 1.0 if row.kind == "integer" else number_range(dtype)[1] - _value_of(row.largest - 1, dtype)
+
+
 def _value_of(code: int, dtype: np.dtype) -> float:
     return float(np.array(code, f"u{dtype.itemsize}").view(dtype.type))
 

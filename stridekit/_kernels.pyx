@@ -322,7 +322,8 @@ def code_blocks(str rule, View codes, View values, View scale, View shift, codin
     """
     cdef CodingPlan plan
     cdef Format single = format_of(np.dtype(np.float32))
-    plan.scaling = Scaling(<Scheme><int>SCHEMES.index(coding.scheme), ranges[0], ranges[1], ranges[2], ranges[3])
+    cdef Scheme scheme = <Scheme><int>SCHEMES.index(coding.scheme)
+    plan.scaling = Scaling(scheme, ranges[0], ranges[1], ranges[2], ranges[3], ranges[4], ranges[5])
     plan.decodes, plan.has_codes = rule == "dequantize", codes is not None
     plan.is_packed = plan.has_codes and coding.packed
     source, target = (coding.dtype, values.dtype) if plan.decodes else (values.dtype, coding.dtype)

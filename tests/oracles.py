@@ -196,9 +196,31 @@ def found_scales(x, dtype, dim=None, block_size=None, scheme="absmax", scale_dty
     else:
         exact = np.where(size > 0, np.copysign(np.maximum(abs(exact), least), exact), 0)
     scale = convert(np.asarray(exact), scale_dtype)
+    if scheme != "mx":
+        held = convert(scale, working)
+        is_lowered = (abs(held) < abs(exact)) | (abs(exact) < np.finfo(working).smallest_normal)
+        scale = np.where(is_lowered & clips(high, low, abs(held), dtype, scheme), next_larger(scale, working), scale)
+        scale = in_byte_order(native(scale), scale_dtype)
     if scheme != "minmax":
         return scale, 0
     return scale, convert(np.where(size > 0, lowest - low / convert(scale, working), 0), dtype, "round")
+
+
+def clips(high, low, scale, dtype, scheme):
+    """Whether a block's extremes lie over half a step outside the codes, with a positive scale."""
+    lowest, highest = code_range(dtype)
+    step = 1 if limits(dtype) else 2.0 ** (math.floor(math.log2(highest)) - ml_dtypes.finfo(dtype).nmant)
+    if scheme != "minmax":
+        return np.maximum(high, -low) / scale > (highest if scheme == "absmax" else -lowest) + step / 2
+    zero_point = np.rint(lowest - low / scale)
+    return (high / scale > highest - zero_point + 0.5) | (-low / scale > highest - lowest + 0.5)
+
+
+def next_larger(scale, working):
+    """The next in size that both its own dtype and the working one hold."""
+    narrower = min(np.dtype(scale.dtype.type), working, key=lambda dtype: dtype.itemsize)
+    codes = convert(scale, narrower).view(f"u{narrower.itemsize}")
+    return convert(np.asarray(codes + codes.dtype.type(1)).view(narrower), scale.dtype)
 
 
 def pack_int4(q):

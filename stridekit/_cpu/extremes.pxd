@@ -153,8 +153,33 @@ cdef inline bint scales_by(Scheme scheme, f32[::1] highs, f32[::1] lows, Scaling
         if scheme != EXTREMES:
             bits = max(bits, least & -<int>(scheme == MX or size != 0))
         most_size, most_bits = max(most_size, size), max(most_bits, bits)
+        if scheme != EXTREMES and scheme != MX:
+            bits = raised_if_clipping(scheme, bits, high, low, &scaling)
         highs[i], lows[i] = float_of(bits | sign), float_of(low)
     return scheme == EXTREMES or most_size < INFINITE and most_bits <= <int>bits_of(scaling.largest)
+
+
+cdef inline int raised_if_clipping(Scheme scheme, int scale, int high, int low, const Scaling* scaling) noexcept nogil:
+    """Round a scale up if the nearest one that can be stored would clip its block by over half a step.
+
+    The scale, the block's extremes and the result are the bits of floats that are not negative.
+    """
+    cdef int relative_gap = bits_of(float_of(scale & INFINITE) * scaling.epsilon)
+    cdef float gap = float_of(max(relative_gap, <int>bits_of(scaling.least)))
+    # Adding 2 ** 23 rounds to a whole number. With all the digits of float32, the count of gaps is whole already.
+    cdef float rounder = float_of(0x4B000000 & -<int>(bits_of(scaling.epsilon) > 0x34000000))
+    cdef float nearest = (float_of(scale) / gap + rounder - rounder) * gap
+    cdef int reach = bits_of(scaling.reach), clips
+    cdef float below, room_above
+    if scheme == MINMAX:
+        below = float_of(low) / nearest
+        room_above = scaling.highest - rintf(scaling.lowest + below) + <float>0.5
+        clips = (<int>bits_of(below) > reach) | (<int>bits_of(float_of(high) / nearest) > <int>bits_of(room_above))
+    else:
+        clips = <int>bits_of(float_of(max(high, low)) / nearest) > reach
+    # The division that gave a subnormal scale may have rounded it far down already.
+    clips &= (<int>bits_of(nearest) < scale) | (scale < 0x00800000) & (scale != 0)
+    return scale ^ (scale ^ <int>bits_of(nearest + gap)) & -clips
 
 
 cdef inline void find_shifts(const Batch* batch, const Scaling* scaling) noexcept nogil:

@@ -31,6 +31,8 @@ cdef struct Scaling:  # How a scale follows from a block's extremes.
     Scheme scheme
     float lowest, highest  # Of the codes.
     float least, largest  # The sizes that a scale may have.
+    float epsilon  # A stored scale of 1 has its next neighbour this far above it.
+    float reach  # A value of more scales than this is clipped by over half a step.
 
 cdef struct Dims:  # Some of the loops.
     int count

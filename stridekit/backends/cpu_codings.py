@@ -59,7 +59,8 @@ def _in_one_pass(rule: str, codes: View | None, values: View, scale: View, shift
         return False
     if coding.scheme and not _is_measured(values.dtype):
         return False
-    return code_blocks(rule, codes, values, scale, shift, coding, schemes.ranges_of(coding, scale.dtype, working))
+    ranges = schemes.ranges_of(coding.scheme, coding.dtype, scale.dtype, working)
+    return code_blocks(rule, codes, values, scale, shift, coding, tuple(ranges))
 
 
 def _find_scales(values: View, scale: View, shift: View, coding: Coding) -> None:

@@ -1,10 +1,13 @@
 """The schemes of `quantize_dynamic`, in NumPy: from the extremes of blocks to their scales and zero points."""
 
+import functools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from stridekit._dtypes import least_positive, number_range, scaling_dtype
+from stridekit._dtypes import last_step, least_positive, number_range, scaling_dtype
+from stridekit._plan.formats import format_of
 from stridekit._view import View, host_view
 from stridekit.backends.codings import Coding, compact, like_factor, slabs
 from stridekit.backends.rules import convert
@@ -13,10 +16,31 @@ SCHEMES = ("absmax", "minmax", "signed", "mx")
 _SLAB = 1 << 16
 
 
-def ranges_of(coding: Coding, scale_dtype: np.dtype, working: np.dtype) -> tuple[float, float, float, float]:
-    """The lowest and highest code, and the least and largest size of a scale."""
-    least = max(least_positive(scale_dtype), least_positive(working), 2.0**-127 * (coding.scheme == "mx"))
-    return *number_range(coding.dtype), least, min(number_range(scale_dtype)[1], number_range(working)[1])
+class Ranges(NamedTuple):
+    """What a scheme needs to know of the dtypes of the codes and the scales."""
+
+    lowest: float  # The lowest code.
+    highest: float  # The highest code.
+    least: float  # The least size of a scale.
+    largest: float  # The largest size of a scale.
+    epsilon: float  # A stored scale of 1 has its next neighbour this far above it.
+    reach: float  # A value of more scales than this is clipped by over half a step.
+
+
+@functools.lru_cache(256)
+def ranges_of(scheme: str | None, codes: np.dtype, scales: np.dtype, working: np.dtype) -> Ranges:
+    lowest, highest = number_range(codes)
+    least = max(least_positive(scales), least_positive(working), 2.0**-127 * (scheme == "mx"))
+    largest = min(number_range(scales)[1], number_range(working)[1])
+    epsilon = max(_epsilon(scales), _epsilon(working))
+    span = highest - lowest if scheme == "minmax" else -lowest if scheme == "signed" else highest
+    return Ranges(lowest, highest, least, largest, epsilon, span + last_step(codes) / 2)
+
+
+def _epsilon(dtype: np.dtype) -> float:
+    row = format_of(dtype)
+    assert row is not None
+    return 2.0**-row.mantissa
 
 
 def find_scales(values: View, scale: View, shift: View, coding: Coding) -> None:
@@ -43,7 +67,8 @@ def store_scales(highs: np.ndarray, lows: np.ndarray, scale: View, shift: View, 
     if not np.isfinite(sizes).all():
         held = "NaN" if np.isnan(sizes).any() else "infinity"
         raise ValueError(f"x holds {held}, for which there is no scale; replace it first, as np.nan_to_num does")
-    lowest, highest, least, largest = np.array(ranges_of(coding, scale.dtype, working), working)
+    ranges = ranges_of(coding.scheme, coding.dtype, scale.dtype, working)
+    lowest, highest, least, largest = np.array(ranges[:4], working)
     if coding.scheme == "mx":
         scales = np.ldexp((sizes > 0).astype(working), np.frexp(sizes)[1] - math.frexp(highest)[1])
     elif coding.scheme == "minmax":
@@ -56,9 +81,29 @@ def store_scales(highs: np.ndarray, lows: np.ndarray, scale: View, shift: View, 
         raise ValueError(
             f"a block of x needs the scale {scales.max()}, which {scale.dtype} cannot hold; use a wider scale_dtype"
         )
+    if coding.scheme != "mx":
+        scales = _raised_if_clipping(scales, highs, lows, coding.scheme, ranges)
     scales = convert("cast", np.where((highs > lows) & (coding.scheme == "signed"), -scales, scales), scale.dtype)
     into[...] = scales.reshape(into.shape)
     if coding.scheme == "minmax":
         scales = scales.astype(working)
         zeros = np.where(scales != 0, lowest + lows / scales, 0)
         shift.distinct().numpy()[...] = convert("round", zeros, shift.dtype).reshape(into.shape)
+
+
+def _raised_if_clipping(
+    scales: np.ndarray, highs: np.ndarray, lows: np.ndarray, scheme: str | None, ranges: Ranges
+) -> np.ndarray:
+    """Round a scale up if the nearest one that can be stored would clip its block by over half a step."""
+    relative_gaps = np.ldexp(scales.dtype.type(ranges.epsilon), np.frexp(scales)[1] - 1)
+    gaps = np.maximum(relative_gaps, ranges.least)
+    nearest = np.rint(scales / gaps) * gaps
+    if scheme == "minmax":
+        below = lows / nearest
+        room_above = ranges.highest - np.rint(ranges.lowest + below) + 0.5
+        clips = (below > ranges.reach) | (highs / nearest > room_above)
+    else:
+        clips = np.maximum(highs, lows) / nearest > ranges.reach
+    # The division that gave a subnormal scale may have rounded it far down already.
+    is_lowered = (nearest < scales) | (scales < np.finfo(scales.dtype).smallest_normal)
+    return np.where(clips & is_lowered, nearest + gaps, scales)
