@@ -18,7 +18,7 @@ from stridekit.backends.table import backend_of
 from stridekit.ops.batches import collate, rearrange
 from stridekit.ops.casts import to_copy, to_dim_order_copy
 from stridekit.ops.dynamic import quantize_dynamic
-from stridekit.ops.factories import QuantizedArray, add, empty, empty_affine_quantized, empty_like, empty_strided
+from stridekit.ops.factories import add, empty, empty_affine_quantized, empty_like, empty_strided
 from stridekit.ops.gathers import embedding, gather, index_select
 from stridekit.ops.indexing import assign, index
 from stridekit.ops.joins import cat, split_copy, split_with_sizes_copy, stack, unbind_copy
@@ -27,6 +27,7 @@ from stridekit.ops.nibbles import pack_int4, unpack_int4
 from stridekit.ops.patterns import flip, pad, repeat_interleave, roll, tile
 from stridekit.ops.pixels import pixel_shuffle, pixel_unshuffle
 from stridekit.ops.quantization import dequantize, quantize
+from stridekit.ops.quantized_arrays import QuantizedArray
 from stridekit.ops.reorder import Reorder, reorder
 from stridekit.ops.scatters import index_copy, scatter
 from stridekit.ops.selects import where

@@ -1,6 +1,7 @@
 """From what a caller passes to a NumPy array, without losing what `np.asarray` would lose."""
 
 import itertools
+import math
 import operator
 import sys
 from collections import deque
@@ -10,6 +11,7 @@ import numpy as np
 
 from stridekit._dtypes import is_float, part_dtype
 from stridekit._errors import raise_if_foreign
+from stridekit._plan.formats import format_of
 from stridekit._tensors import array_of, library_of
 from stridekit.backends.rules import convert, is_number
 
@@ -38,6 +40,8 @@ def as_array(x: Any, name: str, dtype: np.dtype | None = None, rule: str | None 
         array = np.asarray(array)
     if array.ndim == 0 and array.dtype == object and not (is_literal or isinstance(x, np.ndarray)):
         raise TypeError(f"{name} is of type {type(x).__name__}, but it must be an array or convertible to one")
+    if dtype is not None and rule and is_literal and array.dtype == object and is_float(dtype):
+        return _with_long_integers(array, dtype)
     if dtype is None or array.dtype.char not in "dD" or hasattr(x, "dtype") or kinds <= {float, complex}:
         return array
     if not (is_number(dtype) and (abs(array.real) >= 2**53).any()):
@@ -54,6 +58,29 @@ def as_array(x: Any, name: str, dtype: np.dtype | None = None, rule: str | None 
     with np.errstate(all="ignore"):
         converted = array if array.dtype.kind == "c" else _converted_by_type(exact, array, dtype, "round")
     return converted if _has_values(converted, exact) else array
+
+
+def rounded_to_odd(number: float, dtype: np.dtype) -> float:
+    """Cut a finite number to two more digits than a float dtype has, and set the last if any were lost.
+
+    NumPy and `ml_dtypes` round by way of float64 or float32. From here, that gives what one rounding would.
+    """
+    row = format_of(dtype)
+    if row is None:
+        return number
+    numerator, denominator = abs(number).as_integer_ratio()
+    dropped = max(numerator.bit_length() - row.mantissa - 3, 0)
+    kept = numerator >> dropped
+    kept |= kept << dropped != numerator
+    return math.copysign((kept << dropped) / denominator, number)
+
+
+def _with_long_integers(objects: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """NumPy keeps a list as objects if an integer has over 64 bits. Make floats of it, on its way to a float dtype."""
+    if format_of(dtype) is None or not all([isinstance(each, (int, float, np.floating)) for each in objects.flat]):
+        return objects
+    floats = [rounded_to_odd(each, dtype) if isinstance(each, int) else each for each in objects.flat]
+    return np.array(floats, np.float64).reshape(objects.shape)
 
 
 def described(x: Any, name: str) -> np.ndarray | None:

@@ -22,9 +22,10 @@ def _torch_dtype(dtype: np.dtype) -> Any:
 
 
 def _as_tensors(result: Any, name: str) -> Any:
+    if isinstance(result, stridekit.QuantizedArray):
+        return result._replace(**{field: _as_tensors(part, name) for field, part in result._asdict().items()})
     if isinstance(result, tuple):
-        items = [_as_tensors(item, name) for item in result]
-        return result._make(items) if hasattr(result, "_make") else tuple(items)
+        return tuple([_as_tensors(item, name) for item in result])
     if not isinstance(result, np.ndarray):
         return result
     dtype = _torch_dtype(result.dtype)
@@ -41,9 +42,12 @@ def _with_tensors(op: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(op, updated=())
     def wrapper(*arguments: Any, **keywords: Any) -> Any:
         result = op(*arguments, **keywords)
-        is_given = keywords.get("out") is not None or result is (arguments[0] if arguments else keywords.get("x"))
+        out = keywords.get("out")
+        has_out = out is not None and (op is not stridekit.rearrange or result is out)  # There it may name an axis.
+        is_given = has_out or result is (arguments[0] if arguments else keywords.get("x"))
         if is_given and isinstance(result, stridekit.QuantizedArray):
-            return stridekit.QuantizedArray(result.values, *_as_tensors(result[1:], op.__name__))
+            scale, zero_point = _as_tensors(result[1:], op.__name__)
+            return result._replace(scale=scale, zero_point=zero_point)
         return result if is_given else _as_tensors(result, op.__name__)
 
     wrapper.__module__ = __name__

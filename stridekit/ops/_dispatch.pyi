@@ -6,6 +6,10 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 ERRORS: tuple[type[Exception], ...]
 
 def op(
-    *data: str, each: str | None = None, like: str | None = None, place: str | None = None
+    *data: str,
+    each: str | None = None,
+    like: str | None = None,
+    place: str | None = None,
+    unpack: Callable[..., Any] | None = None,
 ) -> Callable[[_Function], _Function]: ...
 def renamed(error: Exception, name: str) -> Exception: ...

@@ -38,8 +38,10 @@ cdef class Op:
     cdef readonly tuple data
     cdef readonly str each, like, place
     cdef bint is_factory
+    cdef object unpack
 
-    def __init__(self, function, tuple data, str each, str like, str place):
+    def __init__(self, function, tuple data, str each, str like, str place, unpack):
+        self.unpack = unpack
         self.function, self.name = function, function.__name__
         self.parameters = function.__code__.co_varnames
         self.data, self.each, self.like, self.place = data, each, like, place
@@ -66,7 +68,7 @@ cdef class Op:
         return f"<function stridekit.{self.name}>"
 
 
-def op(*data, each=None, like=None, place=None):
+def op(*data, each=None, like=None, place=None, unpack=None):
     """A decorator that makes a function an op that backends can override. Its arguments name the op's parameters.
 
     Parameters
@@ -79,8 +81,11 @@ def op(*data, each=None, like=None, place=None):
         One that holds an array whose values do not count.
     place
         The keyword that names the backend of the result. An op that has one may take its data across.
+    unpack
+        A function for an op whose first argument may be a tuple that stands for several. It gets the arguments of such
+        a call, and returns those to use in their place, as a tuple and a dict, or `None`.
     """
-    return functools.partial(Op, data=data, each=each, like=like, place=place)
+    return functools.partial(Op, data=data, each=each, like=like, place=place, unpack=unpack)
 
 
 def renamed(error, name):
@@ -109,6 +114,9 @@ cdef inline object dispatch(Op self, PyObject** values, size_t flags, PyObject* 
     cdef bint is_direct = False, has_tensors = False
     cdef tuple keys = () if names == NULL else <tuple>names
     try:
+        if self.unpack is not None and (not count or isinstance(<object>values[0], tuple)):
+            if unpacked := PyObject_Vectorcall(self.unpack, values, flags, names):
+                return self(*unpacked[0], **unpacked[1])
         backend = addressee(self, values, count, keys, &has_tensors)
         is_direct = backend.on_host and (not backend.overrides or self.name not in backend.overrides)
         if is_direct and not has_tensors:

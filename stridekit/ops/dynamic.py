@@ -16,7 +16,7 @@ from stridekit.ops._dispatch import op
 from stridekit.ops.arguments import Array, Ints, checked_dtype, choice
 from stridekit.ops.blocks import checked_blocks, grid_of, scale_shape, spread_factor
 from stridekit.ops.codes import bytes_for, check_code_dtype, encode
-from stridekit.ops.factories import QuantizedArray
+from stridekit.ops.quantized_arrays import QuantizedArray
 from stridekit.ops.results import deliver, destination, driver_for, on_backend_of
 from stridekit.ops.scales import as_working, real_numbers
 from stridekit.ops.sources import scaled_source
@@ -45,7 +45,8 @@ def quantize_dynamic(
     ``"mx"``     a power of two, by the OCP microscaling rule                     0
     ============ ================================================================ ===========================
 
-    The codes are those for the scales as `scale_dtype` holds them. NaN or infinity in `x` is a `ValueError`. `out`
+    The codes are those for the scales as `scale_dtype` holds them. A scale is rounded to the nearest, or up if that
+    would clip a value by over half a step; ``"mx"`` keeps to its rule. NaN or infinity in `x` is a `ValueError`. `out`
     takes the codes; then `x` is read twice, so that an error leaves `out` as it was.
 
     Examples
@@ -53,7 +54,7 @@ def quantize_dynamic(
     >>> q = sk.quantize_dynamic(np.float32([[1, -254, 64], [0, 127, 3]]), dim=0)
     >>> q.values.tolist(), q.scale.tolist()
     ([[0, -127, 32], [0, 127, 3]], [2.0, 1.0])
-    >>> sk.dequantize(*q, dim=0).tolist()
+    >>> sk.dequantize(q).tolist()
     [[0.0, -254.0, 64.0], [0.0, 127.0, 3.0]]
     """
     kind, scale_kind = checked_dtype(dtype), checked_dtype(scale_dtype, "scale_dtype")
@@ -83,7 +84,18 @@ def quantize_dynamic(
         encode(None, source, scale, shift, blocks, finding)
         scale, shift = spread(as_working(scales, working), as_working(zeros, working))
         encode(target, source, scale, shift, blocks, dataclasses.replace(coding, scheme=None))
-    return QuantizedArray(deliver(target, out), scales.array, zeros.array if has_zeros else 0)
+    return QuantizedArray(
+        deliver(target, out),
+        scales.array,
+        zeros.array if has_zeros else 0,
+        dim=_as_argument(tuple(blocks)),
+        block_size=None if block_size is None else _as_argument(tuple(blocks.values())),
+        packed=kind if packed else None,
+    )
+
+
+def _as_argument(numbers: tuple[int, ...]) -> Ints | None:
+    return numbers[0] if len(numbers) == 1 else numbers or None
 
 
 def _checked_scheme(scheme: Any, codes: np.dtype, scales: np.dtype) -> str:

@@ -1,6 +1,6 @@
 """Ops that make arrays, and `add`."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -14,21 +14,13 @@ from stridekit.ops._dispatch import op
 from stridekit.ops.arguments import Array, Ints, checked_dtype, checked_size, choice
 from stridekit.ops.casts import format_name, format_order
 from stridekit.ops.codes import check_code_dtype
+from stridekit.ops.literals import is_narrow
 from stridekit.ops.quantization import checked_parameters
+from stridekit.ops.quantized_arrays import QuantizedArray
 from stridekit.ops.records import clear_gaps
 from stridekit.ops.results import materialize
 from stridekit.ops.sources import outline
-
-
-class QuantizedArray(NamedTuple):
-    """Codes that stand for ``(values - zero_point) * scale``.
-
-    ``dequantize(*q)`` gives those, with the `dim` and `block_size` that made `q`, and for packed codes their dtype.
-    """
-
-    values: Array
-    scale: Any
-    zero_point: Any
+from stridekit.ops.values import literal
 
 
 @op(place="backend")
@@ -136,9 +128,18 @@ def add(a: ArrayLike, b: ArrayLike, *, alpha: complex = 1, out: Array = None) ->
         raise TypeError(f"alpha is {alpha!r}, but it must be a number")
     # Python's scalars stay as they are, so that they do not widen the result.
     first, second = (x if type(x) in (int, float, complex) else as_array(x, name) for x, name in ((a, "a"), (b, "b")))
-    scaled = second if type(alpha) is int and alpha == 1 else alpha * second  # type: ignore[operator]
-    total = np.asarray(np.add(first, scaled, order="C"))
+    if not (type(alpha) is int and alpha == 1):
+        second = number_beside(alpha, second, "alpha") * number_beside(second, alpha, "b")
+    total = np.asarray(np.add(number_beside(first, second, "a"), number_beside(second, first, "b"), order="C"))
     return total if out is None else materialize(view_of(total), out)
+
+
+def number_beside(operand: Any, other: Any, name: str) -> Any:
+    """Convert a Python number that is to take a dtype of `ml_dtypes`, since NumPy would not keep our rules for it."""
+    if type(operand) not in (int, float) or not hasattr(other, "dtype") or not is_narrow(other.dtype):
+        return operand
+    dtype = np.result_type(other, operand)
+    return literal(operand, name, dtype).numpy() if is_narrow(dtype) else operand
 
 
 def _shaped(shape: tuple[int, ...], dtype: Any) -> View:

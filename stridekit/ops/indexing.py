@@ -56,8 +56,9 @@ def index(x: ArrayLike, key: Any, *, out: Array = None) -> Array:
 def assign(x: Array, key: Any, value: Any) -> Array:
     """NumPy's ``x[key] = value``, in place; returns `x`. `key` is as for `index`.
 
-    `value` is broadcast. An array is cast under NumPy's rule ``"same_kind"``, and Python's values are read as NumPy
-    reads them. Where an index repeats, the last value wins. A call that is refused leaves `x` unchanged.
+    `value` is broadcast. An array is cast under NumPy's rule ``"same_kind"``, and a number as by `to_copy`, but an
+    integer dtype must hold it. Where an index repeats, the last value wins. A call that is refused leaves `x`
+    unchanged.
 
     Examples
     --------

@@ -47,8 +47,11 @@ class Loans:
     def returned(self, result: Any) -> Any:
         """An op returns one of its arguments only if it has written to it."""
         if isinstance(result, tuple):
-            items = [self.returned(item) for item in result]
-            return tuple(items) if type(result) is tuple else type(result)(*items)
+            items = [self.returned(item) for item in result[:]]
+            if type(result) is tuple:
+                return tuple(items)
+            named: Any = result
+            return named._replace(**dict(zip(named._fields, items, strict=True)))
         if type(result) is not _ndarray or id(result) not in self.tensors:
             return result
         tensor, array = self.tensors[id(result)]

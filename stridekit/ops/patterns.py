@@ -17,6 +17,7 @@ from stridekit.ops._dispatch import op
 from stridekit.ops._indices import Repeater
 from stridekit.ops.arguments import Array, Ints, checked_dim, checked_size, choice, distinct_dims, integers
 from stridekit.ops.joins import write_join
+from stridekit.ops.literals import has_narrow_fields, literal_array, rounded_once
 from stridekit.ops.results import backend_for, deliver, destination, driver_for, materialize, on_backend_of
 from stridekit.ops.runs import assemble, flattened, padded_runs, periodic_runs
 
@@ -302,10 +303,12 @@ def filler(value: Any, like: View, name: str = "value") -> np.ndarray:
     try:
         if like.dtype.kind not in "OV" and not isinstance(value, (str, bytes)) and is_sequence(value):
             raise TypeError
+        if like.dtype.names and type(value) is tuple and has_narrow_fields(like.dtype):
+            return literal_array(value, name, like.dtype)
         with np.errstate(all="ignore"):
             cell[()] = value
         if is_kept(value, cell, like):
-            return cell
+            return rounded_once(value, cell)
     except TypeError as error:
         raise_if_foreign(error)
         raise TypeError(f"{name} is {reprlib.repr(value)}, but it must be a scalar of dtype {like.dtype}") from None

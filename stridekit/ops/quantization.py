@@ -23,6 +23,7 @@ from stridekit.ops.codes import (
     is_code,
     packed_source,
 )
+from stridekit.ops.quantized_arrays import QuantizedArray, refuse_packed, unpacked_arguments
 from stridekit.ops.results import deliver, destination, driver_for, safe_target
 from stridekit.ops.scales import as_working, check_range, checked_factor, real_numbers
 from stridekit.ops.sources import scaled_source
@@ -83,10 +84,10 @@ def quantize(
     return deliver(target, out)
 
 
-@op("q", "out")
+@op("q", "out", unpack=unpacked_arguments)
 def dequantize(
-    q: ArrayLike,
-    scale: ArrayLike,
+    q: ArrayLike | QuantizedArray,
+    scale: ArrayLike | None = None,
     zero_point: ArrayLike = 0,
     dtype: DTypeLike | None = None,
     *,
@@ -96,6 +97,8 @@ def dequantize(
     out: Array = None,
 ) -> Array:
     """``(q - zero_point) * scale``, from integers or floats of 8 bits or fewer. The arguments are as for `quantize`.
+
+    If `q` is a `QuantizedArray`, it supplies all but `dtype` and `out`.
 
     `dtype` is a float; the default is that of `out`, or float32. `packed` is the 4-bit dtype of codes that lie two to
     a byte along the last dim of `q`. Then `block_size` counts codes, not bytes.
@@ -108,8 +111,12 @@ def dequantize(
     >>> sk.dequantize(np.uint8([0x21, 0xF3]), 0.5, packed="int4")
     array([ 0.5,  1. ,  1.5, -0.5], dtype=float32)
     """
+    if scale is None:
+        raise TypeError("scale is missing, but only a QuantizedArray has its own")
     source, kind = view_of(q, "q"), checked_dtype(_default(dtype, out, "float32"))
     is_packed = packed is not None and packed is not False
+    if type(zero_point) is not int and not is_packed:
+        refuse_packed(source, zero_point)
     like = packed_source(source, packed) if is_packed else source
     if not (integer_range(like.dtype) or is_code(like.dtype)):
         raise TypeError(f"q has dtype {source.dtype}, but it must hold integers, or signed floats of 8 bits or fewer")
@@ -131,7 +138,7 @@ def checked_parameters(scale: Any, zero_point: Any, codes: np.dtype, working: np
     """The scale and the zero point, in the working dtype, and whether the zero point is known to be whole."""
     scale_limits, zero_limits = factor_limits(working, codes)
     scales = checked_factor(scale, scale_limits, working)
-    if type(zero_point) is int:
+    if isinstance(zero_point, int) and type(zero_point) is not bool:
         if not zero_limits.low <= zero_point <= zero_limits.high:
             raise ValueError(f"zero_point is {zero_point}, but for {codes} it must be {zero_limits.in_words}")
         return scales, view_of(np.array(zero_point, working)), True

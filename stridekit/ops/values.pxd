@@ -4,10 +4,14 @@ from stridekit.ops.broadcasts cimport broadcast
 from stridekit.ops.overlap cimport overlaps
 from stridekit.ops.results cimport converted, driver_for, on_backend_of
 
-cdef object _ndarray
 cdef Py_ssize_t _FEW
+cdef object _ndarray, _integer, _float16, _FLOAT16_MAX, _FLOAT32_MAX
+cdef frozenset _INTEGER_TYPES, _FLOAT_TYPES
 
 cpdef bint is_array(value) except -1
+cpdef bint is_literal(value, dtype) except -1
+cdef bint _suits_numpy(value, dtype) except -1
+cdef bint _is_ordinary(number, dtype) except -1
 cpdef View literal(value, str name, dtype)
 cpdef View values_for(View data, value, str name)
 cpdef View as_dtype(View source, dtype)

@@ -1,15 +1,18 @@
 """What is written into an array: values of its dtype, on its backend, that the write cannot change."""
 
+import math
 import reprlib
 from typing import Any
 
 import numpy as np
 
+from stridekit._dtypes import integer_range, is_float
 from stridekit._errors import raise_if_foreign
-from stridekit._inputs import SEQUENCES, as_array
+from stridekit._inputs import SEQUENCES
 from stridekit._view import View
 from stridekit.backends.table import view_of
 from stridekit.ops.broadcasts import broadcast
+from stridekit.ops.literals import literal_array
 from stridekit.ops.overlap import overlaps
 from stridekit.ops.portions import portion_size
 from stridekit.ops.results import converted, driver_for, on_backend_of
@@ -17,6 +20,12 @@ from stridekit.ops.results import converted, driver_for, on_backend_of
 _LITERALS = (int, float, complex, str, bytes, *SEQUENCES)
 _FEW = 1 << 14  # So few numbers fit in a portion, whatever their dtype.
 _ndarray = np.ndarray
+_integer = np.integer
+_float16 = np.float16
+_FLOAT16_MAX = 65504.0
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+_INTEGER_TYPES = frozenset(np.dtype(code).type for code in np.typecodes["AllInteger"] + "?")
+_FLOAT_TYPES = frozenset({np.float16, np.float32, np.float64, np.complex64, np.complex128})
 
 
 def is_array(value: Any) -> bool:
@@ -26,12 +35,44 @@ def is_array(value: Any) -> bool:
     return not isinstance(value, _LITERALS) and (hasattr(value, "shape") or hasattr(value, "__dlpack__"))
 
 
+def is_literal(value: Any, dtype: np.dtype) -> bool:
+    """Whether it is written to `dtype` by its value. A NumPy integer is, where a cast could wrap it."""
+    if type(value) is _ndarray:
+        return False
+    if isinstance(value, _integer) and value.dtype is not dtype:
+        return bool(integer_range(dtype) and integer_range(value.dtype))
+    return not is_array(value)
+
+
+def _suits_numpy(value: Any, dtype: np.dtype) -> bool:
+    """Whether `np.array` is sure to read it by our rules. This spares the most common values the longer way."""
+    if type(value) is not list:
+        return _is_ordinary(value, dtype)
+    for row in value:
+        for item in row if type(row) is list else (row,):
+            if not _is_ordinary(item, dtype):
+                return False
+    return True
+
+
+def _is_ordinary(number: Any, dtype: np.dtype) -> bool:
+    """Whether it is a Python number that `np.array` rounds once at most, and neither wraps nor overflows."""
+    kind = type(number)
+    if kind is not int and kind is not float and kind is not bool:
+        return False
+    scalar_type = dtype.type
+    if scalar_type in _INTEGER_TYPES:
+        return True
+    is_small = abs(number) <= _FLOAT16_MAX or abs(number) == math.inf
+    if scalar_type in _FLOAT_TYPES:
+        return is_small or (kind is float and scalar_type is not _float16 and abs(number) <= _FLOAT32_MAX)
+    return is_small and is_float(dtype) and scalar_type(number).item() == number and dtype.isnative
+
+
 def literal(value: Any, name: str, dtype: np.dtype) -> View:
-    """Python's values, read as `dtype` the way that NumPy's assignment reads them."""
+    """Python's values as `dtype`: an integer dtype must hold them, and a float takes them by the conversion rules."""
     try:
-        if isinstance(value, SEQUENCES) and not dtype.hasobject:
-            as_array(value, name, dtype, "cast" if dtype.names else None)  # For what it refuses.
-        return view_of(np.array(value, dtype))
+        return view_of(np.array(value, dtype) if _suits_numpy(value, dtype) else literal_array(value, name, dtype))
     except (TypeError, ValueError, OverflowError) as error:
         raise_if_foreign(error)
         kind = TypeError if isinstance(error, TypeError) else ValueError
@@ -40,7 +81,7 @@ def literal(value: Any, name: str, dtype: np.dtype) -> View:
 
 def values_for(data: View, value: Any, name: str) -> View:
     """On the backend of `data`, in a dtype that may be cast to its own."""
-    source = view_of(value, name) if is_array(value) else literal(value, name, data.dtype)
+    source = literal(value, name, data.dtype) if is_literal(value, data.dtype) else view_of(value, name)
     if source.dtype is not data.dtype and not np.can_cast(source.dtype, data.dtype, "same_kind"):
         raise TypeError(f"{name} has dtype {source.dtype}, which casting='same_kind' does not take to {data.dtype}")
     return on_backend_of(source, data, name)

@@ -25,6 +25,7 @@ from stridekit.backends.dask.chunks import (
 from stridekit.backends.dask.conversions import cast
 from stridekit.backends.dask.overrides import backend, lazy, no_strides, without_empty_chunks
 from stridekit.ops.arguments import checked_dim, clamped, distinct_dims
+from stridekit.ops.factories import number_beside
 
 
 @lazy
@@ -157,7 +158,9 @@ def pixel_unshuffle(like: Any, x: da.Array, downscale_factor: Any, mode: str) ->
 @lazy
 def add(like: Any, a: Any, b: Any, alpha: Any) -> da.Array:
     a, b = (x if isinstance(x, da.Array) or np.isscalar(x) else np.asarray(x) for x in (a, b))
-    return da.add(a, b if type(alpha) is int and alpha == 1 else alpha * b)
+    if not (type(alpha) is int and alpha == 1):
+        b = number_beside(alpha, b, "alpha") * number_beside(b, alpha, "b")
+    return da.add(number_beside(a, b, "a"), number_beside(b, a, "b"))
 
 
 @lazy

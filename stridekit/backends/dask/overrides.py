@@ -56,7 +56,8 @@ def lazy(build: Callable[..., Any]) -> Callable[..., Any]:
         for name in arguments.keys() & {"repeats", "widths", "key"}:  # They decide the result's shape.
             arguments[name] = computed(arguments[name])
         on_meta = {"backend": "meta"} if "backend" in signature.parameters else {}
-        like = op(**{name: stand_in(value, name) for name, value in arguments.items()}, **on_meta)
+        with np.errstate(over="ignore", invalid="ignore"):  # The real conversion reports these.
+            like = op(**{name: stand_in(value, name) for name, value in arguments.items()}, **on_meta)
         if not isinstance(like, tuple) and not like.size:
             return nothing(like, op, arguments)
         arguments = {name: without_empty_chunks(value) for name, value in arguments.items()}

@@ -41,7 +41,8 @@ def quantize_dynamic(like: Any, x: da.Array, **options: Any) -> sk.QuantizedArra
     blocks, has_zeros = _blocks(x, options), not isinstance(like.zero_point, int)
     if not x.size:
         values, scale, zeros = sk.quantize_dynamic(np.empty(x.shape, x.dtype), **options)
-        return sk.QuantizedArray(from_numpy(values, 0), from_numpy(scale, 0), from_numpy(zeros, 0) if has_zeros else 0)
+        zeros = from_numpy(zeros, 0) if has_zeros else 0
+        return like._replace(values=from_numpy(values, 0), scale=from_numpy(scale, 0), zero_point=zeros)
     within = () if any(blocks.values()) else tuple(dim for dim in range(x.ndim) if dim not in blocks)
     if any(x.numblocks[dim] > 1 for dim in within):  # A block's two extremes have the same scale as all of it.
         wide = cast(x, scaling_dtype(x.dtype, x.dtype))
@@ -49,7 +50,7 @@ def quantize_dynamic(like: Any, x: da.Array, **options: Any) -> sk.QuantizedArra
         unpacked: dict[str, Any] = options | {"packed": False}
         _, scale, zeros = sk.quantize_dynamic(extremes.rechunk({within[0]: -1}), **unpacked)
         values = sk.quantize(x, scale, zeros, options["dtype"], dim=options["dim"], packed=options["packed"])
-        return sk.QuantizedArray(values, scale, zeros)
+        return like._replace(values=values, scale=scale, zero_point=zeros)
     x = _in_whole_blocks(x, blocks, options["packed"])
     found = on_chunks(partial(sk.quantize_dynamic, **options), np.dtype(object), chunks_of(x), whole(x))
     chunks = _of_factors(chunks_of(x), blocks)
@@ -57,7 +58,7 @@ def quantize_dynamic(like: Any, x: da.Array, **options: Any) -> sk.QuantizedArra
         on_chunks(partial(_field, place), like[place].dtype, each, whole(found)) if place < 2 + has_zeros else 0
         for place, each in enumerate((_of_codes(x, options["packed"]), chunks, chunks))
     )
-    return sk.QuantizedArray(values, scale, zeros)
+    return like._replace(values=values, scale=scale, zero_point=zeros)
 
 
 def _field(place: int, found: sk.QuantizedArray) -> np.ndarray:

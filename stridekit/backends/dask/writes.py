@@ -13,7 +13,7 @@ from stridekit.backends.dask.overrides import as_dask, backend, lazy
 from stridekit.backends.table import view_of
 from stridekit.ops.arguments import checked_dim
 from stridekit.ops.keys import is_mask, selected
-from stridekit.ops.values import is_array, literal
+from stridekit.ops.values import is_literal, literal
 
 
 @lazy
@@ -88,7 +88,7 @@ def scatter(like: Any, x: da.Array, dim: Any, index: Any, source: Any) -> da.Arr
 
 
 def _values(source: Any, x: da.Array) -> da.Array:
-    return as_dask(source if is_array(source) else literal(source, "source", x.dtype).numpy(), "source")
+    return as_dask(literal(source, "source", x.dtype).numpy() if is_literal(source, x.dtype) else source, "source")
 
 
 def _beside(array: da.Array, x: da.Array, dim: int) -> tuple[da.Array, list[Any]]:
