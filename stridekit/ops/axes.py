@@ -2,9 +2,12 @@
 
 import functools
 import math
+import numbers
 import re
 import reprlib
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from stridekit._errors import raise_if_foreign
 from stridekit.ops.boxes import Box, Plan, Walk
@@ -12,6 +15,7 @@ from stridekit.ops.boxes import Box, Plan, Walk
 Side = tuple[tuple[str, ...], ...]  # The axes of each dim, outermost first.
 
 _REST = "..."  # For all the dims that a pattern does not name.
+_KEYWORDS = ("dtype", "scale", "shift", "along", "nan", "out")  # Those of `rearrange`.
 _TOKEN = re.compile(r"\.\.\.|[^\s().]+|\S")
 
 
@@ -76,6 +80,30 @@ def _names(side: Side) -> dict[str, None]:
 
 def _shown(name: str) -> str:
     return repr(name) if name == _REST else f"axis {reprlib.repr(name.partition('@')[0])}"
+
+
+@functools.lru_cache(256)
+def keyword_axes(pattern: str) -> tuple[str, ...]:
+    """The axes that are named like a keyword of `rearrange`."""
+    return tuple(name for name in _names(parse(pattern)[1]) if name in _KEYWORDS)
+
+
+def take_sizes(pattern: str, keywords: dict[str, Any]) -> dict[str, Any]:
+    """Return those `keywords` of `rearrange` that give the size of an axis, and leave `None` in their place."""
+    sizes = {}
+    for name in keyword_axes(pattern):
+        value = keywords.get(name)
+        number: Any = value[()] if isinstance(value, np.ndarray) and not value.ndim else value
+        if isinstance(number, numbers.Real) and not isinstance(number, numbers.Integral):
+            if float(number).is_integer():
+                raise ValueError(
+                    f"{name} is {number}, and the pattern has an axis {name!r}; pass an integer for the size of that "
+                    "axis, or rename it"
+                )
+        elif hasattr(number, "__index__") and not getattr(number, "ndim", 0):
+            sizes[name] = number
+            keywords[name] = None
+    return sizes
 
 
 def resolve(pattern: str, shape: tuple[int, ...], sizes: dict[str, int]) -> Axes:

@@ -13,7 +13,7 @@ from stridekit._view import View
 from stridekit.backends.table import foreign_backend, view_of
 from stridekit.ops._dispatch import op
 from stridekit.ops.arguments import Array, checked_dim, checked_size, choice, integer
-from stridekit.ops.axes import pattern_plan
+from stridekit.ops.axes import keyword_axes, pattern_plan, take_sizes
 from stridekit.ops.boxes import Plan
 from stridekit.ops.joins import is_stack, joined_destination, joined_dtype, listed, operands, stack, viewed
 from stridekit.ops.layouts import letters, parse
@@ -63,7 +63,8 @@ def rearrange(
     dtype, scale, shift, nan
         As for `reorder`. A vector runs along the axis `along`.
     sizes
-        The extents that the shape of `x` does not tell.
+        The extents that the shape of `x` does not tell. An axis may be named like one of the keywords above: an integer
+        for that keyword is then its size, as in einops.
 
     Examples
     --------
@@ -76,6 +77,10 @@ def rearrange(
     """
     if not isinstance(pattern, str):
         raise TypeError(f"pattern is {reprlib.repr(pattern)}, but it must be a string such as 'h w c -> c h w'")
+    if keyword_axes(pattern):
+        keywords: Any = {"dtype": dtype, "scale": scale, "shift": shift, "along": along, "nan": nan, "out": out}
+        sizes.update(take_sizes(pattern, keywords))
+        dtype, scale, shift, along, nan, out = keywords.values()
     if along is not None and not isinstance(along, str):
         raise TypeError(f"along is {reprlib.repr(along)}, but it must be the name of an axis")
     scales, arrays = scale is not None or shift is not None, x

@@ -10,7 +10,7 @@ import stridekit as sk
 from stridekit._view import View
 from stridekit.backends.dask.chunks import reshaped, unset
 from stridekit.backends.dask.overrides import backend, lazy, refuse_memory, stand_in, without_empty_chunks
-from stridekit.ops.axes import resolve
+from stridekit.ops.axes import resolve, take_sizes
 from stridekit.ops.batches import ALIGNMENTS, item_dim, item_layout, named_sizes, padded_extents
 
 
@@ -24,17 +24,18 @@ def _converted(x: da.Array, order: list[int], dtype: np.dtype, dim: int | None, 
 
 
 @backend.impl("rearrange")
-def rearrange(x: Any, pattern: str, /, *, out: Any = None, **keywords: Any) -> da.Array:
-    refuse_memory(out, None)
+def rearrange(x: Any, pattern: str, /, **keywords: Any) -> da.Array:
+    sizes = take_sizes(pattern, keywords) if isinstance(pattern, str) else {}
+    refuse_memory(keywords.pop("out", None), None)
     x = sk.stack(x) if isinstance(x, (list, tuple)) else x
     checked = {name: stand_in(value, name) for name, value in keywords.items()}
-    like = sk.rearrange(stand_in(x, "x"), pattern, **checked)
+    like = sk.rearrange(stand_in(x, "x"), pattern, **(checked | sizes))
     if not like.size:
         return unset(like, tuple((extent,) for extent in like.shape))
     keywords.pop("dtype", None)
     along = keywords.pop("along", None)
     conversion = {name: keywords.pop(name, None) for name in ("scale", "shift", "nan")}
-    axes = resolve(pattern, x.shape, dict(named_sizes(keywords)))
+    axes = resolve(pattern, x.shape, dict(named_sizes(keywords | sizes)))
     names, own = list(axes.extents), {name for group in axes.source for name in group}
     x = reshaped(without_empty_chunks(x), [extent if name in own else 1 for name, extent in axes.extents.items()])
     if len(own) < len(names):
