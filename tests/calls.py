@@ -674,6 +674,64 @@ def where(d):
     )
 
 
+def is_python_numbers(value):
+    """Such an argument stays as it is where the others go to a backend, since an array would have a dtype."""
+    return is_python_numbers(value[0]) if type(value) is list and value else type(value) in (int, float)
+
+
+def with_python_numbers(op, name, draw):
+    """Have a share of an op's calls come from `draw`, which gives `name` as Python's numbers for a narrow dtype."""
+    with_arrays = CALLS[op]
+
+    def call(d):
+        if not d.chance(0.12):
+            return with_arrays(d)
+        dtype = d.pick(NARROW)
+        x = d.holding(d.values(tuple(n or 1 for n in d.shape(d.between(1, 3), 60)), dtype))
+
+        def numbers(shape):
+            given = d.python_numbers(shape, dtype)
+            return given, oracles.convert(np.array(given), dtype)
+
+        arguments, expected = draw(d, x, numbers)
+        limits = oracles.limits(dtype)
+        faults = [(name, bad, ValueError) for bad in ((limits[0] - 1, limits[1] + 1) if limits else ())]
+        return Call(arguments, expected, lambda: faults, converts=True, in_place=op == "assign")
+
+    CALLS[op] = call
+
+
+def assigned_numbers(d, x, numbers):
+    key = d.pick([..., 0, [0, -1], any_mask(d, x.shape)])
+    shape = np.empty(x.shape)[key].shape
+    given, values = numbers(shape if 0 not in shape and d.chance(0.5) else ())
+    return {"x": x, "key": key, "value": given}, oracles.assign(x, key, values)
+
+
+def copied_numbers(d, x, numbers):
+    given, values = numbers((2, *x.shape[1:]))
+    return {"x": x, "dim": 0, "index": [-1, 0], "source": given}, oracles.assign(x, [-1, 0], values)
+
+
+def scattered_numbers(d, x, numbers):
+    index = d.indices(x.shape, 0, len(x) - 1)
+    given, values = numbers(d.pick([(), x.shape]))
+    return {"x": x, "dim": 0, "index": index, "source": given}, oracles.scatter(x, 0, index, values)
+
+
+def selected_numbers(d, x, numbers):
+    condition = any_mask(d, x.shape)
+    given, values = numbers(())
+    return {"condition": condition, "x": x, "y": given}, oracles.where(condition, x, values, x.dtype)
+
+
+NARROW = [*INTEGERS[:4], *FEW_BITS, FLOATS[0], FLOATS[1], FLOATS[3], *MINIFLOATS]
+with_python_numbers("assign", "value", assigned_numbers)
+with_python_numbers("index_copy", "source", copied_numbers)
+with_python_numbers("scatter", "source", scattered_numbers)
+with_python_numbers("where", "y", selected_numbers)
+
+
 def any_tag(d, letters):
     blocks, room = [], 128
     for _ in range(d.pick([0, 0, 0, 1, 1, 1, 2, 3])):

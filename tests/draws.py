@@ -149,6 +149,17 @@ class Draw(Choices):
         least, most = oracles.limits(dtype)
         return self.array(shape, dtype, lambda shape, _: self.integers(shape, max(low, least), min(max(high, 0), most)))
 
+    def python_numbers(self, shape, dtype):
+        """A number or nested lists, for a dtype: in its range if it is an integer, and else of any size."""
+        if limits := oracles.limits(dtype):
+            return self.integers(shape, max(limits[0], -(2**31)), min(limits[1], 2**31)).tolist()
+        with np.errstate(invalid="ignore"):
+            values = self.values(shape, np.dtype("f8"))
+            if self.chance(0.3):  # These lie just past a tie, where rounding twice goes wrong.
+                half_step = 2.0 ** -(ml_dtypes.finfo(dtype.type).nmant + 1)
+                values = (1 + half_step + 2.0**-40) * 2.0 ** self.integers(shape, -2, 2)
+            return np.asarray(values).tolist()
+
     def index_dtype(self):
         dtype = self.pick(INTEGERS if self.chance(0.5) else INTEGERS[4::2])
         return dtype.newbyteorder() if self.chance(0.08) else dtype

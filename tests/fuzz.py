@@ -15,6 +15,7 @@ import warnings
 from calls import CALLS
 from engines import ENGINES, running_on
 from poison import poison_new_arrays
+from sequences import check_sequence
 from trials import check_call, check_strategies
 
 PATIENCE = 120  # Seconds after which a call counts as hung.
@@ -28,7 +29,12 @@ def parsed_options():
     parser.add_argument("--ops", nargs="+", choices=list(CALLS), default=list(CALLS), metavar="OP")
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=ENGINES)
     parser.add_argument("--big-share", type=float, default=0.01, help="the share of calls on up to about 1 MB")
-    parser.add_argument("--every", type=int, default=11, help="one call in so many runs with each legal strategy")
+    parser.add_argument(
+        "--every",
+        type=int,
+        default=11,
+        help="how seldom to try all strategies, or a sequence",
+    )
     parser.add_argument("--failures", type=int, default=1, help="how many to report before stopping")
     parser.add_argument("--in-process", action="store_true", help="for a debugger; a crash then names no call")
     return parser.parse_args()
@@ -66,6 +72,8 @@ def run(options, current):
             check = check_strategies if engine != "numpy" and number % options.every == 0 else check_call
             with running_on(engine):
                 check(op, options.seed << 40 | number, options.big_share)
+                if number % options.every == 1:
+                    check_sequence(op, options.seed << 40 | number, options.big_share)
         except Exception:
             traceback.print_exc(limit=-3)
             report(options, number)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from calls import CALLS, invoke
+from calls import CALLS, invoke, is_python_numbers
 from draws import Draw
 
 import stridekit as sk
@@ -210,7 +210,8 @@ def test_primitives_get_what_the_guide_promises(toy, op):
     for seed in range(30):
         arguments = CALLS[op](Draw(seed, 0)).arguments
         for name in arguments.keys() & getattr(sk, op).data:
-            arguments[name] = sk.to_copy(arguments[name], backend="toy:1")
+            if not is_python_numbers(arguments[name]):
+                arguments[name] = sk.to_copy(arguments[name], backend="toy:1")
         if "arrays" in arguments:
             arguments["arrays"] = [sk.to_copy(item, backend="toy:1") for item in arguments["arrays"]]
         invoke(op, arguments)

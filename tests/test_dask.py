@@ -12,7 +12,7 @@ import dask.array as da
 import numpy as np
 import oracles
 import pytest
-from calls import CALLS, invoke
+from calls import CALLS, invoke, is_python_numbers
 from draws import Draw
 from trials import without_found
 
@@ -53,6 +53,8 @@ def check_random_call(op, seed):
     for name, value in arguments.items():
         if name == "arrays":
             arguments[name] = [cut_at_random(np.asarray(item), rng) for item in value]
+        elif is_python_numbers(value):
+            continue
         elif name in (data, *getattr(sk, op).data) or (isinstance(value, np.ndarray) and rng.random() < 0.5):
             arguments[name] = cut_at_random(np.asarray(value), rng)
     results = without_found(invoke(op, arguments), call, lambda lazy: sk.to_copy(lazy, backend="cpu"))
@@ -155,10 +157,30 @@ assert sk.to_copy(x, "int4").compute().tolist() == [1, 2, 3, 4]
 """
 
 
-@pytest.mark.parametrize("plans", [False, True])
-def test_dtypes_that_dask_cannot_tell_apart_get_names_of_their_own(plans):
-    environment = os.environ | {"DASK_ARRAY__QUERY_PLANNING": str(plans)}
-    subprocess.run([sys.executable, "-P", "-c", NAMES], check=True, env=environment)
+def test_dtypes_that_dask_cannot_tell_apart_get_names_of_their_own():
+    subprocess.run([sys.executable, "-P", "-c", NAMES], check=True)
+
+
+PLANNING = """
+import dask.array as da, pytest, stridekit as sk
+x = da.ones((4, 4), chunks=2)
+for call in (
+    lambda: sk.copy(x),
+    lambda: sk.flip(x, 0),
+    lambda: sk.cat([x, x]),
+    lambda: sk.embedding([[1.0]], x.astype(int)),
+    lambda: sk.empty(3, backend="dask"),
+    lambda: sk.to_copy([1], backend="dask"),
+):
+    with pytest.raises(NotImplementedError, match="does not work with Dask's array.query-planning.*turn that setting"):
+        call()
+assert sk.flip([1, 2], 0).tolist() == [2, 1]
+"""
+
+
+def test_query_planning_is_refused_with_one_error():
+    environment = os.environ | {"DASK_ARRAY__QUERY_PLANNING": "True"}
+    subprocess.run([sys.executable, "-P", "-c", PLANNING], check=True, env=environment)
 
 
 def test_equal_calls_get_equal_names_and_others_do_not():

@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from calls import CALLS, invoke
+from calls import CALLS, invoke, is_python_numbers
 from draws import Draw
 
 import stridekit as sk
@@ -25,7 +25,7 @@ def test_random_calls_give_the_shape_dtype_and_strides_of_the_cpu(op, no_reports
         data = {
             name: [on_meta(item) for item in value] if name == "arrays" else on_meta(value)
             for name, value in arguments.items()
-            if name in (*getattr(sk, op).data, "arrays")
+            if name in (*getattr(sk, op).data, "arrays") and not is_python_numbers(value)
         }
         real, meta = invoke(op, arguments), invoke(op, arguments | data)
         if not isinstance(real, tuple):

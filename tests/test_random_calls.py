@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from calls import CALLS
 from engines import ENGINES, running_on
+from sequences import check_sequence
 from trials import check_call, check_strategies
 
 import stridekit as sk
@@ -25,6 +26,15 @@ def test_every_legal_strategy(op, name):
     with running_on(name):
         for seed in range(first, first + 12):
             check_strategies(op, seed, big_share=0)
+
+
+@pytest.mark.parametrize("op", CALLS)
+@pytest.mark.parametrize("name", ENGINES[-3:])
+def test_sequences_of_calls_that_differ_in_one_argument(op, name):
+    first = zlib.crc32(f"{op} after {name}".encode()) << 16
+    with running_on(name):
+        for seed in range(first, first + 20):
+            check_sequence(op, seed)
 
 
 def test_every_op_is_drawn():

@@ -108,7 +108,6 @@ def aligned(x: da.Array, blocks: Mapping[int, int]) -> da.Array:
 
 
 def rechunked(x: da.Array, chunks: tuple[Lengths, ...]) -> da.Array:
-    """With query planning on, Dask cannot compute a `rechunk` beside other results, even one that changes nothing."""
     return x if x.chunks == chunks else x.rechunk(chunks)
 
 
