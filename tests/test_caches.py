@@ -38,6 +38,7 @@ MEMOIZED = {
     layouts.true_sizes: [["aB4b", "aB4B"], ["ab", "ba"], [(2, 2, 4), (3, 2, 4)], [(("b", 7),), (("b", 8),)]],
     limits.factor_limits: [[F4, F8], [None, *NUMBERS]],
     records.has_gaps: [[*GAPPED, np.dtype("u1,f4"), np.dtype((ALIGNED, 2)), np.dtype("V8")]],
+    records._repeated_mask: [GAPPED],
     schemes.ranges_of: [schemes.SCHEMES, [np.dtype("i1"), np.dtype(ml_dtypes.int4), FLOATS[4]], FLOATS, [F4, F8]],
     sources.keeps_values: [DTYPES, DTYPES],
 }

@@ -1,5 +1,6 @@
 """Large values that need a cast or another order are converted a portion at a time."""
 
+import contextlib
 import tracemalloc
 
 import numpy as np
@@ -111,3 +112,18 @@ def test_runs_are_copied_whole_however_far_apart_they_lie_in_their_pages(distanc
     expected[start : start + size] = memory[:size]
     sk.copy(memory[:size], out=memory[start : start + size])
     assert np.array_equal(memory, expected)
+
+
+@pytest.mark.parametrize("write", ["a[rows] = v", "a[a >= 0] = v.ravel()", "np.put_along_axis(a, indices, v, 1)"])
+@pytest.mark.parametrize("dtype", ["i2", "f2"])
+def test_a_fault_in_a_late_portion_gives_numpys_values_and_warnings(write, dtype):
+    values = table("f8")
+    values[-1, -3:] = np.nan, 1e30, -70000
+    indices = np.broadcast_to(np.arange(COLUMNS), values.shape).copy()
+    outcomes = []
+    for context in (contextlib.nullcontext(), sk.accelerate()):
+        target = table(dtype)
+        with context, pytest.warns(RuntimeWarning) as caught:
+            exec(write, {"np": np, "a": target, "v": values, "rows": np.arange(ROWS), "indices": indices})
+        outcomes.append((target.tobytes(), [str(warning.message) for warning in caught]))
+    assert outcomes[0] == outcomes[1]

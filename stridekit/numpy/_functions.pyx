@@ -32,6 +32,8 @@ from stridekit.ops.overlap cimport overlaps
 from stridekit.ops.patterns cimport padded, repeated, rolled, rolled_flat, tiled
 from stridekit.ops.results cimport backend_for, checked_out, deliver, destination, driver_for
 from stridekit.ops.runs cimport flattened
+from stridekit.ops.scatters cimport updated
+from stridekit.ops.values cimport is_best_in_portions, without_repeats
 
 import contextvars
 import functools
@@ -47,7 +49,6 @@ from stridekit.ops.broadcasts import common_shape
 from stridekit.ops.indexing import index as indexed
 from stridekit.ops.patterns import MODES
 from stridekit.ops.records import clear_gaps
-from stridekit.ops.scatters import scatter
 from stridekit.ops.selects import where as chosen
 
 cnp.import_array()
@@ -707,22 +708,35 @@ def put_along_axis(arr, indices, values, axis):
         return NotImplemented  # Where an index repeats, NumPy may keep the value that comes last in memory.
     like = target.repeated(dim, index.extents[dim])
     source = broadcast(view_of(written(values, target)), like)
-    scatter(arr, dim, broadcast(index, like).numpy(), source.numpy(), out=arr)
+    cdef int outer = start_watch()
+    updated(target, dim, broadcast(index, like), 0, source, arr)
+    return NotImplemented if end_watch(outer) else None  # After a fault, NumPy writes again and reports it.
 
 
 cdef object written(value, View target):
-    """An array or a number as an array of the target's dtype. What NumPy must see to itself is a `TypeError`."""
+    """Return an array or a number as an array to write to `target`. Raise `TypeError` if NumPy must see to it.
+
+    A small array is cast here. The write casts a large one in portions, so the caller must watch for faults.
+    """
     if is_number(value):
         value = strict_context().run(np.array, value, None if isinstance(value, np.generic) else target.dtype)
     if not is_plain(value) or overlaps(target, view_of(value)):
         raise TypeError
     if value.dtype == target.dtype:
         return value
-    cdef View source = view_of(value), result = new_like(source, target.dtype, None)
+    cdef View source = view_of(value)
     cast = cast_between(source.dtype, target.dtype)
-    if not covers(cast, source) or not is_joined(result.inserted(0, 1), 0, [source.inserted(0, 1)], cast):
+    if not covers(cast, source):
         raise TypeError
-    return result.array
+    if is_best_in_portions(source, target.dtype):
+        if cast & MAY_SIGNAL and may_signal(source):
+            raise TypeError
+        return value
+    source = without_repeats(source, source.ndim)
+    cdef View result = new_like(source, target.dtype, None)
+    if not is_joined(result.inserted(0, 1), 0, [source.inserted(0, 1)], cast):
+        raise TypeError
+    return broadcast(result, view_of(value)).numpy()
 
 
 cdef inline bint is_number(value) except -1:

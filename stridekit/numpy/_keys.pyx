@@ -2,6 +2,7 @@
 
 cimport numpy as cnp
 
+from stridekit._faults cimport end_watch, start_watch
 from stridekit._view cimport View
 from stridekit.backends.table cimport view_of
 from stridekit.numpy._functions cimport written
@@ -51,7 +52,11 @@ def setitem(a, key, value):
             return NotImplemented
         if cnp.PyArray_ISBOOL(part) and part.ndim == target.ndim and is_ordinary(value) and value.ndim > 1:
             return NotImplemented  # NumPy refuses these.
-    write_selection(selected(target, parts), written(value, target))
+    selection = selected(target, parts)
+    value = written(value, target)
+    cdef int outer = start_watch()
+    write_selection(selection, value, "unsafe")
+    return NotImplemented if end_watch(outer) else None  # After a fault, NumPy writes again and reports it.
 
 
 cdef sliced_write(a, tuple parts, value):

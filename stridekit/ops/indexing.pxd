@@ -18,8 +18,8 @@ from stridekit.ops.values cimport (
 cpdef read_selection(Selection selection, out)
 
 @cython.locals(target=View, term=Lookup, first=Py_ssize_t, dim=Py_ssize_t)
-cpdef write_selection(Selection selection, value)
+cpdef write_selection(Selection selection, value, str casting)
 cdef _write_marked(View target, View mask, marks, View source)
 cdef _marks(Selection selection)
 cdef View _packed(Selection selection, Py_ssize_t count)
-cdef View _fitted(value, View like, View target)
+cdef View _fitted(value, View like, View target, str casting)

@@ -70,7 +70,7 @@ def assign(x: Array, key: Any, value: Any) -> Array:
     """
     data = view_of(x)
     data = checked_out(x, data, data.dtype, "x")
-    write_selection(selected(data, key), value)
+    write_selection(selected(data, key), value, "same_kind")
     return deliver(data, x)
 
 
@@ -93,11 +93,11 @@ def read_selection(selection: Selection, out: Any) -> Any:
     return deliver(target, out)
 
 
-def write_selection(selection: Selection, value: Any) -> None:
+def write_selection(selection: Selection, value: Any, casting: str) -> None:
     """Its view must be writable, and must not overlap itself."""
     view, driver = selection.view, driver_for(selection.view)
     if not selection.picks:
-        source = _fitted(value, view, view)
+        source = _fitted(value, view, view, casting)
         if view.has_numbers() and source.has_numbers():
             driver.move(view, source, None if source.dtype == view.dtype else CAST)
         else:
@@ -105,10 +105,11 @@ def write_selection(selection: Selection, value: Any) -> None:
         return
     marks = None if not view.has_numbers() and has_gaps(view.dtype) else _marks(selection)
     if marks is not None and not overlaps(view, selection.picks[0]):
-        _write_marked(view, selection.picks[0], marks, _fitted(value, _packed(selection, marks.total), view))
+        source = _fitted(value, _packed(selection, marks.total), view, casting)
+        _write_marked(view, selection.picks[0], marks, source)
         return
     target, lookups = located(selection)
-    source, first = _fitted(value, target, view), 0
+    source, first = _fitted(value, target, view, casting), 0
     for term in lookups:
         driver.check(term)
         for dim in range(first, target.ndim):
@@ -149,13 +150,13 @@ def _packed(selection: Selection, count: int) -> View:
     return view.permuted(tuple(range(selection.picks[0].ndim, view.ndim))).inserted(0, count)
 
 
-def _fitted(value: Any, like: View, target: View) -> View:
+def _fitted(value: Any, like: View, target: View, casting: str) -> View:
     """`value` in the shape of `like`, and safe from writes to `target`."""
     if target.dtype.kind == "O" and not is_array(value):  # The shape says which sequences are elements.
         objects = np.empty(like.shape, object)
         objects[()] = value
         value = objects
-    source = values_for(target, value, "value")
+    source = values_for(target, value, "value", casting)
     if not broadcasts(source, like):
         raise ValueError(f"value has shape {source.shape}, but it must broadcast to that of x[key], {like.shape}")
     return broadcast(apart(source, target), like)

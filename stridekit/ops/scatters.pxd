@@ -9,7 +9,7 @@ from stridekit.ops.results cimport backend_for, checked_out, deliver, destinatio
 from stridekit.ops.values cimport apart, castable, in_runs, is_best_in_portions, lies_in_runs, run_start, values_for
 
 
-cdef _updated(View data, Py_ssize_t dim, View index, Py_ssize_t first, View source, out)
+cpdef updated(View data, Py_ssize_t dim, View index, Py_ssize_t first, View source, out)
 cdef bint _is_same(View target, View data) except -1
 
 @cython.locals(term=Lookup)

@@ -40,7 +40,7 @@ def index_copy(x: ArrayLike, dim: SupportsIndex, index: ArrayLike, source: Array
     if not values.has_shape_of(like):
         raise ValueError(f"source has shape {values.shape}, but for x and index it must have {like.shape}")
     picks = at_least_1d(sent_indices(picks, data, whole.extent(along), "wrap", "index"))
-    return _updated(data, along, picks, along, values, out)
+    return updated(data, along, picks, along, values, out)
 
 
 @op("x", "source", "out")
@@ -64,10 +64,10 @@ def scatter(x: ArrayLike, dim: SupportsIndex, index: ArrayLike, source: ArrayLik
         fits = fits and values.extent(each) >= picks.extent(each)
     if values.ndim and not fits:
         raise ValueError(f"source has shape {values.shape}, but it must be a scalar or cover index, of {picks.shape}")
-    return _updated(data, along, picks, 0, values.spread(picks, 0), out)
+    return updated(data, along, picks, 0, values.spread(picks, 0), out)
 
 
-def _updated(data: View, dim: int, index: View, first: int, source: View, out: Any) -> Any:
+def updated(data: View, dim: int, index: View, first: int, source: View, out: Any) -> Any:
     """`data` with `source` written along `dim`. The dims of `index` are those of `source` from `first` on."""
     driver, extent = driver_for(data), at_least_1d(data).extent(dim)
     target = destination(data, data.dtype, None, data) if out is None else checked_out(out, data, data.dtype)

@@ -13,7 +13,7 @@ cpdef bint is_literal(value, dtype) except -1
 cdef bint _suits_numpy(value, dtype) except -1
 cdef bint _is_ordinary(number, dtype) except -1
 cpdef View literal(value, str name, dtype)
-cpdef View values_for(View data, value, str name)
+cpdef View values_for(View data, value, str name, casting=*)
 cpdef View as_dtype(View source, dtype)
 cpdef View apart(View source, View target)
 cpdef View in_runs(View source, dtype, Py_ssize_t first)
@@ -21,4 +21,5 @@ cpdef bint lies_in_runs(View source, dtype, Py_ssize_t first) except -1
 cpdef bint is_best_in_portions(View source, dtype) except -1
 cpdef View castable(View source, dtype)
 cpdef Py_ssize_t run_start(View view, Py_ssize_t first) noexcept
+cpdef View without_repeats(View source, Py_ssize_t first)
 cdef View _copied(View source, dtype, Py_ssize_t first)

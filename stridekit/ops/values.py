@@ -79,11 +79,11 @@ def literal(value: Any, name: str, dtype: np.dtype) -> View:
         raise kind(f"{name} is {reprlib.repr(value)}, which is not a value or an array of {dtype}: {error}") from None
 
 
-def values_for(data: View, value: Any, name: str) -> View:
+def values_for(data: View, value: Any, name: str, casting: Any = "same_kind") -> View:
     """On the backend of `data`, in a dtype that may be cast to its own."""
     source = literal(value, name, data.dtype) if is_literal(value, data.dtype) else view_of(value, name)
-    if source.dtype is not data.dtype and not np.can_cast(source.dtype, data.dtype, "same_kind"):
-        raise TypeError(f"{name} has dtype {source.dtype}, which casting='same_kind' does not take to {data.dtype}")
+    if source.dtype is not data.dtype and not np.can_cast(source.dtype, data.dtype, casting):
+        raise TypeError(f"{name} has dtype {source.dtype}, which casting={casting!r} does not take to {data.dtype}")
     return on_backend_of(source, data, name)
 
 
@@ -128,10 +128,14 @@ def run_start(view: View, first: int) -> int:
     return dim
 
 
-def _copied(source: View, dtype: np.dtype, first: int) -> View:
-    """What `source` repeats along a dim before `first` is held once."""
-    distinct = source
+def without_repeats(source: View, first: int) -> View:
+    """Return `source` with an extent of 1 for each dim before `first` along which it only repeats."""
     for dim in range(first):
         if source.extent(dim) > 1 and not source.stride(dim):
-            distinct = distinct.sliced(dim, 0, 1)
-    return broadcast(driver_for(source).view(converted(distinct, dtype, None, None)), source)
+            source = source.sliced(dim, 0, 1)
+    return source
+
+
+def _copied(source: View, dtype: np.dtype, first: int) -> View:
+    """What `source` repeats along a dim before `first` is held once."""
+    return broadcast(driver_for(source).view(converted(without_repeats(source, first), dtype, None, None)), source)
