@@ -281,6 +281,9 @@ def pad(d):
         before = d.pick([0, added, added // 2, d.between(0, added)])
         shape.append(n - added)
         pairs.append((before, added - before))
+        if shape[-1] > 1 and d.chance(0.15):
+            crop = -d.between(1, shape[-1] - 1)
+            pairs[-1] = d.pick([(crop, added), (added, crop), (crop // 2, crop - crop // 2)])
     x = d.array(tuple(shape), dtype)
     widths = d.pick([pairs, np.array(pairs, int), {dim - x.ndim: pair for dim, pair in enumerate(pairs) if any(pair)}])
     if x.ndim < 3 and 0 < x.size < d.budget // 9 and d.chance(0.3):
@@ -288,7 +291,7 @@ def pad(d):
     value = np.ones((), dtype)[()] if mode == "constant" and dtype.kind in "biufc" else 0
     if mode == "constant" and dtype.kind not in "biufc":
         value = d.values((1,), dtype)[0] if dtype.type is np.void else np.zeros((), dtype)[()]
-    bad = (-1, (1, 1), [*pairs, (0, 0)], 2**63)
+    bad = (-(2**63), (1, 1), [*pairs, (0, 0)], 2**63)
     faults = [("mode", "mean", ValueError), ("widths", 1.0, TypeError), ("widths", {x.ndim: (1, 1)}, AxisError)]
     return Call(
         {"x": x, "widths": widths, "mode": mode, "value": value},

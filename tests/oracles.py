@@ -335,6 +335,10 @@ def rearranged(x, places):
 
 
 def pad(x, pairs, mode, value=0):
+    if mode in ("constant", "wrap"):
+        kept = [slice(max(-before, 0), n + min(after, 0)) for n, (before, after) in zip(x.shape, pairs, strict=True)]
+        x = x[(*kept, ...)]
+        pairs = [(max(before, 0), max(after, 0)) for before, after in pairs]
     if mode == "constant":
         result = np.empty([before + n + after for n, (before, after) in zip(x.shape, pairs, strict=True)], x.dtype)
         result[...] = value

@@ -54,7 +54,7 @@ def test_every_memoized_function_of_the_ops_is_listed():
 def test_a_memoized_function_gives_what_it_would_compute(function):
     """The keys hold all arguments, but two that are equal share an entry."""
     for arguments in itertools.product(*MEMOIZED[function]):
-        assert function(*arguments) == function.__wrapped__(*arguments), arguments
+        np.testing.assert_equal(function(*arguments), function.__wrapped__(*arguments), str(arguments))
 
 
 def in_a_row(first, **changes):

@@ -1,5 +1,7 @@
 """What the random calls of `pad`, `roll` and `repeat_interleave` do not reach."""
 
+import itertools
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -13,6 +15,38 @@ def test_pad_gives_numpys_result_at_every_width(mode, extent):
     x = np.arange(1, extent * 2 + 1).reshape(extent, 2)
     for width in range(30):
         assert np.array_equal(sk.pad(x, width, mode), np.pad(x, width, mode))
+
+
+@pytest.mark.parametrize(
+    ("mode", "torchs"), [("constant", "constant"), ("edge", "replicate"), ("reflect", "reflect"), ("wrap", "circular")]
+)
+def test_negative_widths_crop_as_in_pytorch(mode, torchs):
+    torch = pytest.importorskip("torch")
+    x = np.arange(1.0, 11).reshape(1, 2, 5)
+    compared = 0
+    for pair in itertools.product(range(-7, 5), repeat=2):
+        if mode == "wrap" and max(pair) > 5 + min(pair):  # PyTorch wraps once at most, and else reads old memory.
+            continue
+        try:
+            expected = torch.nn.functional.pad(torch.from_numpy(x), pair, torchs).numpy()
+        except RuntimeError:
+            continue
+        assert np.array_equal(sk.pad(x, {-1: pair}, mode), expected), pair
+        compared += 1
+    assert compared > 40
+
+
+@pytest.mark.parametrize(
+    ("pair", "mode", "reason"),
+    [
+        ((-3, -3), "reflect", "crops more than the 5"),
+        ((-6, 3), "constant", "crops more than the 5"),
+        ((-5, 2), "wrap", "crops all"),
+    ],
+)
+def test_pad_refuses_to_crop_too_much(pair, mode, reason):
+    with pytest.raises(ValueError, match=reason):
+        sk.pad(np.arange(5), [pair], mode)
 
 
 def test_many_dims_at_once():

@@ -118,10 +118,14 @@ def pad(
 
     `value` is the constant `v`. It may be rounded to a float dtype, but must otherwise fit the dtype of `x`.
 
+    A negative width crops, as in PyTorch: ``"wrap"`` repeats what is left, and the other modes look at all of `x`.
+
     Examples
     --------
     >>> sk.pad([[1, 2]], {-1: (2, 1)}, "edge")
     array([[1, 1, 1, 2, 2]])
+    >>> sk.pad([1, 2, 3], [(-1, 2)])
+    array([2, 3, 0, 0])
     """
     source, mode = view_of(x), choice(mode, "mode", MODES)
     margins = checked_widths(widths, source.ndim)
@@ -251,16 +255,28 @@ def padded(
     shape, cuts = list(source.shape), []
     for dim in range(source.ndim):
         before, after = margins[dim]
-        if (before or after) and not shape[dim] and mode != "constant":
-            raise ValueError(f"dim {dim} of x is empty, so only mode='constant' can pad it")
+        if before or after:
+            check_margins(dim, shape[dim], before, after, mode)
         shape[dim] += before + after
     target = result_of(shape, source, out, order)
     if target.count():
         for dim in range(source.ndim):
-            if target.extent(dim) > source.extent(dim):
+            if margins[dim][0] or margins[dim][1]:
                 cuts.append((dim, padded_runs(source.extent(dim), margins[dim][0], margins[dim][1], mode)))
         assemble(target, source, cuts, constant)
     return deliver(target, out)
+
+
+def check_margins(dim: int, extent: int, before: int, after: int, mode: str) -> None:
+    """Refuse margins that crop more than there is, or that have nothing to copy."""
+    kept = extent + min(before, 0) + min(after, 0)
+    crops_first = mode in ("constant", "wrap")
+    if before + extent + after < 0 or (crops_first and kept < 0):
+        raise ValueError(f"widths[{dim}] is {(before, after)}, which crops more than the {extent} that x has there")
+    if mode != "constant" and not extent:
+        raise ValueError(f"dim {dim} of x is empty, so only mode='constant' can pad it")
+    if mode == "wrap" and not kept and max(before, after) > 0:
+        raise ValueError(f"widths[{dim}] is {(before, after)}, which crops all that mode='wrap' could repeat")
 
 
 def checked_widths(widths: Any, ndim: int) -> list[Any]:
@@ -271,7 +287,7 @@ def checked_widths(widths: Any, ndim: int) -> list[Any]:
             margins[dim] = checked_pair(pair if is_sequence(pair) else (pair, pair), dim)
         return margins
     if not is_sequence(widths):
-        return [checked_size(widths, "widths") * 2] * ndim
+        return [signed_widths(widths, "widths") * 2] * ndim
     if len(widths) != ndim or not all([is_sequence(pair) for pair in widths]):
         raise ValueError(
             f"widths is {reprlib.repr(widths)}, but it must be one number, a (before, after) for each of the {ndim} "
@@ -285,9 +301,17 @@ def is_sequence(value: Any) -> bool:
 
 
 def checked_pair(pair: Any, dim: int) -> Any:
-    sides = checked_size(pair, f"widths[{dim}]")
+    sides = signed_widths(pair, f"widths[{dim}]")
     if len(sides) != 2:
         raise ValueError(f"widths[{dim}] is {reprlib.repr(pair)}, but it must be a (before, after)")
+    return sides
+
+
+def signed_widths(widths: Any, name: str) -> tuple[int, ...]:
+    sides = integers(widths, name)
+    for side in sides:
+        if side.bit_length() > 63:
+            raise ValueError(f"{name} is {reprlib.repr(widths)}, but {side} does not fit 64 bits")
     return sides
 
 

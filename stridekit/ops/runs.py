@@ -18,13 +18,23 @@ _MOST_CUTS = 5  # At a time, since each one multiplies the number of pieces.
 
 
 def padded_runs(extent: int, before: int, after: int, mode: str) -> list[Run]:
-    body = (0, extent, 1)
+    """Return the runs of a dim with margins, of which a negative one crops.
+
+    As in PyTorch, "wrap" repeats what the crop has left, and the other modes look at the whole dim.
+    """
+    length = before + extent + after
+    first = max(-before, 0)
+    kept = max(extent - first - max(-after, 0), 0)
+    body = (first if kept else 0, kept, 1)
+    lead = min(max(before, 0), length)
     if mode == "constant":
-        return [(None, before, 0), body, (None, after, 0)]
+        return [(None, lead, 0), body, (None, length - lead - kept, 0)]
     if mode == "edge" or extent == 1:
-        return [(0, before, 0), body, (extent - 1, after, 0)]
-    back = 0 if mode == "wrap" else extent if mode == "symmetric" else extent - 2
-    return periodic_runs([body, (extent - 1 - (mode == "reflect"), back, -1)], before, before + extent + after)
+        return [(0, lead, 0), body, (extent - 1, length - lead - kept, 0)]
+    if mode == "wrap":
+        return periodic_runs([body], lead, length)
+    way_back = (extent - 1, extent, -1) if mode == "symmetric" else (extent - 2, extent - 2, -1)
+    return periodic_runs([(0, extent, 1), way_back], before, length)
 
 
 def periodic_runs(period: list[Run], lead: int, length: int) -> list[Run]:
