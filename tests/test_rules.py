@@ -48,10 +48,11 @@ def test_moves_take_every_dtype(op, kind):
 
 
 @pytest.mark.parametrize("op", [op for op in MOVES if op not in ("cat", "stack")])
-def test_a_record_moves_with_its_padding(op, engine):
+def test_a_record_moves_without_the_bytes_in_its_gaps(op, engine):
     raw = np.arange(48 * 8, dtype="u1").view("V8").reshape(SHAPE)
     results = move(op, raw.view(np.dtype("u1,f4", align=True)))
-    assert_all_same(mapped(lambda result: result.view("V8"), results), expected(op, raw))
+    cleared = (raw[..., None].view("u1") * np.uint8([1, 0, 0, 0, 1, 1, 1, 1])).view("V8")[..., 0]
+    assert_all_same(mapped(lambda result: result.view("V8"), results), expected(op, cleared))
 
 
 @every_op
