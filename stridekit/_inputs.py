@@ -12,7 +12,7 @@ import numpy as np
 from stridekit._dtypes import is_float, part_dtype
 from stridekit._errors import raise_if_foreign
 from stridekit._plan.formats import format_of
-from stridekit._tensors import array_of, library_of
+from stridekit._tensors import array_of, library_of, torch_state
 from stridekit.backends.rules import convert, is_number
 
 SEQUENCES = (list, tuple, deque, range)
@@ -32,7 +32,7 @@ def as_array(x: Any, name: str, dtype: np.dtype | None = None, rule: str | None 
         return np.asarray(x)
     kinds = _checked_types(x, name, dtype)
     if not kinds <= _PLAIN and any([_lends(kind) for kind in kinds]):
-        return as_array(_without_tensors(x, name), name, dtype, rule, nan)
+        return as_array(_without_tensors(x, name, torch_state()), name, dtype, rule, nan)
     is_literal = dtype is not None and (isinstance(x, SEQUENCES) or type(x) in _SCALARS)
     array = np.asanyarray(x, _parsed_as(dtype, kinds, rule) if dtype is not None and is_literal else None)
     if type(array) is not np.ndarray:
@@ -108,13 +108,13 @@ def _lends(kind: type) -> bool:
     return library is not None and not library.suits_numpy
 
 
-def _without_tensors(x: Any, name: str) -> Any:
+def _without_tensors(x: Any, name: str, state: int) -> Any:
     """For those that lie deeper in lists than an op looks."""
     if isinstance(x, SEQUENCES):
-        items = [_without_tensors(item, f"{name}[{place}]") for place, item in enumerate(x)]
+        items = [_without_tensors(item, f"{name}[{place}]", state) for place, item in enumerate(x)]
         return tuple(items) if isinstance(x, tuple) else items
     try:
-        return array_of(x, library_of(type(x)), True) if _lends(type(x)) else x  # type: ignore[arg-type]
+        return array_of(x, library_of(type(x)), True, state) if _lends(type(x)) else x  # type: ignore[arg-type]
     except TypeError as error:
         raise TypeError(f"{name} {error}") from None
 

@@ -9,11 +9,15 @@ cdef class Library:
     cdef ExchangeTable* table
     cdef readonly object torch
     cdef readonly bint suits_numpy
-    cdef object requires_grad, is_neg
+    cdef object requires_grad, is_neg, storage, storage_start, storage_size
 
 
+cpdef bint is_traced() except -1
+cpdef bint is_compiling() except -1
+cpdef uncompiled(function)
+cpdef int torch_state() except -1
 cpdef Library library_of(kind)
-cpdef array_of(tensor, Library library, bint lasts)
-cpdef View lent_view(tensor, Library library, backend)
+cpdef array_of(tensor, Library library, bint lasts, int state)
+cpdef View lent_view(tensor, Library library, backend, int state)
 cpdef bint is_lent(item) noexcept
 cpdef note_write(tensor, array)

@@ -1,7 +1,8 @@
 """Other libraries' tensors as NumPy arrays over the same memory, through DLPack.
 
 Its C table, where a type offers one, gives a tensor's fields for far less than `__dlpack__` costs. Neither tells of
-PyTorch's gradients and lazy signs, so those are asked for. A message here lacks its subject, which the caller adds.
+PyTorch's gradients, lazy signs, traces and missing memory, so those are asked for. A message here lacks its subject,
+which the caller adds.
 """
 
 cimport cython
@@ -25,9 +26,75 @@ DTYPE_NAMES = (  # By DLPack's code.
     "int{}", "uint{}", "float{}", "opaque{}", "bfloat{}", "complex{}", "bool", "float8_e3m4", "float8_e4m3",
     "float8_e4m3b11fnuz", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu",
 )
+TRACED_MESSAGE = (
+    "cannot be used under a trace, a transform of torch.func or a dispatch mode, which would not see what the op does; "
+    "call the op outside, or wrap it with torch.library.custom_op"
+)
+cdef enum:  # These are the bits of a state of PyTorch, which is asked for once in a call.
+    TRACED = 1
+    RECORDS_GRADIENTS = 2
+    HAS_TANGENTS = 4
 cdef dict libraries = {}
 cdef list dtypes = [None] * (1 << 13)  # By code and width.
 cdef cnp.ndarray anchor = np.empty(1, np.uint8)  # What the offset of a lent view counts from.
+
+
+@cython.final
+cdef class Questions:
+    """PyTorch's functions that tell what this thread is doing, looked up once."""
+
+    cdef object is_tracing, count_modes, has_transforms, has_key, pre_dispatch, is_grad_enabled, forward_ad, compiler
+
+    def __init__(self, torch):
+        self.is_tracing = torch._C._is_tracing
+        self.count_modes = torch._C._len_torch_dispatch_stack
+        self.has_transforms = torch._C._are_functorch_transforms_active
+        self.has_key = torch._C._dispatch_tls_is_dispatch_key_included
+        self.pre_dispatch = torch._C.DispatchKey.PreDispatch
+        self.is_grad_enabled = torch.is_grad_enabled
+        self.forward_ad = torch.autograd.forward_ad
+        self.compiler = torch._C._dynamo.eval_frame.get_eval_frame_callback
+
+
+cdef Questions questions = None
+
+
+cdef inline bint has_torch() except -1:
+    global questions
+    if questions is None and (torch := sys.modules.get("torch")) is not None:
+        questions = Questions(torch)
+    return questions is not None
+
+
+cpdef bint is_traced() except -1:
+    """Whether PyTorch records or transforms this thread's operators, and so would miss what an op does."""
+    if not has_torch():
+        return False
+    if questions.is_tracing() or questions.count_modes() or questions.has_transforms():
+        return True
+    return questions.has_key(questions.pre_dispatch)
+
+
+cpdef bint is_compiling() except -1:
+    """Whether `torch.compile` would take over any Python function that is called now, ours included."""
+    return has_torch() and bool(questions.compiler())
+
+
+cpdef uncompiled(function):
+    """Return a function that runs as it is written, although `is_compiling`."""
+    return sys.modules["torch"].compiler.disable(function)
+
+
+cpdef int torch_state() except -1:
+    """What `array_of` and `lent_view` need to know of PyTorch's state. It holds for all the tensors of a call."""
+    if not has_torch():
+        return 0
+    cdef int state = TRACED if is_traced() else 0
+    if questions.is_grad_enabled():
+        state |= RECORDS_GRADIENTS
+    if questions.forward_ad._current_level >= 0:
+        state |= HAS_TANGENTS
+    return state
 
 
 @cython.final
@@ -38,6 +105,9 @@ cdef class Library:
         torch = sys.modules.get("torch")
         if issubclass(kind, getattr(torch, "Tensor", ())):
             self.torch, self.requires_grad, self.is_neg = torch, torch.Tensor.requires_grad, torch.Tensor.is_neg
+            self.storage = torch.Tensor.untyped_storage
+            self.storage_start = torch.UntypedStorage.data_ptr
+            self.storage_size = torch.UntypedStorage.nbytes
         self.suits_numpy = self.torch is None and hasattr(kind, "__array__")
         capsule = getattr(kind, "__dlpack_c_exchange_api__", None)
         # The table does not say what is read-only, and only of PyTorch's tensors do we know.
@@ -62,13 +132,13 @@ cpdef Library library_of(kind):
         return libraries.setdefault(kind, Library(kind) if is_tensor else None)
 
 
-cpdef array_of(tensor, Library library, bint lasts):
+cpdef array_of(tensor, Library library, bint lasts, int state):
     """Unless it `lasts`, the array is good only until the tensor is next given other memory."""
     cdef Tensor fields
-    if not lasts and describes(&fields, tensor, library):
+    if not lasts and describes(&fields, tensor, library, state):
         return new_array(&fields, tensor, True)
     if library.torch is not None:
-        tensor = plain_tensor(tensor, library.torch)
+        tensor = plain_tensor(tensor, library.torch, state)
     try:
         try:
             capsule = tensor.__dlpack__(max_version=(MAJOR_VERSION, 3))
@@ -86,10 +156,10 @@ cpdef array_of(tensor, Library library, bint lasts):
     return new_array(&export.tensor, (capsule, tensor), not export.flags & (READ_ONLY | IS_COPIED))
 
 
-cpdef View lent_view(tensor, Library library, backend):
+cpdef View lent_view(tensor, Library library, backend, int state):
     """For one of many tensors, at a third of the cost of an array; `None` for one that needs `array_of`."""
     cdef Tensor fields
-    if not describes(&fields, tensor, library) or fields.ndim > INLINE_DIMS or fields.lanes != 1:
+    if not describes(&fields, tensor, library, state) or fields.ndim > INLINE_DIMS or fields.lanes != 1:
         return None
     cdef View view = View.__new__(View)
     view.array, view.memory, view.backend, view.dtype = anchor, tensor, backend, dtype_for(&fields)
@@ -114,33 +184,70 @@ cpdef note_write(tensor, array):
     torch.autograd.graph.increment_version(tensor)
 
 
-cdef inline bint describes(Tensor* fields, tensor, Library library) except -1:
+cdef inline bint describes(Tensor* fields, tensor, Library library, int state) except -1:
     """Whether the table has given fields that tell all about a tensor. The slow way names what is wrong."""
-    if library.table == NULL or library.is_neg(tensor):
+    cdef size_t start
+    if library.table == NULL or state & (TRACED | HAS_TANGENTS) or library.is_neg(tensor):
         return False
     try:
+        storage = library.storage(tensor)
+        start = library.storage_start(storage)
         library.table.describe(<PyObject*>tensor, fields)
     except (RuntimeError, BufferError):
         return False
     if fields.device_type != CPU_DEVICE or fields.data == NULL:
         return False
+    if not start or end_of(fields) - start > <size_t>library.storage_size(storage):
+        return False
     if fields.code == COMPLEX and tensor.is_conj():
         return False
-    if fields.code < FLOAT or not Py_TYPE(library.requires_grad).tp_descr_get(library.requires_grad, tensor, None):
+    if fields.code < FLOAT or not state & RECORDS_GRADIENTS:
         return True
-    return not library.torch.is_grad_enabled()
+    return not Py_TYPE(library.requires_grad).tp_descr_get(library.requires_grad, tensor, None)
 
 
-cdef plain_tensor(tensor, torch):
+cdef inline size_t end_of(const Tensor* fields) noexcept:
+    """The address after a tensor's last element. None of PyTorch's strides is negative."""
+    cdef size_t count = 1, last = 0
+    cdef int dim
+    for dim in range(fields.ndim):
+        count *= fields.shape[dim]
+        if fields.strides != NULL:
+            last += (fields.shape[dim] - 1) * fields.strides[dim]
+    if count and fields.strides != NULL:
+        count = last + 1
+    return <size_t>fields.data + fields.byte_offset + count * (fields.bits // 8)
+
+
+cdef bint has_memory(tensor) except -1:
+    """Whether a tensor's storage holds all its elements. PyTorch itself crashes on some that fail this."""
+    if not tensor.numel():
+        return True
+    try:
+        storage = tensor.untyped_storage()
+        start = storage.data_ptr()
+    except RuntimeError:  # Zero tensors and the wrappers of torch.func have no storage, or one without an address.
+        return False
+    last = tensor.storage_offset() + sum([(extent - 1) * step for extent, step in zip(tensor.shape, tensor.stride())])
+    return start != 0 and (last + 1) * tensor.element_size() <= storage.nbytes()
+
+
+cdef plain_tensor(tensor, torch, int state):
     """One of PyTorch's with the same values, and nothing that DLPack would lose."""
+    if state & TRACED:
+        raise TypeError(TRACED_MESSAGE)
     if has_own_dispatch(type(tensor), torch):
         raise TypeError(f"is a {type(tensor).__name__}, which means more than its memory; pass a plain tensor")
     if tensor.device.type != "cpu":
         raise TypeError(f"is a tensor on {tensor.device}, but it must be on the CPU")
-    if tensor.requires_grad and torch.is_grad_enabled():
+    if tensor.requires_grad and state & RECORDS_GRADIENTS:
         raise TypeError("requires a gradient, which would be lost; detach() it, or call under torch.no_grad()")
     if tensor.layout != torch.strided or tensor.is_nested:
         raise TypeError(f"is a {'nested' if tensor.is_nested else tensor.layout} tensor, but it must be a dense one")
+    if not has_memory(tensor):
+        raise TypeError("is a tensor with no memory behind it, or too little for its shape")
+    if state & HAS_TANGENTS and torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+        raise TypeError("has a forward-mode gradient, which would be lost; detach() it")
     return tensor.detach().resolve_conj().resolve_neg()
 
 

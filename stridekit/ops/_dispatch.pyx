@@ -6,6 +6,7 @@ from cpython.object cimport PyObject, PyTypeObject
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE
 
 from stridekit._faults cimport end_watch, report, start_watch
+from stridekit._tensors cimport is_compiling, uncompiled
 from stridekit._vectorcall cimport PyObject_Vectorcall, PyVectorcall_Call, PyVectorcall_NARGS, enable_vectorcall
 from stridekit.backends.backend cimport Backend
 from stridekit.backends.registry import locate
@@ -123,6 +124,8 @@ cdef inline object dispatch(Op self, PyObject** values, size_t flags, PyObject* 
             return PyObject_Vectorcall(self.function, values, flags, names)
         arguments = [<object>values[place] for place in range(count)]
         keywords = {key: <object>values[count + place] for place, key in enumerate(keys)}
+        if has_tensors and is_compiling():
+            return uncompiled(self)(*arguments, **keywords)
         loans = borrow(self, backend, arguments, keywords, is_direct) if has_tensors else None
         result = NotImplemented if is_direct else overridden(self, backend, arguments, dict(keywords))
         if result is NotImplemented:

@@ -1,6 +1,6 @@
 cimport cython
 
-from stridekit._tensors cimport Library, array_of, lent_view, library_of, note_write
+from stridekit._tensors cimport Library, array_of, lent_view, library_of, note_write, torch_state
 from stridekit.backends.table cimport foreign_backend
 
 cdef object _ndarray
@@ -10,6 +10,7 @@ cdef object _ndarray
 cdef class Loans:
     cdef dict tensors
     cdef bint lasts
+    cdef int state
 
     @cython.locals(library=Library, place=Py_ssize_t, items=list)
     cpdef lend(self, value, str name, backend)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from stridekit._tensors import Library, array_of, lent_view, library_of, note_write
+from stridekit._tensors import Library, array_of, lent_view, library_of, note_write, torch_state
 from stridekit.backends.table import foreign_backend
 
 _ndarray = np.ndarray
@@ -16,6 +16,7 @@ class Loans:
     def __init__(self, lasts: bool) -> None:
         self.tensors: dict[int, tuple[Any, np.ndarray]] = {}  # With its array, by the identity of either.
         self.lasts = lasts
+        self.state = torch_state()
 
     def lend(self, value: Any, name: str, backend: Any) -> Any:
         """An argument as the op is to get it. With a `backend`, the items of a list may be views on that."""
@@ -29,7 +30,7 @@ class Loans:
             if type(item) is not kind:
                 kind, library = type(item), lender(item, name)
             if library is not None:
-                view = None if backend is None else lent_view(item, library, backend)
+                view = None if backend is None else lent_view(item, library, backend, self.state)
                 items[place] = self.array(item, name, place) if view is None else view
         return items if isinstance(value, list) else tuple(items)
 
@@ -38,7 +39,7 @@ class Loans:
             return self.tensors[id(tensor)][1]
         library: Any = library_of(type(tensor))
         try:
-            array = array_of(tensor, library, self.lasts)
+            array = array_of(tensor, library, self.lasts, self.state)
         except TypeError as error:
             raise TypeError(f"{name if place < 0 else f'{name}[{place}]'} {error}") from None
         self.tensors[id(array)] = self.tensors[id(tensor)] = tensor, array
