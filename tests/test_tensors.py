@@ -21,11 +21,17 @@ skt = pytest.importorskip("stridekit.torch")
 
 NAMES = "bool uint8 int8 uint16 int16 uint32 int32 uint64 int64 float16 bfloat16 float32 float64 complex64 complex128"
 NAMES = [*NAMES.split(), *(name for name in dir(torch) if name.startswith("float8_"))]
+# The oracles here keep NumPy's rules, so test_torch_rules.py checks these ops of stridekit.torch.
+BY_PYTORCHS_RULES = {"index", "assign", "where", "scatter"}
+
+
+def suits_torch(array):
+    return array.dtype.isnative and array.dtype.name in NAMES
 
 
 def as_tensor(array):
     """Over the same memory, made without DLPack. It is the array itself if no tensor can be like it."""
-    if not (isinstance(array, np.ndarray) and array.dtype.isnative and array.dtype.name in NAMES):
+    if not (isinstance(array, np.ndarray) and suits_torch(array)):
         return array
     if not array.flags.aligned or any(stride < 0 or stride % array.itemsize for stride in array.strides):
         return array
@@ -69,6 +75,7 @@ class Old(Foreign):
 @pytest.mark.parametrize("op", CALLS)
 def test_random_calls_on_tensors(op):
     first = zlib.crc32(op.encode())
+    library = sk if op in BY_PYTORCHS_RULES else skt
     for seed in range(first, first + 150):
         d = Draw(seed, 0)
         call = CALLS[op](d)
@@ -77,13 +84,13 @@ def test_random_calls_on_tensors(op):
         expected = [np.array(array, order="C") for array in (call.expected if several else [call.expected])]
         outs = [d.blank(array.shape, array.dtype) for array in expected]
         if call.in_place:
-            assert invoke(op, arguments, d.pick([sk, skt])) is arguments["x"]
+            assert invoke(op, arguments, d.pick([sk, library])) is arguments["x"]
             outs = [call.arguments["x"]]
         elif d.chance(0.5):
             given = [as_tensor(out) for out in outs]
             result = without_found(invoke(op, {**arguments, "out": given if several else given[0]}), call)
             assert all(a is b for a, b in zip(result if several else [result], given, strict=True))
-        elif all(a.dtype.isnative and a.dtype.name in NAMES for a in [*expected, *map(np.asarray, call.found)]):
+        elif library is skt and all(map(suits_torch, [*expected, *map(np.asarray, call.found)])):
             result = invoke(op, arguments, skt)
             result = result.values if call.found else result
             outs = [as_array(tensor) for tensor in (result if several else [result])]

@@ -75,6 +75,8 @@ def literal(value: Any, name: str, dtype: np.dtype) -> View:
         return view_of(np.array(value, dtype) if _suits_numpy(value, dtype) else literal_array(value, name, dtype))
     except (TypeError, ValueError, OverflowError) as error:
         raise_if_foreign(error)
+        if str(error).startswith(f"{name}["):  # It names an item, which may be a tensor that is not safe to print.
+            raise
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"{name} is {reprlib.repr(value)}, which is not a value or an array of {dtype}: {error}") from None
 

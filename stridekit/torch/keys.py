@@ -21,6 +21,8 @@ def in_numpys_terms(x: Any, key: Any, loans: Loans) -> tuple[Any, Any]:
     parts = [_part(part, f"key[{place}]", loans) for place, part in enumerate(key)]
     if all([_is_basic(part) for part in parts]) or sum([part is Ellipsis for part in parts]) > 1:
         return x, tuple(parts)
+    if any([part is Ellipsis for part in parts[:-1]]) and any(map(_is_miscounted, key, parts)):
+        raise TypeError("key has ... beside a mask whose dims PyTorch miscounts; make the mask a tensor")
     if foreign_backend(type(x)) is None:
         x = as_array(x, "x")
     spare = x.ndim - sum([_covered_dims(part) for part in parts])
@@ -67,6 +69,11 @@ def _part(part: Any, name: str, loans: Loans) -> Any:
     if array.dtype.kind in "iu" and array.ndim == 0:
         return int(array)
     return array if array.dtype.kind in "biu" else part
+
+
+def _is_miscounted(given: Any, part: Any) -> bool:
+    """Return whether PyTorch counts one dim for a mask that covers another number, as it does unless it is a tensor."""
+    return hasattr(part, "dtype") and _covered_dims(part) != 1 and not isinstance(given, torch.Tensor)
 
 
 def _is_basic(part: Any) -> bool:

@@ -119,7 +119,10 @@ def _joined(op: Callable[..., Any], arrays: Any, dim: Any, dtype: Any, casting: 
         dtypes = {item.dtype if type(item) is torch.Tensor else dtype_of(item) for item in arrays}
         if len(dtypes) == 1 and hasattr(arrays[0], "dtype") and len(set(map(type, arrays))) == 1:
             return op(arrays, dim, casting=casting, out=out)
-        target = dtype = promoted(dtypes)
+        dtype = promoted(dtypes)
+        target = dtype
+        if dtype is not None:
+            arrays = [with_default_dtype(item) for item in arrays]
         if dtype is not None and casting is None:
             casting = "unsafe"  # NumPy's rules forbid some of PyTorch's promotions, such as int64 to bfloat16.
     if target is not None and is_float(checked_dtype(target)) and casting in (None, "same_kind", "unsafe"):
