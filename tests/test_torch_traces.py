@@ -1,4 +1,4 @@
-"""Tensors that are traced, transformed or without memory. A mistake here is a crash, so each test has its own process."""
+"""Tensors that are traced, transformed or without memory. A mistake can crash, so each test has its own process."""
 
 import pytest
 from processes import run
@@ -97,6 +97,8 @@ def test_tensors_without_memory_are_refused():
             refuses(tensor, "no memory behind it")
         with pytest.raises(TypeError, match="no memory behind it"):
             sk.copy(escaped[0])
+        with pytest.raises(TypeError, match="no memory behind it"):
+            sk.pad(ones, 1, value=[[shrunk(0, lambda t: t[-1])]])
         print(sk.copy(shrunk(16, lambda t: t[:4])).sum())
     """
     assert run(script, prelude=PRELUDE) == "4.0"
@@ -122,7 +124,8 @@ def test_compiled_functions_call_the_ops_afresh():
         def flip(x: torch.Tensor) -> torch.Tensor:
             return skt.flip(x, [0])
         flip.register_fake(torch.empty_like)
-        for traced in (make_fx(lambda t: flip(t))(torch.ones(4)), torch.compile(flip, backend="aot_eager", fullgraph=True)):
+        graph = make_fx(lambda t: flip(t))(torch.ones(4))
+        for traced in (graph, torch.compile(flip, backend="aot_eager", fullgraph=True)):
             assert traced(torch.arange(4.0)).tolist() == [3, 2, 1, 0]
     """
     run(script, prelude=PRELUDE)

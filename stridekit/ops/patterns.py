@@ -322,6 +322,8 @@ def filler(value: Any, like: View, name: str = "value") -> np.ndarray:
         return cell
     if isinstance(value, np.ndarray) and like.dtype.kind != "O":
         value = as_array(value, name)[()]
+    if isinstance(value, (list, tuple)) and like.has_numbers():
+        as_array(value, name)  # This refuses a tensor that the message below could not print safely.
     if isinstance(value, np.generic) and like.has_numbers():
         value = value.item()
     try:
