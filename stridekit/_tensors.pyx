@@ -149,7 +149,8 @@ cpdef array_of(tensor, Library library, bint lasts, int state):
         raise TypeError(f"is a tensor that cannot share its memory: {reason}") from None
     # The capsule is left unconsumed, so it frees the export when the array lets go of it.
     if not PyCapsule_IsValid(capsule, "dltensor_versioned"):
-        return new_array(<Tensor*>PyCapsule_GetPointer(capsule, "dltensor"), capsule, library.torch is not None)
+        is_writable = library.torch is not None
+        return new_array(<Tensor*>PyCapsule_GetPointer(capsule, "dltensor"), (capsule, tensor), is_writable)
     export = <Export*>PyCapsule_GetPointer(capsule, "dltensor_versioned")
     if export.major != MAJOR_VERSION:
         raise TypeError(f"is a tensor of DLPack {export.major}, but it must be of version {MAJOR_VERSION}")

@@ -14,11 +14,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 plan = sk.Reorder(sk.Layout("a", a=4), sk.Layout("a", a=4), "f4")
 ones = np.ones(4, "f4")
+codes = torch.ones(4, dtype=torch.int8)
 USES = [
     lambda t: skt.flip(t, [0]),
     lambda t: sk.flip(t, [0]),
     lambda t: sk.cat([t, t]),
-    lambda t: skt.stack([t, t.new_ones(4, dtype=torch.int8)]),
+    lambda t: skt.stack([t, codes]),
     lambda t: sk.copy([[t]]),
     lambda t: skt.copy([[t]]),
     lambda t: sk.copy(ones, out=t),
