@@ -15,8 +15,8 @@ from stridekit._view import View
 from stridekit.backends.backend import Backend
 from stridekit.backends.registry import get_backend, list_backends, register_backend, unregister_backend, use_backend
 from stridekit.backends.table import backend_of
-from stridekit.ops.batches import collate, rearrange
 from stridekit.ops.casts import to_copy, to_dim_order_copy
+from stridekit.ops.collate import collate
 from stridekit.ops.dynamic import quantize_dynamic
 from stridekit.ops.factories import add, empty, empty_affine_quantized, empty_like, empty_strided
 from stridekit.ops.gathers import embedding, gather, index_select
@@ -28,6 +28,7 @@ from stridekit.ops.patterns import flip, pad, repeat_interleave, roll, tile
 from stridekit.ops.pixels import pixel_shuffle, pixel_unshuffle
 from stridekit.ops.quantization import dequantize, quantize
 from stridekit.ops.quantized_arrays import QuantizedArray
+from stridekit.ops.rearrange import rearrange
 from stridekit.ops.reorder import Reorder, reorder
 from stridekit.ops.scatters import index_copy, scatter
 from stridekit.ops.selects import where

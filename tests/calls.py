@@ -862,16 +862,28 @@ def collate(d):
     src = "".join(d.shuffled("nchwd")[: len(largest)]) if largest and d.chance(0.5) else None
     dst = src and d.pick([None, "".join(d.shuffled(src)), "".join(d.shuffled(src)), f"{src}2{d.pick(src)}"])
     keys = [d.pick([dim, dim - len(largest), *(src or "")[dim : dim + 1]]) for dim in range(len(largest))]
-    size = {dim: n + d.pick([0, 1, 2]) for dim, n in enumerate(largest) if d.chance(0.2)}
-    extents = [size.get(dim, max(shape[dim] for shape in shapes)) for dim in range(len(largest))]
-    dim = d.pick([None, *range(len(largest))]) if scales else None
+    truncate = d.chance(0.25)
+    growths = [-3, -2, -1, 0, 1] if truncate else [0, 1, 2]
+    sized = [dim for dim in range(len(largest)) if d.chance(0.6 if truncate else 0.2)]
+    sized += [dim for dim in ragged if (src or "")[dim : dim + 1] == "c"]  # Channels are padded only on request.
+    size = {dim: max(largest[dim] + d.pick(growths), 0) for dim in sized}
+    multiple = {dim: d.pick([1, 2, 3, 4]) for dim in range(len(largest)) if d.chance(0.1)}
+    longest = [max(extents) for extents in zip(*shapes, strict=True)]
+    extents = [size.get(dim, n) for dim, n in enumerate(longest)]
+    extents = [math.ceil(n / multiple.get(dim, 1)) * multiple.get(dim, 1) for dim, n in enumerate(extents)]
+    dim = d.pick([None, *range(len(largest))]) if scales or d.chance(0.3) else None
     scaling = (any_scaling(d, None if dim is None else extents[dim]) if scales else {}) | any_nan(d, target)
     fill = np.ones((), target)[()] if target.kind in "biufc" else np.zeros((), target)[()]
+    if dim is not None and target.kind in "biufc" and d.chance(0.6):
+        fill = [np.array(d.pick([0, 1]), target)[()] for _ in range(extents[dim])]
     align = d.pick(["start", "start", "end", "center"])
+    kept = [oracles.truncated(item, size, align) for item in arrays]
     arguments = {"arrays": arrays, "src": src, "dst": dst, "fill": fill, "align": align, "dtype": target, **scaling}
+    arguments["size"] = {keys[each]: n for each, n in size.items()}
+    arguments["multiple"] = {keys[each]: n for each, n in multiple.items()}
     return Call(
-        {**arguments, "size": {keys[each]: n for each, n in size.items()}, "dim": None if dim is None else keys[dim]},
-        oracles.collate(arrays, src, dst, extents, fill, align, target, dim, **scaling),
+        {**arguments, "truncate": truncate, "dim": None if dim is None else keys[dim]},
+        oracles.collate(kept, src, dst, extents, fill, align, target, dim, **scaling),
         lambda: [
             ("arrays", [], ValueError),
             ("arrays", [*arrays, np.zeros((1,) * (len(largest) + 1), source)], ValueError),
@@ -880,7 +892,13 @@ def collate(d):
             ("size", 3, TypeError),
             ("size", {len(largest): 1}, AxisError),
             ("dim", "z", ValueError),
-            *(("size", {each: n - 1}, ValueError) for each, n in enumerate(map(max, zip(*shapes, strict=True)))),
+            ("multiple", 8, TypeError),
+            ("multiple", {len(largest): 1}, AxisError),
+            ("truncate", "no", TypeError),
+            ("lengths", [1], TypeError),
+            ("fields", {0: {}}, ValueError),
+            *(("multiple", {each: 0}, ValueError) for each in range(len(largest))),
+            *(("size", {each: n - 1}, ValueError) for each, n in enumerate(longest) if not truncate),
         ],
         scales or source != target,
     )

@@ -299,9 +299,17 @@ def rearrange(x, own, after, extents, dtype, along, **scaling):
     return values.reshape([math.prod(extents[name] for name in group) for group in after])
 
 
+def truncated(item, size, align):
+    for dim, limit in size.items():
+        excess = max(item.shape[dim] - limit, 0)
+        start = {"start": 0, "center": excess // 2, "end": excess}[align]
+        item = item[(slice(None),) * dim + (slice(start, start + limit),)]
+    return item
+
+
 def collate(arrays, src, dst, extents, fill, align, dtype, dim, **scaling):
     batch = np.zeros((len(arrays), *extents), dtype)
-    batch[...] = fill
+    batch[...] = np.reshape(fill, [-1] + [1] * (len(extents) - dim - 1)) if np.ndim(fill) else fill
     for number, item in enumerate(arrays):
         spare = np.subtract(extents, item.shape).astype(int)
         starts = {"start": 0 * spare, "center": spare // 2, "end": spare}[align]

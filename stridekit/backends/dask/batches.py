@@ -9,9 +9,19 @@ import numpy as np
 import stridekit as sk
 from stridekit._view import View
 from stridekit.backends.dask.chunks import reshaped, unset
-from stridekit.backends.dask.overrides import backend, lazy, refuse_memory, stand_in, without_empty_chunks
+from stridekit.backends.dask.overrides import backend, from_numpy, lazy, refuse_memory, stand_in, without_empty_chunks
+from stridekit.backends.table import view_of
 from stridekit.ops.axes import resolve, take_sizes
-from stridekit.ops.batches import ALIGNMENTS, item_dim, item_layout, named_sizes, padded_extents
+from stridekit.ops.collate import (
+    ALIGNMENTS,
+    extents_by_dim,
+    fill_values,
+    item_dim,
+    item_layout,
+    kept_start,
+    padded_extents,
+)
+from stridekit.ops.rearrange import named_sizes
 
 
 def _converted(x: da.Array, order: list[int], dtype: np.dtype, dim: int | None, **conversion: Any) -> da.Array:
@@ -50,19 +60,33 @@ def collate(
     arrays: Any,
     src: Any,
     dst: Any,
+    fields: Any,
     size: Any,
+    multiple: Any,
+    truncate: bool,
+    lengths: bool,
     fill: Any,
     align: str,
     dtype: Any,
     dim: Any,
     **conversion: Any,
-) -> da.Array:
+) -> Any:
+    like, item_lengths = like if lengths else (like, None)
+    if not like.size:  # Only beside lengths does an empty batch get here.
+        return unset(like, tuple((extent,) for extent in like.shape)), item_lengths
     items = list(arrays)
     names, order, blocked = item_layout(src, dst, items[0].shape)
-    extents = padded_extents([View(None, item.dtype, item.shape, item.shape) for item in items], size, names)
+    outlines = [View(None, item.dtype, item.shape, item.shape) for item in items]
+    extents = padded_extents(outlines, size, multiple, truncate, names)
+    limits = extents_by_dim(size, "size", names, len(extents))
     along = None if dim is None else item_dim(dim, names, len(extents), "dim")
-    lead, padded = ALIGNMENTS.index(align.lower()), []
+    fills = fill_values(fill, view_of(like), None if along is None else extents[along])
+    if fills.ndim:
+        fills = fills.reshape([-1 if each == along else 1 for each in order])
+    lead = ALIGNMENTS.index(align.lower())
+    padded = []
     for item in items:
+        item = _cut(item, limits, lead)
         spare = [extent - own for extent, own in zip(extents, item.shape, strict=True)]
         widths = [(cells * lead // 2, cells - cells * lead // 2) for cells in spare]
         own = dict(conversion)
@@ -70,6 +94,24 @@ def collate(
             if along is not None and np.shape(own[name]) not in ((), (1,)):
                 own[name] = own[name][widths[along][0] :][: item.shape[along]]
         item = _converted(item, list(order), like.dtype, along, **own)
-        padded.append(sk.pad(item, [widths[each] for each in order], value=fill) if any(spare) else item)
+        padded.append(_padded(item, [widths[each] for each in order], fills) if any(spare) else item)
     batch = sk.stack(padded, dtype=like.dtype)
-    return sk.reorder(batch, *blocked) if blocked else batch
+    batch = sk.reorder(batch, *blocked) if blocked else batch
+    return (batch, item_lengths) if lengths else batch
+
+
+def _cut(item: da.Array, limits: dict[int, int], lead: int) -> da.Array:
+    for dim, limit in limits.items():
+        if item.shape[dim] > limit:
+            start = kept_start(item.shape[dim] - limit, lead)
+            item = sk.slice_copy(item, dim, start, start + limit)
+    return item
+
+
+def _padded(item: da.Array, widths: list[tuple[int, int]], fills: np.ndarray) -> da.Array:
+    """`fills` is 0-d, or has the rank of the item and broadcasts to the result."""
+    padded = sk.pad(item, widths, value=fills.flat[0])
+    if not fills.ndim:
+        return padded
+    is_inside = sk.pad(da.ones(item.shape, dtype=bool, chunks=item.chunks), widths)
+    return sk.where(is_inside, padded, from_numpy(fills, 0))

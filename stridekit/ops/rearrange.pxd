@@ -1,0 +1,18 @@
+cimport cython
+
+from stridekit._primitives cimport parts, stacked
+from stridekit._view cimport View
+from stridekit.backends.table cimport foreign_backend, view_of
+from stridekit.ops.arguments cimport checked_size
+from stridekit.ops.joins cimport is_stack, joined_destination
+from stridekit.ops.reorder cimport (
+    checked_factors, checked_nan, is_wide, placed_factors, refuse_nan, rounding, run, target_dtype, walked,
+)
+from stridekit.ops.results cimport deliver, driver_for
+from stridekit.ops.sources cimport asked_dtype, scaled_source, source_view
+
+cdef object _ndarray
+
+cpdef tuple named_sizes(dict sizes)
+@cython.locals(first=View, target=View, whole=View)
+cdef rearranged_list(list items, plan, factors, nan, dtype, out)
