@@ -37,7 +37,7 @@ _ndarray = np.ndarray
 class BatchMaker:
     """Another library's interface passes this as `out`, to choose the dtype and the memory of a new batch.
 
-    ``promote(dtypes)`` gives the dtype for items that have several. ``allocate(shape, dtype)`` gives the NumPy array to
+    ``promote(dtypes)`` gives the batch's dtype from the items'. ``allocate(shape, dtype)`` gives the NumPy array to
     fill, or `None` for the usual memory.
     """
 
@@ -138,11 +138,10 @@ def collate(
     item_lengths = first_extents(items) if is_on(lengths, "lengths") else None
 
     kinds = [shared] if shared is not None else distinct_dtypes(items)
-    if shared is not None:
-        kind = target_dtype(shared, dtype, out, scales)
-    elif dtype is None and out is None:
-        promoted = joined_dtype(kinds, None, None) if maker is None else maker.promote(kinds)
-        kind = target_dtype(promoted, None, None, scales)
+    if maker is not None and dtype is None:
+        kind = target_dtype(maker.promote(kinds), None, None, scales)
+    elif shared is not None or (dtype is None and out is None):
+        kind = target_dtype(joined_dtype(kinds, None, None) if shared is None else shared, dtype, out, scales)
     else:
         kind = joined_dtype([target_dtype(each, dtype, out, scales) for each in kinds], dtype, out)
     padding = on_backend_of(view_of(fill_values(fill, first.retyped(kind), channels)), first, "fill")

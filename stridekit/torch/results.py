@@ -19,7 +19,7 @@ def as_tensors(result: Any, op_name: str) -> Any:
         return _as_tensor(result, op_name)
     if isinstance(result, stridekit.QuantizedArray):
         return with_tensor_parameters(result._replace(values=as_tensors(result.values, op_name)), op_name)
-    if isinstance(result, tuple):
+    if type(result) is tuple:  # A named tuple is a batch of `collate`, whose fields are tensors already.
         return tuple([as_tensors(item, op_name) for item in result])
     return result
 

@@ -14,11 +14,12 @@ from stridekit.ops.arguments import checked_dtype
 from stridekit.ops.joins import listed
 from stridekit.ops.loans import Loans
 from stridekit.ops.values import literal
+from stridekit.torch.batches import collate
 from stridekit.torch.dtypes import NUMBERS, dtype_of, promoted, ready_for_cast, result_type, with_default_dtype
 from stridekit.torch.keys import in_numpys_terms
 from stridekit.torch.results import PACKED_MARK, as_tensors
 
-RULES: dict[str, Callable[..., Any]] = {}
+RULES: dict[str, Callable[..., Any]] = {"collate": collate}
 
 
 def _rule(function: Callable[..., Any]) -> Callable[..., Any]:
