@@ -1,4 +1,4 @@
-"""`collate`, which pads, stacks and converts the items of a batch. `samples.py` takes apart samples that have fields."""
+"""`collate`, which pads, stacks and converts the items of a batch. `samples.py` walks those that have fields."""
 
 import reprlib
 import string
@@ -79,7 +79,8 @@ def collate(
         ``c``, unless `size` names it.
     fields
         Keywords for single fields, by key or position: ``{"labels": {"fill": -100}}``. A field that has fields takes
-        `fields` in turn. `fill`, `align` and `multiple` outside it hold for every field of arrays; no other may be there.
+        `fields` in turn. `fill`, `align` and `multiple` outside it hold for every field of arrays, and any other
+        keyword there is refused.
     size
         Extents to pad to in place of the largest, by letter or by dim of an item: ``{0: 512}``, ``{"h": 640}``.
     multiple
@@ -89,7 +90,8 @@ def collate(
     lengths
         Returns ``(batch, lengths)``. The second has each item's extent along its first dim, after any cut, as int64.
     fill
-        What the padding holds: one value, or one for each index of `dim`. It is a value of the result, and is not scaled.
+        What the padding holds: one value, or one for each index of `dim`. It is a value of the result, and is
+        not scaled.
     align
         Where an item lies in its padding: at the ``"start"``, the ``"end"`` or the ``"center"``, with the odd cell
         after it.
@@ -172,7 +174,7 @@ def collate(
 
 def are_plain(arrays: Any) -> bool:
     """Whether a glance shows that no item has fields. The dispatch has made views of tensors."""
-    for item in arrays:  # noqa: SIM110  (Compiled, the loop is many times as fast.)
+    for item in arrays:
         if type(item) is not _ndarray and type(item) is not View and not is_plain_list(item):
             return False
     return True
@@ -300,7 +302,7 @@ def first_extents(items: list[Any]) -> np.ndarray:
 
 
 def fill_values(fill: Any, like: View, extent: int | None) -> np.ndarray:
-    """`fill` in the dtype of `like`: 0-d, or a vector for the `extent` indices of `dim`, if the caller has named one."""
+    """`fill` in the dtype of `like`: 0-d, or a vector for the `extent` indices of `dim`, if that is given."""
     if type(fill) is int or not is_vector(fill, like.dtype):
         return filler(fill, like, "fill")
     if extent is None:
