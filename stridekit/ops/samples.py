@@ -21,12 +21,12 @@ _INHERITED = ("fill", "align", "multiple")  # These keywords hold for every fiel
 _ARRAY, _STRING, _DICT, _SEQUENCE = "an array or a number", "a string", "a dict", "a tuple or a list with fields"
 
 
-def are_arrays(samples: Sequence[Any], dtype: Any, out: Any) -> bool:
+def are_arrays(samples: Any, dtype: Any, out: Any) -> bool:
     """Whether the samples are the items of one batch, with no fields to take apart."""
     return _shared_form(samples, "", dtype is not None or out is not None) == _ARRAY
 
 
-def collate_samples(samples: Sequence[Any], keywords: dict[str, Any], collate_arrays: Callable[..., Any]) -> Any:
+def collate_samples(samples: Any, keywords: dict[str, Any], collate_arrays: Callable[..., Any]) -> Any:
     """The batch, in which ``collate_arrays(column, **keywords)`` has made each field of arrays or numbers."""
 
     def walk(column: Sequence[Any], path: str, inherited: dict[str, Any], given: Mapping[str, Any]) -> Any:
