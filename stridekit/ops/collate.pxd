@@ -18,6 +18,7 @@ cdef object _ndarray
 cdef bint are_plain(arrays) except -1
 cdef bint is_on(flag, str name) except -1
 cpdef Py_ssize_t item_dim(key, tuple names, Py_ssize_t ndim, str name) except -1
+cpdef dict extents_by_dim(given, str name, tuple names, Py_ssize_t ndim)
 cpdef list padded_extents(list items, size, multiple, bint truncate, tuple names)
 
 @cython.locals(view=View, dim=Py_ssize_t, excess=Py_ssize_t)

@@ -233,13 +233,15 @@ def padded_extents(items: list[Any], size: Any, multiple: Any, truncate: bool, n
             f"arrays[{place}] has shape {items[place].shape}, but arrays[0] has {items[0].shape}; "
             "they must have one number of dims"
         )
-    if size is None and multiple is None and not names:
+    may_pad_channels = "c" in names and joined_extent(items, -1) < 0
+    if size is None and multiple is None and not may_pad_channels:
         return extents
     sizes = extents_by_dim(size, "size", names, len(extents))
-    if "c" in names and names.index("c") not in sizes and joined_extent(items, -1) < 0:
+    if may_pad_channels and names.index("c") not in sizes:
         refuse_other_channels(items, names.index("c"))
-    for key, (dim, extent) in zip(size or (), sizes.items(), strict=True):
+    for dim, extent in sizes.items():
         if extent < extents[dim] and not truncate:
+            key = list(size)[list(sizes).index(dim)]
             place = [item.shape[dim] > extent for item in items].index(True)
             raise ValueError(
                 f"arrays[{place}] has shape {items[place].shape}, which exceeds size[{key!r}] = {extent}; "
