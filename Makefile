@@ -85,6 +85,5 @@ clean:  ## Remove the environment and all that was built
 # The install is editable: importing stridekit rebuilds what has changed.
 .venv/with-%: .venv/with-tools
 	@echo "Installing stridekit[$*]. The first build takes a few minutes."
-	pip install --quiet --disable-pip-version-check --no-build-isolation -Cbuild-dir=build/editable \
-		-Csetup-args=-Dstrip=false --editable '.[$*]'
+	pip install --quiet --disable-pip-version-check --no-build-isolation -Cbuild-dir=build/editable --editable '.[$*]'
 	@touch $@

@@ -2,7 +2,7 @@ project(
   'stridekit', 'c',
   version: '0.2.0',
   meson_version: '>=1.4',
-  default_options: ['buildtype=release', 'c_std=gnu11', 'strip=true'],
+  default_options: ['buildtype=release', 'c_std=gnu11'],
 )
 
 # MSVC has no vector types, and GCC does not align Windows' stack for AVX.
@@ -12,10 +12,7 @@ endif
 
 fs = import('fs')
 py = import('python').find_installation(pure: false)
-# Cython would spend a quarter of its time looking for garbage.
-run_cython = 'import gc; gc.set_threshold(1_000_000); from Cython.Compiler import Main; Main.setuptools_main()'
-has_cython = not meson.is_cross_build() and run_command(py, '-c', 'import Cython', check: false).returncode() == 0
-cython = has_cython ? [py, '-P', '-c', run_cython] : find_program('cython')
+cython = find_program('cython')
 numpy_include = run_command(py, '-c', 'import numpy; print(numpy.get_include())', check: true).stdout().strip()
 
 # Kernels pun types and rely on wrapping. A fused multiply-add would make results depend on the CPU.
@@ -38,17 +35,6 @@ endif
 # Tiny calls feel both: GCC's `rep stos` for each new View, and the extra jump on each call into Python.
 add_project_arguments(
   meson.get_compiler('c').get_supported_arguments('-fno-plt', '-mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign'),
-  language: 'c',
-)
-
-# GCC need not trace Cython's macros to their source, nor look for garbage.
-if meson.get_compiler('c').get_id() == 'gcc'
-  add_project_arguments('-ftrack-macro-expansion=0', '--param=ggc-min-heapsize=500000', language: 'c')
-endif
-
-# With more room, GCC spends less of the build on its own garbage.
-add_project_arguments(
-  meson.get_compiler('c').get_supported_arguments('-pipe', '--param=ggc-min-heapsize=786432'),
   language: 'c',
 )
 

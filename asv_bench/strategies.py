@@ -1,7 +1,7 @@
 """Time every legal strategy of drawn jobs on one thread, and list the jobs where the planner's pick was slow.
 
 The first pick is by estimates. The later one is what holds the job after it has been repeated for a while.
-With --fit, also find the costs under which the planner would have picked best, for `_plan/machine.pxd`.
+With --fit, also find the costs under which the planner would have picked best, for `_engine/plan/machine.pxd`.
 """
 
 import argparse
@@ -16,14 +16,15 @@ import numpy as np
 from benchmarks import families
 
 import stridekit as sk
-from stridekit import _explain, _kernels
+from stridekit import _explain
+from stridekit._engine import control
 
 SLOW = 1.15
 HOPELESS = 4  # A strategy whose estimate is this many times the best is not timed.
 CYCLE = 0.25e-9  # Costs count cycles of about this length, so that the thresholds for threads keep their meaning.
 REPEATS, REPEAT_SECONDS = 200, 0.2  # At least, before the later pick is read.
 FINALISTS, FINAL_ROUNDS = 4, 9
-UNFITTED, SHARES = ("route",), ("overlap", "hidden_share")
+UNFITTED, SHARES = ("candidate",), ("overlap", "hidden_share")
 
 
 class Trial(NamedTuple):
@@ -73,7 +74,7 @@ def timed_in_final(call, strategies, number):
 def trial(name, job, rounds):
     call = job.bind()
     timeit.timeit(call, number=max(REPEATS, int(REPEAT_SECONDS / timeit.timeit(call, number=1))))
-    estimates = _explain.explained(call, _kernels.current_machine()).strategies
+    estimates = _explain.explained(call, control.current_machine()).strategies
     if not estimates:
         return None
     jobs = _explain.explained(call, None).jobs
@@ -149,10 +150,10 @@ def main():
     sk.set_num_threads(1)
     jobs = families.drawn(options.seed, options.each, options.min_bytes, options.max_bytes, options.families)
     trials = [each for name, job in jobs if (each := trial(name, job, options.rounds))]
-    report("first", trials, [each.first_pick(_kernels.current_machine()) for each in trials])
+    report("first", trials, [each.first_pick(control.current_machine()) for each in trials])
     report("later", trials, [each.later_pick for each in trials])
     if options.fit:
-        machine = fitted(trials, _kernels.current_machine())
+        machine = fitted(trials, control.current_machine())
         pprint.pp(machine["costs"])
         report("fitted", trials, [each.first_pick(machine) for each in trials])
 

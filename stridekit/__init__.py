@@ -6,12 +6,20 @@ from stridekit._accelerate import launcher as _launcher
 if _launcher.is_requested():
     _launcher.launch()
 
-from stridekit import _loader  # noqa: F401  (It must come before the modules that it loads.)
+try:
+    from stridekit._view import View
+except ModuleNotFoundError as error:
+    if error.name != "stridekit._view":
+        raise
+    raise ImportError(
+        "this is stridekit's source, which is not built: run `make demo` or `pip install .` in the checkout, "
+        "and start Python from another folder or with -P"
+    ) from None
+
 from stridekit._accelerate.switch import accelerate
 from stridekit._explain import Explanation, explain
 from stridekit._primitives import Conversion, Lookup
 from stridekit._settings import get_num_threads, release_memory, set_memory_cache_limit, set_num_threads, show_config
-from stridekit._view import View
 from stridekit.backends.backend import Backend
 from stridekit.backends.registry import get_backend, list_backends, register_backend, unregister_backend, use_backend
 from stridekit.backends.table import backend_of

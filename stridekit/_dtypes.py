@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from stridekit._plan.formats import COMPLEX_PARTS, format_of
+from stridekit._engine.plan.formats import COMPLEX_PARTS, format_of
 
 
 @functools.lru_cache(256)

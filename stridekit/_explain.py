@@ -6,13 +6,13 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from stridekit import _kernels
+from stridekit._engine import control
 from stridekit.backends.backend import OPS
 from stridekit.backends.registry import use_backend
 from stridekit.backends.table import foreign_backend
 from stridekit.ops.reorder import Reorder
 
-# In the order of the enums in _plan/plans.pxd.
+# In the order of the enums in plan/plans.pxd.
 KERNELS = (
     *("move", "turned move", "listed move", "shuffle", "wide shuffle", "interleave", "split"),
     *("transpose", "downward transpose", "tall transpose", "small transpose", "triple transpose", "stream", "convert"),
@@ -132,13 +132,13 @@ def explain(op: Callable[..., Any] | str, /, *args: Any, **kwargs: Any) -> Expla
 def explained(call: Callable[[], Any], machine: dict[str, Any] | None, uses: float = math.inf) -> Explanation:
     """As `explain`. Given any machine, it shows what estimates alone pick there, for a call that has run so often."""
     with use_backend("cpu"):
-        jobs = tuple(map(_explanation, _kernels.explained(call, machine, uses)))
+        jobs = tuple(map(_explanation, control.explained(call, machine, uses)))
     return dataclasses.replace(max(jobs, key=lambda job: job.cycles, default=Explanation("none")), jobs=jobs)
 
 
 def force(strategy: Strategy | None) -> None:
     """For tests and benchmarks: make the process use a strategy wherever it is legal. `None` ends that."""
-    _kernels.force(strategy and tuple(names.index(name) for names, name in zip(_NAMES, strategy, strict=True)))
+    control.force(strategy and tuple(names.index(name) for names, name in zip(_NAMES, strategy, strict=True)))
 
 
 def _explanation(fields: dict[str, Any] | None) -> Explanation:

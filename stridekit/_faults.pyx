@@ -2,7 +2,7 @@
 
 cimport numpy as cnp
 
-from stridekit._plan cimport steps
+from stridekit._engine.plan cimport steps
 
 
 cdef extern from "numpy/ufuncobject.h":

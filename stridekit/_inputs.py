@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from stridekit._dtypes import is_float, part_dtype
+from stridekit._engine.plan.formats import format_of
 from stridekit._errors import raise_if_foreign
-from stridekit._plan.formats import format_of
 from stridekit._tensors import array_of, library_of, torch_state
 from stridekit.backends.rules import convert, is_number
 

@@ -8,8 +8,8 @@ from typing import SupportsIndex
 
 import numpy as np
 
-from stridekit import _kernels
-from stridekit._runtime import cache, pool, system
+from stridekit._engine import control
+from stridekit._engine.runtime import cache, pool, system
 from stridekit.ops.arguments import integer
 from stridekit.ops.boxes import forget_plans
 
@@ -59,7 +59,7 @@ def show_config() -> None:
 
     cached, limit = cache.cache_state()
     print(f"stridekit {__version__}, NumPy {np.__version__}, Python {sys.version.split()[0]}")
-    print(f"instruction set: {_kernels.current_isa()} (this CPU runs {', '.join(_kernels.available_isas())})")
+    print(f"instruction set: {control.current_isa()} (this CPU runs {', '.join(control.available_isas())})")
     print(f"threads: {get_num_threads()}")
     print(f"memory cache: {cached} of {limit} bytes")
 
@@ -82,10 +82,10 @@ def _default_threads() -> int:
 
 
 def _configure() -> None:
-    isas = _kernels.available_isas()
+    isas = control.available_isas()
     known = f"an instruction set that this CPU runs: {', '.join(isas)}"
-    if not _from_environment("STRIDEKIT_ISA", lambda name: _kernels.use_isa(name.lower()), known):
-        _kernels.use_isa(isas[-1])
+    if not _from_environment("STRIDEKIT_ISA", lambda name: control.use_isa(name.lower()), known):
+        control.use_isa(isas[-1])
     set_num_threads(_default_threads())
     set_memory_cache_limit(min(system.usable_memory() // 16, DEFAULT_CACHE_AT_MOST))
     _from_environment("STRIDEKIT_NUM_THREADS", lambda n: set_num_threads(int(n)), "a number of threads, 1 or more")

@@ -2,7 +2,7 @@
 
 from threadpoolctl import LibController, register  # type: ignore[import-untyped]
 
-from stridekit._runtime import pool
+from stridekit._engine.runtime import pool
 
 
 class Controller(LibController):

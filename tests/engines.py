@@ -3,13 +3,14 @@
 import contextlib
 
 import stridekit as sk
-from stridekit import _explain, _kernels
+from stridekit import _explain
+from stridekit._engine import control
 
-PLANNED = {"unplanned_bytes": 0, "unplanned_run_bytes": 0, "planning_share": 1e9}
+PLANNED = {"small_bytes": 0, "small_run_bytes": 0, "planning_share": 1e9}
 THREADS = PLANNED | {"thread_cycles": 0, "wake_cycles": 0, "task_cycles": 1}
 FAR = {f"{size}_bytes": 0 for size in ("shared", "far", "stream", "stream_tiles", "far_table")} | {"least_streamed": 8}
 FORCED = {"": {}, "+threads": THREADS | {"tile_bytes": 512}, "+streams": THREADS | FAR | {"tile_bytes": 4096}}
-ENGINES = ["numpy", *(isa + forced for isa in _kernels.available_isas() for forced in FORCED)]
+ENGINES = ["numpy", *(isa + forced for isa in control.available_isas() for forced in FORCED)]
 
 
 @contextlib.contextmanager
@@ -19,22 +20,22 @@ def running_on(engine):
             yield
         return
     isa, plus, forced = engine.partition("+")
-    isa_before, machine_before = _kernels.current_isa(), _kernels.current_machine()
+    isa_before, machine_before = control.current_isa(), control.current_machine()
     threads_before = sk.get_num_threads()
-    _kernels.use_isa(isa)
-    _kernels.use_machine(_kernels.current_machine() | FORCED[plus + forced])
+    control.use_isa(isa)
+    control.use_machine(control.current_machine() | FORCED[plus + forced])
     sk.set_num_threads(3 if forced else threads_before)
     try:
         yield
     finally:
-        _kernels.use_isa(isa_before)
-        _kernels.use_machine(machine_before)
+        control.use_isa(isa_before)
+        control.use_machine(machine_before)
         sk.set_num_threads(threads_before)
 
 
 def strategies_of(call):
     """All that are legal for any job of a call, on the present engine."""
-    jobs = _explain.explained(call, _kernels.current_machine()).jobs
+    jobs = _explain.explained(call, control.current_machine()).jobs
     return list(dict.fromkeys(strategy for job in jobs for strategy in job.strategies))
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 import stridekit as sk
-from stridekit.backends.cpu import KernelDriver
+from stridekit.backends.cpu.dispatch import KernelDriver
 
 POISON = 0xA5
 

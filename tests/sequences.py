@@ -14,7 +14,7 @@ from draws import FLOATS, INTEGERS, NUMBER_TYPES, Draw
 from trials import REFUSALS, described
 
 import stridekit as sk
-from stridekit import _kernels
+from stridekit._engine import control
 from stridekit.ops import boxes
 
 WORDS = [
@@ -40,7 +40,7 @@ def forget_everything():
         for function in _memoized(module) if "vulkan" not in module else ():
             function.cache_clear()
     boxes.forget_plans()
-    _kernels.use_machine(_kernels.current_machine())  # The engine's plans are those of one edition of the machine.
+    control.use_machine(control.current_machine())  # The engine's plans are those of one edition of the machine.
 
 
 def neighbour(d, value):

@@ -15,7 +15,7 @@ from poison import PoisoningDriver
 
 import stridekit as sk
 import stridekit.numpy as snp
-from stridekit.backends.cpu import KernelDriver
+from stridekit.backends.cpu.dispatch import KernelDriver
 
 COUNT = 1 << 19  # Enough elements for every hook.
 ERRORS = [TypeError, ValueError, IndexError, OverflowError, NotImplementedError, FloatingPointError]

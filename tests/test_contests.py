@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import stridekit as sk
-from stridekit import _explain, _kernels
+from stridekit import _explain
+from stridekit._engine import control
 
 EAGER = {"planning_share": 1e9, "thorough_bytes": 0, "contest_share": 1e9}
 RIVALS_WIN, RIVALS_LOSE = EAGER | {"winning_share": 1e9}, EAGER | {"winning_share": 0}
@@ -17,13 +18,13 @@ rng = np.random.default_rng(0)
 
 @contextlib.contextmanager
 def machine_with(changes):
-    before, threads = _kernels.current_machine(), sk.get_num_threads()
-    _kernels.use_machine(before | changes)
+    before, threads = control.current_machine(), sk.get_num_threads()
+    control.use_machine(before | changes)
     sk.set_num_threads(2)
     try:
         yield
     finally:
-        _kernels.use_machine(before)
+        control.use_machine(before)
         sk.set_num_threads(threads)
 
 
@@ -32,7 +33,7 @@ def values(*shape, dtype="f4"):
 
 
 def estimated(op, *args):
-    return _explain.explained(functools.partial(op, *args), _kernels.current_machine())
+    return _explain.explained(functools.partial(op, *args), control.current_machine())
 
 
 def stacks():

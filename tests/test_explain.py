@@ -6,7 +6,8 @@ from oracles import assert_same
 from samples import MOVES, SHAPE, each, move
 
 import stridekit as sk
-from stridekit import _explain, _kernels
+from stridekit import _explain
+from stridekit._engine import control
 
 
 @pytest.mark.parametrize("dtype", ["i4", object])
@@ -16,7 +17,7 @@ def test_nothing_is_written(op, dtype):
     out = move(op, x)
     for array in each(out):
         array[...] = -1
-    explanation = _explain.explained(lambda: move(op, x, out=out), _kernels.current_machine())
+    explanation = _explain.explained(lambda: move(op, x, out=out), control.current_machine())
     assert all((array == -1).all() for array in each(out))
     assert ("numpy" in [job.kernel for job in explanation.jobs]) == (dtype is object)
     assert not any((array == -1).any() for array in each(move(op, x, out=out)))

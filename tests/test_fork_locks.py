@@ -38,7 +38,7 @@ def enter():
 @pytest.mark.parametrize("step", ["hook", "unhook"])
 def test_while_accelerate_is_entered_or_left(step):
     script = f"""
-from stridekit.numpy import _hooks
+from stridekit._accelerate import hooks as _hooks
 real = _hooks.{step}
 _hooks.{step} = lambda *arguments: (real(*arguments), linger())
 fork_during(enter, enter)
@@ -48,9 +48,11 @@ fork_during(enter, enter)
 
 def test_while_accelerate_imports_its_hooks():
     script = """
-from stridekit import _loader
-real = _loader.load
-_loader.load = lambda of_numpy: (linger(), real(of_numpy))
+class SlowFinder:
+    def find_spec(name, path, target=None):
+        if name == "stridekit.numpy._functions":
+            linger()
+sys.meta_path.insert(0, SlowFinder)
 fork_during(enter, enter)
 """
     assert run_forking(ENTER + script) == "stridekit"

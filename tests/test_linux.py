@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from processes import run
 
-from stridekit._runtime import system
+from stridekit._engine.runtime import system
 
 if sys.platform != "linux":
     pytest.skip("these are for Linux", allow_module_level=True)

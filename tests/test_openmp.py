@@ -6,7 +6,7 @@ import importlib.util
 import pytest
 from processes import PRELUDE, forks, run
 
-from stridekit._runtime.system import usable_cores
+from stridekit._engine.runtime.system import usable_cores
 
 pytestmark = [
     forks,
@@ -20,7 +20,7 @@ def region(function=openmp.omp_get_thread_num, size=0):
     openmp.GOMP_parallel(function, None, size, 0)
 """
 BORROWED = """
-from stridekit._runtime.pool import has_borrowed
+from stridekit._engine.runtime.pool import has_borrowed
 def borrowed(call, start=None):
     for _ in range(5000):
         (start or region)()

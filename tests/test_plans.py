@@ -8,14 +8,15 @@ import pytest
 from engines import forcing
 
 import stridekit as sk
-from stridekit import _explain, _kernels
+from stridekit import _explain
+from stridekit._engine import control
 from stridekit._explain import Strategy
 
 KIB, MIB = 1 << 10, 1 << 20
 MACHINES = {
-    "avx2": _kernels.machine_with(32, 16, True, (32 * KIB, 512 * KIB, 16 * MIB)),
-    "avx512": _kernels.machine_with(32, 64, True, (48 * KIB, 1 * MIB, 32 * MIB)),
-    "neon": _kernels.machine_with(16, 16, False, (64 * KIB, 1 * MIB, 0)),
+    "avx2": control.machine_with(32, 16, True, (32 * KIB, 512 * KIB, 16 * MIB)),
+    "avx512": control.machine_with(32, 64, True, (48 * KIB, 1 * MIB, 32 * MIB)),
+    "neon": control.machine_with(16, 16, False, (64 * KIB, 1 * MIB, 0)),
 }
 TRANSPOSES = {"transpose", "downward transpose", "tall transpose", "small transpose"}
 
@@ -52,7 +53,7 @@ def kernels(explanation):
 
 
 def test_a_machine_is_described_by_its_caches():
-    small, large, unknown = (_kernels.machine_with(32, 16, True, (0, 0, last)) for last in (12 * MIB, 1 << 30, 0))
+    small, large, unknown = (control.machine_with(32, 16, True, (0, 0, last)) for last in (12 * MIB, 1 << 30, 0))
     assert (small["far_bytes"], small["stream_bytes"]) == (6 * MIB, 13.5 * MIB)
     assert (unknown["stream_bytes"], large["stream_bytes"]) == (9 * MIB, 36 * MIB)
     assert [machine["shared_bytes"] for machine in MACHINES.values()] == [512 * KIB, MIB, MIB]
@@ -66,11 +67,11 @@ def test_loops_are_sorted_flipped_and_merged(plan):
 
 
 def test_few_elements_go_without_a_plan(plan, machine):
-    count, size = machine["unplanned_count"], machine["unplanned_bytes"] // 2
+    count, size = machine["small_count"], machine["small_bytes"] // 2
     assert copy_of(plan, blank(2 * count)[::2]).strategy is None
     assert copy_of(plan, blank(2 * count + 2)[::2]).strategy is not None
-    assert copy_of(plan, blank(machine["unplanned_run_bytes"] // 2)).strategy is None
-    assert copy_of(plan, blank(machine["unplanned_run_bytes"] // 2 + 1)).strategy is not None
+    assert copy_of(plan, blank(machine["small_run_bytes"] // 2)).strategy is None
+    assert copy_of(plan, blank(machine["small_run_bytes"] // 2 + 1)).strategy is not None
     assert copy_of(plan, blank(400, 128)[:, :64]).strategy is None
     assert copy_of(plan, blank(400, 128)[:, :63]).strategy is not None
     assert plan(sk.to_copy, blank(size // 2, dtype="i2"), "u2").strategy is None

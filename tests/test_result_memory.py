@@ -8,7 +8,7 @@ import pytest
 from processes import forks, linux_only, run, unsanitized
 
 import stridekit as sk
-from stridekit._runtime.cache import cache_state
+from stridekit._engine.runtime.cache import cache_state
 
 MIB = 1 << 20
 
@@ -111,7 +111,7 @@ def test_other_arrays_keep_their_allocator():
 
 def test_the_cache_empties_itself_each_time_it_falls_idle():
     script = """
-        from stridekit._runtime.cache import cache_state
+        from stridekit._engine.runtime.cache import cache_state
         for _ in range(2):
             works()
             print(cache_state()[0] > 0)
@@ -124,7 +124,7 @@ def test_the_cache_empties_itself_each_time_it_falls_idle():
 @forks
 def test_an_idle_process_gives_the_cache_back_and_so_does_its_child():
     script = """
-        from stridekit._runtime.cache import cache_state
+        from stridekit._engine.runtime.cache import cache_state
         def gives_back():
             before = megabytes("RssAnon")
             results = [sk.expand_copy(np.uint8(7), 20 << 20) for _ in range(4)]

@@ -7,8 +7,8 @@ import pytest
 from numpy._core._multiarray_umath import __cpu_features__ as features
 from processes import run
 
-from stridekit import _kernels
-from stridekit._runtime import system
+from stridekit._engine import control
+from stridekit._engine.runtime import system
 
 
 def test_the_best_instruction_set():
@@ -22,7 +22,7 @@ def test_cores_and_memory():
 
 
 def test_caches():
-    machine = _kernels.current_machine()
+    machine = control.current_machine()
     assert 16 << 10 <= machine["nearest_cache"] < machine["shared_bytes"] <= 64 << 20
 
 

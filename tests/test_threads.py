@@ -11,14 +11,14 @@ from engines import running_on
 from processes import forks, linux_only, run, unsanitized
 
 import stridekit as sk
-from stridekit import _kernels
-from stridekit._runtime.system import usable_cores
+from stridekit._engine import control
+from stridekit._engine.runtime.system import usable_cores
 
 
 @pytest.fixture
 def shared():
     """Even small calls use the pool."""
-    with running_on(_kernels.current_isa() + "+threads"):
+    with running_on(control.current_isa() + "+threads"):
         yield
 
 
@@ -356,7 +356,7 @@ def test_a_bad_setting_in_the_environment_is_named(name, value):
 
 
 def test_the_environment_chooses_the_instruction_set_and_the_cache():
-    isa = _kernels.available_isas()[0]
+    isa = control.available_isas()[0]
     shown = run("sk.show_config()", STRIDEKIT_ISA=isa.upper(), STRIDEKIT_MEMORY_CACHE_LIMIT="12345")
     assert f"instruction set: {isa} " in shown
     assert "of 12345 bytes" in shown

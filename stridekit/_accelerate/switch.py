@@ -34,7 +34,7 @@ class accelerate(contextlib.ContextDecorator):
         with _lock:
             if not _depth:
                 # The lock covers the import, since a child that was forked halfway through would wait for it for ever.
-                from stridekit.numpy._hooks import hook
+                from stridekit._accelerate.hooks import hook
 
                 hook(_accelerate.LEAST_BYTES)
             _depth += 1
@@ -47,7 +47,7 @@ def _leave(blocks: int) -> None:
     global _depth
     with _lock:
         if 0 < _depth <= blocks:
-            from stridekit.numpy._hooks import unhook
+            from stridekit._accelerate.hooks import unhook
 
             unhook()
         _depth = max(_depth - blocks, 0)

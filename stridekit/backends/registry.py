@@ -9,8 +9,9 @@ from contextvars import ContextVar
 from typing import Any
 
 from stridekit._locks import call_in_forked_children, fork_safe_lock
-from stridekit.backends import cpu, reference
+from stridekit.backends import reference
 from stridekit.backends.backend import Backend
+from stridekit.backends.cpu import dispatch as cpu
 
 BUNDLED = {name: f"stridekit.backends.{name}" for name in ("meta", "vulkan", "dask")}
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from stridekit._dtypes import integer_range, is_float, is_number, number_range, part_dtype
+from stridekit._engine.plan.formats import format_of
 from stridekit._faults import INVALID, OVERFLOW, note
-from stridekit._plan.formats import format_of
 
 
 def needs_rule(rule: str, source: np.dtype, target: np.dtype) -> bool:

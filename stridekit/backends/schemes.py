@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stridekit._dtypes import last_step, least_positive, number_range, scaling_dtype
-from stridekit._plan.formats import format_of
+from stridekit._engine.plan.formats import format_of
 from stridekit._view import View, host_view
 from stridekit.backends.codings import Coding, compact, like_factor, slabs
 from stridekit.backends.rules import convert

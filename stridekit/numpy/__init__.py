@@ -7,7 +7,7 @@ import sys as _sys
 
 import numpy as _numpy
 
-from stridekit import _loader
+from stridekit.numpy._functions import FUNCTIONS as _FUNCTIONS
 from stridekit.numpy._submodules import SubmoduleFinder as _SubmoduleFinder
 
 __all__ = list(_numpy.__all__)
@@ -24,6 +24,5 @@ def __dir__() -> list[str]:
     return dir(_numpy)
 
 
-_loader.load(of_numpy=True)
-globals().update(_sys.modules["stridekit.numpy._functions"].FUNCTIONS)
+globals().update(_FUNCTIONS)
 _sys.meta_path.insert(0, _SubmoduleFinder())

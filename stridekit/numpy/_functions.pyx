@@ -13,9 +13,10 @@ from cpython.object cimport PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF
 
 from stridekit._faults cimport end_watch, report, start_watch
-from stridekit._kernels cimport end_gil_hold, format_of, start_gil_hold
-from stridekit._plan.formats cimport F16, F64, FLOATING, INTEGER, Format
-from stridekit._plan.steps cimport OVERFLOW, fits_float32
+from stridekit._kernels cimport end_gil_hold, start_gil_hold
+from stridekit._engine.recipes cimport format_of
+from stridekit._engine.plan.formats cimport F16, F64, FLOATING, INTEGER, Format
+from stridekit._engine.plan.steps cimport OVERFLOW, fits_float32
 from stridekit._primitives cimport Conversion, joined_extent, lookup, shared_dtype
 from stridekit._vectorcall cimport PyObject_Vectorcall, PyVectorcall_Call, PyVectorcall_NARGS, enable_vectorcall
 from stridekit._view cimport PyArray_NewFromDescr, View, borrow, host_view
@@ -43,7 +44,7 @@ import numpy as np
 
 from stridekit._errors import is_foreign, raise_if_foreign
 from stridekit.backends.driver import CAST
-from stridekit.backends.cpu import copy_pairs
+from stridekit.backends.cpu.dispatch import copy_pairs
 from stridekit.ops._indices import wrapped
 from stridekit.ops.broadcasts import common_shape
 from stridekit.ops.indexing import index as indexed

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stridekit._dtypes import number_range
-from stridekit._plan.formats import format_of
+from stridekit._engine.plan.formats import format_of
 from stridekit._primitives import Conversion
 from stridekit._view import View
 from stridekit.backends.codings import SLAB, Coding, pack, unpacked

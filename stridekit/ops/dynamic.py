@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from stridekit._dtypes import integer_range, is_float, number_range, scaling_dtype
-from stridekit._plan.formats import format_of
+from stridekit._engine.plan.formats import format_of
 from stridekit._view import View
 from stridekit.backends.codings import Coding
 from stridekit.backends.schemes import SCHEMES

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from stridekit._dtypes import integer_range, is_float, is_number, part_dtype, scaling_dtype
+from stridekit._engine.control import KeptPlans
 from stridekit._errors import raise_if_foreign
 from stridekit._faults import end_watch, report, start_watch
-from stridekit._kernels import KeptPlans
 from stridekit._primitives import Conversion, parts
 from stridekit._view import View
 from stridekit.backends.limits import factor_limits

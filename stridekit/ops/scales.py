@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from stridekit._dtypes import integer_range, is_float
-from stridekit._plan.formats import format_of
+from stridekit._engine.plan.formats import format_of
 from stridekit._view import View
 from stridekit.backends.limits import Limits
 from stridekit.backends.table import view_of

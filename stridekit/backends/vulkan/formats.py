@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from stridekit._plan import formats
+from stridekit._engine.plan import formats
 
 _KINDS = {"bool": "BOOL", "integer": "INTEGER", "float": "FLOAT"}
 

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from stridekit._kernels import normal_form
+from stridekit._engine.control import normal_form
 from stridekit._view import View
 from stridekit.backends.vulkan.device import ALIGNMENT, OPERANDS, Device, Dispatch, Window
 from stridekit.backends.vulkan.shaders import THREADS, TILE_CELLS, Kernel, Shader, lanes

@@ -1,0 +1,104 @@
+"""The kernels. This is compiled once for each instruction set, and each build exports one table of functions.
+
+Kernels are written once and inlined here with constant arguments, which specialises them.
+"""
+
+from cpython.pycapsule cimport PyCapsule_New
+
+from stridekit._engine.kernels.convert cimport convert
+from stridekit._engine.kernels.extremes cimport find_scales, find_shifts, measure
+from stridekit._engine.kernels.indices cimport index_rows
+from stridekit._engine.kernels.lanes cimport lane_rows
+from stridekit._engine.kernels.masks cimport count_flags, draw_shuffles, pack, select
+from stridekit._engine.kernels.moves cimport BY_INT32, BY_INT64, BY_UINT8, IN_LIST, SPACED, move_rows
+from stridekit._engine.kernels.nibbles cimport repack
+from stridekit._engine.kernels.pieces cimport join_rows
+from stridekit._engine.kernels.runs cimport mask_run, move_run, stream_rows, stream_run
+from stridekit._engine.kernels.scatters cimport place_rows
+from stridekit._engine.kernels.shuffles cimport shuffle_rows
+from stridekit._engine.kernels.symmetric cimport code_symmetric
+from stridekit._engine.kernels.table cimport Kernels
+from stridekit._engine.kernels.transposes cimport transpose_rows
+from stridekit._engine.kernels.triples cimport triple_rows
+from stridekit._engine.kernels.vectors cimport STREAMS, VECTOR, WINDOW, end_streaming
+from stridekit._engine.plan.address cimport address
+from stridekit._engine.plan.machine cimport LANE
+from stridekit._engine.plan.plans cimport (
+    CHECK_INDICES, INTERLEAVE, MOVE, MOVE_LISTED, MOVE_TURNED, PICK, RESOLVE, SHUFFLE, SHUFFLE_WIDE, SPLIT, STREAM,
+    TRANSPOSE, TRANSPOSE_DOWN, TRANSPOSE_SMALL, TRANSPOSE_TALL, TRANSPOSE_TRIPLES, Stage,
+)
+
+
+cdef bint move_spaced(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
+    return move_rows(stage, tables, at, SPACED)
+
+
+cdef bint move_listed(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
+    return move_rows(stage, tables, at, IN_LIST)
+
+
+cdef bint pick_by_index(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
+    if stage.indices.term.width == 8:
+        return move_rows(stage, tables, at, BY_INT64)
+    return move_rows(stage, tables, at, BY_INT32) if stage.indices.term.width == 4 else move_rows(stage, tables, at, BY_UINT8)
+
+
+cdef bint resolve(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
+    return index_rows(stage, tables, at, True)
+
+
+cdef bint check(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
+    return index_rows(stage, tables, at, False)
+
+
+cdef bint interleave(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
+    return lane_rows(stage, tables, at, False)
+
+
+cdef bint split(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
+    return lane_rows(stage, tables, at, True)
+
+
+cdef bint transpose_wide(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
+    return VECTOR > LANE and transpose_rows(stage, tables, at, TRANSPOSE)
+
+
+cdef bint transpose_down(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
+    return transpose_rows(stage, tables, at, TRANSPOSE_DOWN)
+
+
+cdef bint transpose_tall(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
+    return VECTOR > LANE and transpose_rows(stage, tables, at, TRANSPOSE_TALL)
+
+
+cdef bint transpose_small(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
+    return transpose_rows(stage, tables, at, TRANSPOSE_SMALL)
+
+
+cdef void fence() noexcept nogil:
+    end_streaming()
+
+
+cdef Kernels table
+table.vector, table.window, table.streams = VECTOR, WINDOW, STREAMS
+table.stages[<int>MOVE] = table.stages[<int>MOVE_TURNED] = move_spaced
+table.stages[<int>MOVE_LISTED] = move_listed
+table.stages[<int>SHUFFLE] = table.stages[<int>SHUFFLE_WIDE] = shuffle_rows
+table.stages[<int>INTERLEAVE] = interleave
+table.stages[<int>SPLIT] = split
+table.stages[<int>TRANSPOSE] = transpose_wide
+table.stages[<int>TRANSPOSE_DOWN] = transpose_down
+table.stages[<int>TRANSPOSE_TALL] = transpose_tall
+table.stages[<int>TRANSPOSE_SMALL] = transpose_small
+table.stages[<int>TRANSPOSE_TRIPLES] = triple_rows
+table.stages[<int>STREAM] = stream_rows
+table.stages[<int>PICK] = pick_by_index
+table.stages[<int>RESOLVE] = resolve
+table.stages[<int>CHECK_INDICES] = check
+table.convert, table.move_run, table.mask_run = convert, move_run, mask_run
+table.measure, table.find_scales, table.find_shifts, table.repack = measure, find_scales, find_shifts, repack
+table.code_symmetric, table.join_rows = code_symmetric, join_rows
+table.stream_run, table.end_streaming = stream_run, fence
+table.place, table.select, table.count_flags, table.pack = place_rows, select, count_flags, pack
+draw_shuffles()
+kernels = PyCapsule_New(&table, NULL, NULL)

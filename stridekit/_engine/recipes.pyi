@@ -1,0 +1,3 @@
+import numpy as np
+
+def has_format(dtype: np.dtype) -> bool: ...

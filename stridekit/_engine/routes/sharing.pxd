@@ -1,0 +1,14 @@
+# How many threads share a job, and into how many tasks its units are cut.
+
+from stridekit._engine.plan.machine cimport Machine
+from stridekit._engine.runtime.pool cimport Sharing, thread_limit
+
+
+cdef inline Sharing sharing_for(const Machine* machine, double cost, Py_ssize_t units) noexcept nogil:
+    """Give each task enough work to pay for taking it, and each thread at least one task."""
+    cdef Sharing sharing = Sharing(1, 1, cost >= machine.wake_cycles, False)
+    if cost >= machine.thread_cycles:
+        sharing.tasks = <Py_ssize_t>min(cost / machine.task_cycles, units)
+        sharing.threads = max(min(thread_limit(), sharing.tasks), 1)
+        sharing.tasks = min(sharing.tasks, sharing.threads * machine.tasks_per_thread)
+    return sharing

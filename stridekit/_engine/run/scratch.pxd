@@ -1,0 +1,72 @@
+# Each thread's scratch memory, and what the threads of one job share.
+#
+# Every thread that runs kernels has one `Scratch`. Workers use only its buffers. The thread that makes a call also
+# describes and plans its job there, since that would be too much for the stack of a small thread.
+
+from stridekit._engine.kernels.convert cimport Buffers
+from stridekit._engine.kernels.table cimport Kernels
+from stridekit._engine.kernels.words cimport u8
+from stridekit._engine.plan.drafts cimport Draft
+from stridekit._engine.plan.machine cimport LINE, Machine
+from stridekit._engine.plan.planner cimport PlanCache
+from stridekit._engine.plan.plans cimport BUFFER, BUFFER_BYTES, MAX_LISTED, PLACES, Job, Plan, Stage, Strategy
+from stridekit._engine.plan.triangles cimport Triangle
+from stridekit._engine.runtime.pool cimport own_scratch
+from stridekit._engine.runtime.system cimport atomic_or
+
+
+cdef enum:
+    # Kernels may pass a buffer's end. The excess also keeps the lines of different buffers in different cache sets.
+    BUFFER_ROOM = BUFFER_BYTES + 11 * LINE
+
+cdef struct Engine:  # The kernels to run, and the settings to plan by.
+    const Kernels* kernels
+    Machine machine
+    const Strategy* forced  # Tests and benchmarks force a strategy wherever it is legal. Otherwise this is NULL.
+    Py_ssize_t edition  # It counts the changes to `machine` and `forced`, which outdate the plans that are kept.
+    bint takes_small_calls  # Whether a small call may be done without a job, which could not be forced or reported.
+
+cdef struct Explainer:  # What `explain` sets up for the length of one call.
+    void* reports  # The Python list that gets a dict for each job, or NULL if no call is being explained.
+    Engine engine  # It stands in for the process's engine, and may describe another machine.
+    double uses  # Jobs are planned as if they had run this many times.
+    bint shows_winners  # Whether a job that has run gets the strategy that won its contests, and not the estimates' pick.
+    Plan plan
+
+cdef struct Scratch:
+    u8 buffers[PLACES - BUFFER][BUFFER_ROOM]  # The buffers between the stages of a tile.
+    u8 copies[2][BUFFER_ROOM]  # Copies of the ends of a tile's target and source, for a kernel that would pass them.
+    Buffers numbers  # The buffers between the steps of a conversion.
+
+    # Only the calling thread uses the rest.
+    const Engine* engine  # The engine of the present call.
+    bint holds_gil  # Whether this thread's jobs keep the GIL, however long they take.
+    PlanCache* lent_cache  # The plans of a `KeptPlans`, which stand in for the thread's own, or NULL.
+    Stage small_stage  # The whole plan of a small job.
+    Job job
+    Draft draft
+    Triangle triangle
+    Py_ssize_t listed[MAX_LISTED]  # The offsets along the job's listed dim.
+    Explainer explainer
+    PlanCache cache
+
+cdef struct Execution:  # One run of a plan. All the threads that work on it share this.
+    const Kernels* kernels
+    const Machine* machine
+    const Job* job
+    const void* plan
+    bint may_prefetch
+    int* faults  # Any thread adds the faults of a conversion here.
+    Py_ssize_t has_bad_index
+
+
+cdef inline Scratch* calling_scratch() except NULL:
+    cdef Scratch* scratch = <Scratch*>own_scratch()
+    if scratch == NULL:
+        raise MemoryError("there is no memory for this thread's scratch")
+    return scratch
+
+
+cdef inline void add_faults(Execution* execution, int faults) noexcept nogil:
+    if faults:
+        atomic_or(execution.faults, faults)

@@ -1,0 +1,199 @@
+"""Borrowing the caller's OpenMP team, which spins for milliseconds after a PyTorch op on the cores that we need.
+
+GCC's runtime, libgomp, starts whatever threads a region lacks, and ends the process if it cannot. No function tells
+which threads it has already. So we read its roster of the caller's team, and ask for exactly as many as that lists.
+
+The team is used only while it is seen to run, so a call never waits for it to wake. It is never used in a forked
+process, where the roster may list threads that are gone. The pool calls these functions one at a time.
+"""
+
+from posix.dlfcn cimport RTLD_LAZY, dlopen, dlsym
+from posix.time cimport clock_gettime, timespec
+from posix.uio cimport iovec
+from posix.unistd cimport getpid
+
+from stridekit._engine.runtime cimport locks, system
+from stridekit._engine.runtime.unix cimport pthread_t
+
+cdef extern from "<pthread.h>" nogil:
+    pthread_t pthread_self()
+    int pthread_getcpuclockid(pthread_t thread, int* clock)
+
+cdef extern from "<dlfcn.h>" nogil:
+    void* RTLD_DEFAULT
+    enum: RTLD_NOLOAD
+    ctypedef struct Dl_info:
+        const char* dli_fname
+    int dladdr(const void* address, Dl_info* info)
+    int dlinfo(void* handle, int request, void* answer)
+
+cdef extern from "<sys/uio.h>" nogil:
+    Py_ssize_t process_vm_readv(
+        int process, const iovec* to, unsigned long targets, const iovec* source, unsigned long sources,
+        unsigned long flags,
+    )
+
+cdef struct LocalsIndex:  # It names a place among a library's thread-local variables.
+    size_t module, offset
+
+ctypedef void (*Region)(void* data) noexcept nogil
+ctypedef void (*Parallel)(Region region, void* data, unsigned threads, unsigned flags) noexcept nogil
+ctypedef int (*Query)() noexcept nogil
+ctypedef int (*Pause)(int kind) noexcept nogil
+ctypedef char* (*FindLocals)(LocalsIndex* index) noexcept nogil
+
+cdef enum:
+    LOOK_MICROSECONDS = 10_000
+    SURE_SPIN_MICROSECONDS = 300  # A team that stops sooner than this after a region has lost its cores.
+    RESPITE_MICROSECONDS = 50_000
+    SOFT_PAUSE = 1
+    FORKED_WITHOUT_EXEC = 0x40  # Among the flags in /proc/self/stat.
+    ASK_LOCALS_MODULE = 9  # This is glibc's RTLD_DI_TLS_MODID. Other C libraries refuse it, so nothing is borrowed.
+    LOCAL_WORDS = 32  # The thread-local variables of libgomp take about half as many.
+
+cdef struct Library:
+    Parallel parallel
+    Query thread_number, nesting_level
+    Pause pause
+    FindLocals find_locals
+    LocalsIndex locals_index
+
+cdef struct Roster:  # This is how libgomp's pool of threads begins. Each thread that has led a team has its own.
+    char** members  # Each points into the thread-local variables of one thread. The leader comes first.
+    unsigned capacity, size
+
+cdef Library library
+cdef Py_ssize_t roster_offset = 0  # The pointer to a thread's roster lies this far from its handle. 0 means unknown.
+cdef bint is_forked = may_be_forked()
+cdef Py_ssize_t looked_at = 0, used_at = 0, resting_until = 0
+
+
+cdef Py_ssize_t spinning_team(Py_ssize_t now) noexcept nogil:
+    """The size of the caller's team, if that is on its cores at this moment; else 0."""
+    global looked_at, resting_until
+    if not roster_offset and not is_forked and now - looked_at > LOOK_MICROSECONDS:
+        looked_at = now
+        if find_library():
+            find_roster()
+    cdef Roster* roster = own_roster()
+    if roster == NULL or now < resting_until:
+        return 0
+    if is_running(roster, 1) and (roster.size == 2 or is_running(roster, roster.size - 1)):
+        return roster.size
+    if now - used_at < SURE_SPIN_MICROSECONDS:  # Others want the cores, so let it fall asleep.
+        resting_until = now + RESPITE_MICROSECONDS
+    return 0
+
+
+cdef void run_on_team(Member member) noexcept nogil:
+    """Execution `member` on each thread of the team. Asking for more would start threads, and for fewer would end some."""
+    global used_at
+    library.parallel(region, <void*>member, own_roster().size, 0)
+    used_at = system.microseconds()
+
+
+cdef void region(void* member) noexcept nogil:
+    (<Member>member)(library.thread_number())
+
+
+cdef Roster* own_roster() noexcept nogil:
+    """The roster of the idle team that the caller leads, or NULL. Only the caller's own regions change it."""
+    if is_forked or not system.atomic_get(&roster_offset):
+        return NULL
+    if library.nesting_level() > 0:  # A region within a region gets new threads.
+        return NULL
+    cdef Roster* roster = (<Roster**>(<char*>pthread_self() + roster_offset))[0]
+    return roster if roster != NULL and roster.size > 1 else NULL
+
+
+cdef bint is_running(const Roster* roster, unsigned place) noexcept nogil:
+    # The variables of libgomp lie equally far from the handle in every thread.
+    cdef pthread_t thread = <pthread_t>(<char*>pthread_self() + (roster.members[place] - roster.members[0]))
+    cdef int clock = 0
+    if pthread_getcpuclockid(thread, &clock):
+        return False
+    cdef Py_ssize_t before = cpu_nanoseconds(clock)
+    return cpu_nanoseconds(clock) > before
+
+
+cdef Py_ssize_t cpu_nanoseconds(int clock) noexcept nogil:
+    cdef timespec time
+    return -1 if clock_gettime(clock, &time) else time.tv_sec * 1_000_000_000 + time.tv_nsec
+
+
+# Finding the roster
+
+cdef bint find_library() noexcept nogil:
+    """Look for the runtime among the global symbols, where PyTorch puts it."""
+    if library.parallel != NULL:
+        return True
+    cdef Dl_info file
+    cdef void* parallel = dlsym(RTLD_DEFAULT, "GOMP_parallel")
+    if parallel == NULL or not dladdr(parallel, &file):
+        return False
+    cdef void* handle = dlopen(file.dli_fname, RTLD_LAZY | RTLD_NOLOAD)  # It stays open, so the library stays loaded.
+    if handle == NULL or dlinfo(handle, ASK_LOCALS_MODULE, &library.locals_index.module):
+        return False
+    library.thread_number = <Query>dlsym(handle, "omp_get_thread_num")
+    library.nesting_level = <Query>dlsym(handle, "omp_get_level")
+    library.pause = <Pause>dlsym(handle, "omp_pause_resource_all")
+    library.find_locals = <FindLocals>dlsym(RTLD_DEFAULT, "__tls_get_addr")
+    if library.locals_index.module and library.pause != NULL and library.find_locals != NULL:
+        library.parallel = <Parallel>parallel
+    return library.parallel != NULL
+
+
+cdef void find_roster() noexcept nogil:
+    """Set `roster_offset` if the caller leads a team.
+
+    The pointer's place among libgomp's thread-local variables differs between releases. We know it by where it leads:
+    to a roster whose first member points back into those variables. Another runtime has no such pointer.
+    """
+    cdef char* start = library.find_locals(&library.locals_index)
+    cdef void* words[LOCAL_WORDS]
+    cdef Roster roster
+    cdef char* leader = NULL
+    cdef char* address
+    cdef Py_ssize_t place
+    if not read_safely(start, words, sizeof(words)):
+        return
+    for place in range(LOCAL_WORDS):
+        address = start + place * sizeof(void*)
+        if not read_safely(words[place], &roster, sizeof(roster)) or not 1 < roster.size <= roster.capacity:
+            continue
+        if read_safely(roster.members, &leader, sizeof(leader)) and start <= leader < address:
+            system.atomic_set(&roster_offset, address - <char*>pthread_self())
+            return
+
+
+cdef bint read_safely(void* address, void* copy, size_t size) noexcept nogil:
+    """Copy bytes by way of the kernel, which answers a bad address with an error and not with a crash."""
+    cdef iovec source = iovec(iov_base=address, iov_len=size)
+    cdef iovec target = iovec(iov_base=copy, iov_len=size)
+    return address != NULL and process_vm_readv(getpid(), &target, 1, &source, 1, 0) == <Py_ssize_t>size
+
+
+# Forks
+
+cdef bint may_be_forked() except -1:
+    """Whether this process may be a copy of another. A kernel that shows no flags leaves that open."""
+    try:
+        with open("/proc/self/stat", "rb") as status:
+            fields = status.read().rpartition(b")")[2].split()
+    except OSError:
+        return True
+    return len(fields) < 7 or fields[6] == b"0" or int(fields[6]) & FORKED_WITHOUT_EXEC != 0
+
+
+cdef void before_fork() noexcept nogil:
+    """End the caller's team, since a child that inherits one hangs in its first parallel region."""
+    if own_roster() != NULL:
+        library.pause(SOFT_PAUSE)
+
+
+cdef void in_child() noexcept nogil:
+    global is_forked
+    is_forked = True
+
+
+locks.at_fork(before_fork, NULL, in_child)
