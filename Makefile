@@ -40,7 +40,7 @@ docs: .venv/with-docs  ## Build the manual into site/
 	sphinx-build --quiet --fail-on-warning --doctree-dir build/doctrees docs site
 
 fuzz: .venv/with-test  ## Compare CALLS random calls, drawn from SEED, with independent oracles
-	python tests/fuzz.py --calls $(CALLS) --seed $(SEED)
+	python tests/support/fuzz.py --calls $(CALLS) --seed $(SEED)
 
 numpy-tests: .venv/with-test  ## Run the NUMPY_TESTS of NumPy's own suite under accelerate, at each of the THRESHOLDS
 	for least in $(THRESHOLDS); do tools/numpy-tests $$least $(NUMPY_TESTS) || exit; done

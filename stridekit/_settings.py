@@ -10,8 +10,8 @@ import numpy as np
 
 from stridekit._engine import control
 from stridekit._engine.runtime import cache, pool, system
-from stridekit.ops.arguments import integer
-from stridekit.ops.boxes import forget_plans
+from stridekit.ops._support.arguments import integer
+from stridekit.ops._support.boxes import forget_plans
 
 DEFAULT_THREADS_AT_MOST = 16
 DEFAULT_CACHE_AT_MOST = 256 << 20

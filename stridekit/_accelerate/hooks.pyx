@@ -38,7 +38,7 @@ from stridekit._engine.runtime.memory import handlers
 from stridekit.numpy._functions import FUNCTIONS
 from stridekit._accelerate.subscripts import getitem, setitem
 from stridekit._accelerate.methods import METHODS
-from stridekit.ops.records import has_gaps
+from stridekit.ops._support.records import has_gaps
 
 cnp.import_array()
 

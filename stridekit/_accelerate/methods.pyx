@@ -9,7 +9,7 @@ from stridekit.backends.table cimport view_of
 from stridekit.numpy._functions cimport copied, flat_copy, recast, reshaped, same_kind_as
 from stridekit.numpy._operands cimport is_ordinary
 from stridekit.numpy._orders cimport lies_in, named_order
-from stridekit.ops.results cimport deliver, driver_for
+from stridekit.ops._support.results cimport deliver, driver_for
 
 from stridekit.numpy._functions import FUNCTIONS, RESHAPE_TAKES_COPY
 

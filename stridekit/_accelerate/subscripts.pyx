@@ -8,15 +8,15 @@ from stridekit.backends.table cimport view_of
 from stridekit.numpy._functions cimport written
 from stridekit.numpy._operands cimport broadcast, is_ordinary, is_writable
 from stridekit.numpy._orders cimport agreed_order
-from stridekit.ops.overlap cimport overlaps
-from stridekit.ops.results cimport deliver, destination
+from stridekit.ops._support.overlap cimport overlaps
+from stridekit.ops._support.results cimport deliver, destination
 
 import numpy as np
 
 from stridekit.numpy._functions import FUNCTIONS
-from stridekit.ops.broadcasts import common_shape
+from stridekit.ops._support.broadcasts import common_shape
 from stridekit.ops.indexing import read_selection, write_selection
-from stridekit.ops.keys import selected
+from stridekit.ops._support.keys import selected
 
 cnp.import_array()
 

@@ -11,7 +11,7 @@ from typing import Any
 from stridekit._locks import call_in_forked_children, fork_safe_lock
 from stridekit.backends import reference
 from stridekit.backends.backend import Backend
-from stridekit.backends.cpu import dispatch as cpu
+from stridekit.backends.cpu import primitives as cpu
 
 BUNDLED = {name: f"stridekit.backends.{name}" for name in ("meta", "vulkan", "dask")}
 

@@ -29,12 +29,12 @@ from stridekit.numpy._orders cimport agreed_order, fortran_order, in_order, is_o
 from stridekit.ops.casts cimport kept_order
 from stridekit.ops.gathers cimport taken
 from stridekit.ops.joins cimport viewed, write_join
-from stridekit.ops.overlap cimport overlaps
+from stridekit.ops._support.overlap cimport overlaps
 from stridekit.ops.patterns cimport padded, repeated, rolled, rolled_flat, tiled
-from stridekit.ops.results cimport backend_for, checked_out, deliver, destination, driver_for
-from stridekit.ops.runs cimport flattened
+from stridekit.ops._support.results cimport backend_for, checked_out, deliver, destination, driver_for
+from stridekit.ops._support.runs cimport flattened
 from stridekit.ops.scatters cimport updated
-from stridekit.ops.values cimport is_best_in_portions, without_repeats
+from stridekit.ops._support.values cimport is_best_in_portions, without_repeats
 
 import contextvars
 import functools
@@ -44,12 +44,12 @@ import numpy as np
 
 from stridekit._errors import is_foreign, raise_if_foreign
 from stridekit.backends.driver import CAST
-from stridekit.backends.cpu.dispatch import copy_pairs
-from stridekit.ops._indices import wrapped
-from stridekit.ops.broadcasts import common_shape
+from stridekit.backends.cpu.primitives import copy_pairs
+from stridekit.ops._support.indices import wrapped
+from stridekit.ops._support.broadcasts import common_shape
 from stridekit.ops.indexing import index as indexed
 from stridekit.ops.patterns import MODES
-from stridekit.ops.records import clear_gaps
+from stridekit.ops._support.records import clear_gaps
 from stridekit.ops.selects import where as chosen
 
 cnp.import_array()

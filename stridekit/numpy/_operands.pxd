@@ -5,8 +5,8 @@ from libc.limits cimport INT_MAX
 
 from stridekit._view cimport View
 from stridekit.backends.table cimport view_of
-from stridekit.ops.arguments cimport checked_dim
-from stridekit.ops.overlap cimport overlaps_itself
+from stridekit.ops._support.arguments cimport checked_dim
+from stridekit.ops._support.overlap cimport overlaps_itself
 
 
 cdef extern from *:

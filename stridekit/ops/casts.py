@@ -6,12 +6,12 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from stridekit._view import View
 from stridekit.backends.table import foreign_backend
-from stridekit.ops._dispatch import op
-from stridekit.ops.arguments import Array, Ints, choice, permutation, result_dtype, torch_name
+from stridekit.ops._support.arguments import Array, Ints, choice, permutation, result_dtype, torch_name
+from stridekit.ops._support.dispatch import op
+from stridekit.ops._support.results import converted
+from stridekit.ops._support.sources import cast_source, unread
+from stridekit.ops._support.transfers import run_with_transfer
 from stridekit.ops.joins import is_stack, stack
-from stridekit.ops.results import converted
-from stridekit.ops.sources import cast_source, unread
-from stridekit.ops.transfers import run_with_transfer
 
 _OTHER_NAMES = {  # NumPy's and PyTorch's.
     "c": "contiguous",

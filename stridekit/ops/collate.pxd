@@ -6,12 +6,12 @@ from stridekit._primitives cimport (
 from stridekit._view cimport View
 from stridekit.backends.driver cimport Driver
 from stridekit.backends.table cimport is_plain_list, view_of
-from stridekit.ops.arguments cimport checked_dim, checked_size, choice
+from stridekit.ops._support.arguments cimport checked_dim, checked_size, choice
 from stridekit.ops.joins cimport joined_destination, operands, viewed
 from stridekit.ops.reorder cimport (
     checked_factors, checked_nan, is_wide, placed_factors, refuse_nan, rounding, target_dtype,
 )
-from stridekit.ops.results cimport deliver, driver_for, on_backend_of
+from stridekit.ops._support.results cimport deliver, driver_for, on_backend_of
 
 cdef object _ndarray
 

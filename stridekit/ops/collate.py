@@ -11,12 +11,14 @@ from numpy.typing import ArrayLike, DTypeLike
 from stridekit._primitives import distinct_dtypes, joined_extent, largest_extents, parts, shared_dtype, stacked
 from stridekit._view import View
 from stridekit.backends.table import is_plain_list, view_of
-from stridekit.ops._dispatch import op
-from stridekit.ops.arguments import Array, checked_dim, checked_size, choice, integer
+from stridekit.ops._support.arguments import Array, checked_dim, checked_size, choice, integer
+from stridekit.ops._support.dispatch import op
+from stridekit.ops._support.precision import refuse_inexact
+from stridekit.ops._support.results import deliver, driver_for, on_backend_of
+from stridekit.ops._support.samples import are_arrays, collate_samples
 from stridekit.ops.joins import joined_destination, joined_dtype, listed, operands, viewed
 from stridekit.ops.layouts import Layout, letters, parse
 from stridekit.ops.patterns import filler
-from stridekit.ops.precision import refuse_inexact
 from stridekit.ops.reorder import (
     checked_factors,
     checked_nan,
@@ -27,8 +29,6 @@ from stridekit.ops.reorder import (
     rounding,
     target_dtype,
 )
-from stridekit.ops.results import deliver, driver_for, on_backend_of
-from stridekit.ops.samples import are_arrays, collate_samples
 
 ALIGNMENTS = ("start", "center", "end")  # With so many halves of the padding before the item.
 _ndarray = np.ndarray

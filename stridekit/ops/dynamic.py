@@ -12,14 +12,14 @@ from stridekit._view import View
 from stridekit.backends.codings import Coding
 from stridekit.backends.schemes import SCHEMES
 from stridekit.backends.table import view_of
-from stridekit.ops._dispatch import op
-from stridekit.ops.arguments import Array, Ints, checked_dtype, choice
-from stridekit.ops.blocks import checked_blocks, grid_of, scale_shape, spread_factor
-from stridekit.ops.codes import bytes_for, check_code_dtype, encode
+from stridekit.ops._support.arguments import Array, Ints, checked_dtype, choice
+from stridekit.ops._support.blocks import checked_blocks, grid_of, scale_shape, spread_factor
+from stridekit.ops._support.codes import bytes_for, check_code_dtype, encode
+from stridekit.ops._support.dispatch import op
+from stridekit.ops._support.results import deliver, destination, driver_for, on_backend_of
+from stridekit.ops._support.scales import as_working, real_numbers
+from stridekit.ops._support.sources import scaled_source
 from stridekit.ops.quantized_arrays import QuantizedArray
-from stridekit.ops.results import deliver, destination, driver_for, on_backend_of
-from stridekit.ops.scales import as_working, real_numbers
-from stridekit.ops.sources import scaled_source
 
 
 @op("x", "out")

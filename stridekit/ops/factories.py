@@ -10,17 +10,17 @@ from stridekit._view import View
 from stridekit.backends.backend import Backend
 from stridekit.backends.registry import locate
 from stridekit.backends.table import foreign_backend, view_of
-from stridekit.ops._dispatch import op
-from stridekit.ops.arguments import Array, Ints, checked_dtype, checked_size, choice
+from stridekit.ops._support.arguments import Array, Ints, checked_dtype, checked_size, choice
+from stridekit.ops._support.codes import check_code_dtype
+from stridekit.ops._support.dispatch import op
+from stridekit.ops._support.literals import is_narrow
+from stridekit.ops._support.records import clear_gaps
+from stridekit.ops._support.results import materialize
+from stridekit.ops._support.sources import outline
+from stridekit.ops._support.values import literal
 from stridekit.ops.casts import format_name, format_order
-from stridekit.ops.codes import check_code_dtype
-from stridekit.ops.literals import is_narrow
 from stridekit.ops.quantization import checked_parameters
 from stridekit.ops.quantized_arrays import QuantizedArray
-from stridekit.ops.records import clear_gaps
-from stridekit.ops.results import materialize
-from stridekit.ops.sources import outline
-from stridekit.ops.values import literal
 
 
 @op(place="backend")

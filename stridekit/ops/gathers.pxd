@@ -3,11 +3,11 @@ cimport cython
 from stridekit._primitives cimport Lookup, lookup
 from stridekit._view cimport View, rank_of
 from stridekit.backends.table cimport host_backend, view_of
-from stridekit.ops.arguments cimport at_least_1d, checked_dim, result_dtype
-from stridekit.ops.results cimport (
+from stridekit.ops._support.arguments cimport at_least_1d, checked_dim, result_dtype
+from stridekit.ops._support.results cimport (
     backend_for, converted, deliver, destination, driver_for, materialize, on_backend_of, safe_target,
 )
-from stridekit.ops.sources cimport cast_source
+from stridekit.ops._support.sources cimport cast_source
 
 cpdef View checked_indices(indices, str name)
 cpdef few_rows(table, indices, bint wraps, out)

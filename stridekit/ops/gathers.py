@@ -9,9 +9,9 @@ from stridekit._dtypes import integer_range
 from stridekit._primitives import Lookup, lookup
 from stridekit._view import View, rank_of
 from stridekit.backends.table import host_backend, view_of
-from stridekit.ops._dispatch import op
-from stridekit.ops.arguments import Array, at_least_1d, checked_dim, result_dtype
-from stridekit.ops.results import (
+from stridekit.ops._support.arguments import Array, at_least_1d, checked_dim, result_dtype
+from stridekit.ops._support.dispatch import op
+from stridekit.ops._support.results import (
     backend_for,
     converted,
     deliver,
@@ -21,7 +21,7 @@ from stridekit.ops.results import (
     on_backend_of,
     safe_target,
 )
-from stridekit.ops.sources import cast_source
+from stridekit.ops._support.sources import cast_source
 
 _SMALL_TABLE = 2 << 20
 

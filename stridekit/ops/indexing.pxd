@@ -3,13 +3,13 @@ cimport cython
 from stridekit._primitives cimport Lookup, lookup
 from stridekit._view cimport View
 from stridekit.backends.table cimport view_of
-from stridekit.ops.broadcasts cimport broadcast, broadcasts
+from stridekit.ops._support.broadcasts cimport broadcast, broadcasts
 from stridekit.ops.gathers cimport few_rows, gathered, taken
-from stridekit.ops.keys cimport Selection, is_mask, located, selected
-from stridekit.ops.overlap cimport overlaps
-from stridekit.ops.results cimport backend_for, checked_out, deliver, destination, driver_for, materialize
+from stridekit.ops._support.keys cimport Selection, is_mask, located, selected
+from stridekit.ops._support.overlap cimport overlaps
+from stridekit.ops._support.results cimport backend_for, checked_out, deliver, destination, driver_for, materialize
 from stridekit.ops.scatters cimport scattered, write_fields
-from stridekit.ops.values cimport (
+from stridekit.ops._support.values cimport (
     apart, as_dtype, castable, in_runs, is_array, is_best_in_portions, lies_in_runs, run_start, values_for,
 )
 

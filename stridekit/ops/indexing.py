@@ -9,17 +9,15 @@ from stridekit._primitives import lookup
 from stridekit._view import View
 from stridekit.backends.driver import CAST
 from stridekit.backends.table import view_of
-from stridekit.ops._dispatch import op
-from stridekit.ops.arguments import Array
-from stridekit.ops.broadcasts import broadcast, broadcasts
-from stridekit.ops.gathers import few_rows, gathered, taken
-from stridekit.ops.keys import Selection, is_mask, located, selected
-from stridekit.ops.overlap import overlaps
-from stridekit.ops.portions import portion_size, portions
-from stridekit.ops.records import has_gaps
-from stridekit.ops.results import backend_for, checked_out, deliver, destination, driver_for, materialize
-from stridekit.ops.scatters import scattered, write_fields
-from stridekit.ops.values import (
+from stridekit.ops._support.arguments import Array
+from stridekit.ops._support.broadcasts import broadcast, broadcasts
+from stridekit.ops._support.dispatch import op
+from stridekit.ops._support.keys import Selection, is_mask, located, selected
+from stridekit.ops._support.overlap import overlaps
+from stridekit.ops._support.portions import portion_size, portions
+from stridekit.ops._support.records import has_gaps
+from stridekit.ops._support.results import backend_for, checked_out, deliver, destination, driver_for, materialize
+from stridekit.ops._support.values import (
     apart,
     as_dtype,
     castable,
@@ -30,6 +28,8 @@ from stridekit.ops.values import (
     run_start,
     values_for,
 )
+from stridekit.ops.gathers import few_rows, gathered, taken
+from stridekit.ops.scatters import scattered, write_fields
 
 
 @op("x", "out")

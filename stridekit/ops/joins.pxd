@@ -4,10 +4,10 @@ from stridekit._primitives cimport Conversion, distinct_dtypes, joined_extent, p
 from stridekit._tensors cimport is_lent
 from stridekit._view cimport View, bounds_meet, dtype_of, mapping_of
 from stridekit.backends.table cimport host_backend, view_of
-from stridekit.ops.arguments cimport checked_dim, choice, integer, result_dtype
-from stridekit.ops.overlap cimport overlapping_pair, overlaps
-from stridekit.ops.results cimport checked_out, deliver, destination, driver_for, materialize, safe_target, same_place
-from stridekit.ops.sources cimport source_view
+from stridekit.ops._support.arguments cimport checked_dim, choice, integer, result_dtype
+from stridekit.ops._support.overlap cimport overlapping_pair, overlaps
+from stridekit.ops._support.results cimport checked_out, deliver, destination, driver_for, materialize, safe_target, same_place
+from stridekit.ops._support.sources cimport source_view
 
 cdef object _ndarray
 

@@ -14,10 +14,10 @@ from stridekit._tensors import is_lent
 from stridekit._view import View, bounds_meet, dtype_of, mapping_of
 from stridekit.backends.driver import CAST
 from stridekit.backends.table import host_backend, view_of
-from stridekit.ops._dispatch import op
-from stridekit.ops.arguments import Array, Ints, checked_dim, checked_size, choice, integer, result_dtype
-from stridekit.ops.overlap import overlapping_pair, overlaps
-from stridekit.ops.results import (
+from stridekit.ops._support.arguments import Array, Ints, checked_dim, checked_size, choice, integer, result_dtype
+from stridekit.ops._support.dispatch import op
+from stridekit.ops._support.overlap import overlapping_pair, overlaps
+from stridekit.ops._support.results import (
     checked_out,
     deliver,
     destination,
@@ -26,7 +26,7 @@ from stridekit.ops.results import (
     safe_target,
     same_place,
 )
-from stridekit.ops.sources import asked_dtype, keeps_values, refuse_loss, source_view
+from stridekit.ops._support.sources import asked_dtype, keeps_values, refuse_loss, source_view
 
 _ndarray = np.ndarray
 

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, SupportsIndex
 
 from stridekit._errors import raise_if_foreign
-from stridekit.ops._dispatch import ERRORS, renamed
-from stridekit.ops.arguments import checked_size, integer
+from stridekit.ops._support.arguments import checked_size, integer
+from stridekit.ops._support.dispatch import ERRORS, renamed
 
 
 class Digit(NamedTuple):

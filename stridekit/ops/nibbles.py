@@ -10,9 +10,9 @@ from stridekit._dtypes import integer_range
 from stridekit._primitives import Conversion
 from stridekit._view import View
 from stridekit.backends.table import view_of
-from stridekit.ops._dispatch import op
-from stridekit.ops.arguments import Array, Ints, checked_dtype, checked_size
-from stridekit.ops.results import backend_for, deliver, destination, driver_for, materialize
+from stridekit.ops._support.arguments import Array, Ints, checked_dtype, checked_size
+from stridekit.ops._support.dispatch import op
+from stridekit.ops._support.results import backend_for, deliver, destination, driver_for, materialize
 
 _BYTE, _PAIR = np.dtype("u1"), np.dtype("<u2")
 _PACK, _UNPACK = Conversion("pack"), Conversion("unpack")

@@ -3,10 +3,10 @@ cimport cython
 from stridekit._primitives cimport lookup
 from stridekit._view cimport View
 from stridekit.backends.table cimport view_of
-from stridekit.ops.arguments cimport checked_dim, checked_size, choice, distinct_dims, integers
+from stridekit.ops._support.arguments cimport checked_dim, checked_size, choice, distinct_dims, integers
 from stridekit.ops.joins cimport write_join
-from stridekit.ops.results cimport backend_for, deliver, destination, driver_for, materialize, on_backend_of
-from stridekit.ops.runs cimport assemble, flattened, padded_runs, periodic_runs
+from stridekit.ops._support.results cimport backend_for, deliver, destination, driver_for, materialize, on_backend_of
+from stridekit.ops._support.runs cimport assemble, flattened, padded_runs, periodic_runs
 
 cdef Py_ssize_t _INDEX_BLOCK, _LONG_RUN, _NARROW_BYTES
 

@@ -13,13 +13,13 @@ from stridekit._inputs import as_array
 from stridekit._primitives import lookup
 from stridekit._view import View
 from stridekit.backends.table import view_of
-from stridekit.ops._dispatch import op
-from stridekit.ops._indices import Repeater
-from stridekit.ops.arguments import Array, Ints, checked_dim, checked_size, choice, distinct_dims, integers
+from stridekit.ops._support.arguments import Array, Ints, checked_dim, checked_size, choice, distinct_dims, integers
+from stridekit.ops._support.dispatch import op
+from stridekit.ops._support.indices import Repeater
+from stridekit.ops._support.literals import has_narrow_fields, literal_array, rounded_once
+from stridekit.ops._support.results import backend_for, deliver, destination, driver_for, materialize, on_backend_of
+from stridekit.ops._support.runs import assemble, flattened, padded_runs, periodic_runs
 from stridekit.ops.joins import write_join
-from stridekit.ops.literals import has_narrow_fields, literal_array, rounded_once
-from stridekit.ops.results import backend_for, deliver, destination, driver_for, materialize, on_backend_of
-from stridekit.ops.runs import assemble, flattened, padded_runs, periodic_runs
 
 MODES = ("constant", "edge", "wrap", "reflect", "symmetric")
 _INDEX_BLOCK = 1 << 16  # Indices made at a time: enough to share among threads, and few enough to stay in cache.

@@ -2,8 +2,8 @@ cimport cython
 
 from stridekit._view cimport View
 from stridekit.backends.table cimport view_of
-from stridekit.ops.arguments cimport choice, positive
-from stridekit.ops.results cimport deliver, destination, driver_for
+from stridekit.ops._support.arguments cimport choice, positive
+from stridekit.ops._support.results cimport deliver, destination, driver_for
 
 cdef Py_ssize_t _LARGEST
 

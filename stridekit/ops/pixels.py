@@ -6,9 +6,9 @@ from numpy.typing import ArrayLike
 
 from stridekit._view import View
 from stridekit.backends.table import view_of
-from stridekit.ops._dispatch import op
-from stridekit.ops.arguments import Array, choice, positive
-from stridekit.ops.results import deliver, destination, driver_for
+from stridekit.ops._support.arguments import Array, choice, positive
+from stridekit.ops._support.dispatch import op
+from stridekit.ops._support.results import deliver, destination, driver_for
 
 _LARGEST = 0x7FFF_FFFF_FFFF_FFFF
 

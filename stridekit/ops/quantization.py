@@ -11,10 +11,9 @@ from stridekit._view import View, dtype_of
 from stridekit.backends.codings import Coding
 from stridekit.backends.limits import factor_limits
 from stridekit.backends.table import view_of
-from stridekit.ops._dispatch import op
-from stridekit.ops.arguments import Array, Ints, checked_dtype
-from stridekit.ops.blocks import checked_blocks, pieces, spread_factor
-from stridekit.ops.codes import (
+from stridekit.ops._support.arguments import Array, Ints, checked_dtype
+from stridekit.ops._support.blocks import checked_blocks, pieces, spread_factor
+from stridekit.ops._support.codes import (
     bytes_for,
     check_code_dtype,
     checked_limits,
@@ -23,10 +22,11 @@ from stridekit.ops.codes import (
     is_code,
     packed_source,
 )
+from stridekit.ops._support.dispatch import op
+from stridekit.ops._support.results import deliver, destination, driver_for, safe_target
+from stridekit.ops._support.scales import as_working, check_range, checked_factor, real_numbers
+from stridekit.ops._support.sources import scaled_source
 from stridekit.ops.quantized_arrays import QuantizedArray, refuse_packed, unpacked_arguments
-from stridekit.ops.results import deliver, destination, driver_for, safe_target
-from stridekit.ops.scales import as_working, check_range, checked_factor, real_numbers
-from stridekit.ops.sources import scaled_source
 
 
 @op("x", "out")

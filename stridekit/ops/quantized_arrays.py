@@ -7,7 +7,7 @@ import numpy as np
 
 from stridekit._dtypes import integer_range
 from stridekit._view import View
-from stridekit.ops.arguments import Array, Ints, checked_dtype, distinct_dims, integers
+from stridekit.ops._support.arguments import Array, Ints, checked_dtype, distinct_dims, integers
 
 
 class _Parts(NamedTuple):

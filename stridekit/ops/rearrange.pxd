@@ -3,13 +3,13 @@ cimport cython
 from stridekit._primitives cimport parts, stacked
 from stridekit._view cimport View
 from stridekit.backends.table cimport foreign_backend, view_of
-from stridekit.ops.arguments cimport checked_size
+from stridekit.ops._support.arguments cimport checked_size
 from stridekit.ops.joins cimport is_stack, joined_destination
 from stridekit.ops.reorder cimport (
     checked_factors, checked_nan, is_wide, placed_factors, refuse_nan, rounding, run, target_dtype, walked,
 )
-from stridekit.ops.results cimport deliver, driver_for
-from stridekit.ops.sources cimport asked_dtype, scaled_source, source_view
+from stridekit.ops._support.results cimport deliver, driver_for
+from stridekit.ops._support.sources cimport asked_dtype, scaled_source, source_view
 
 cdef object _ndarray
 

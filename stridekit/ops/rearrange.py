@@ -8,10 +8,12 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from stridekit._primitives import parts, stacked
 from stridekit.backends.table import foreign_backend, view_of
-from stridekit.ops._dispatch import op
-from stridekit.ops.arguments import Array, checked_size, integer
-from stridekit.ops.axes import keyword_axes, pattern_plan, take_sizes
-from stridekit.ops.boxes import Plan
+from stridekit.ops._support.arguments import Array, checked_size, integer
+from stridekit.ops._support.axes import keyword_axes, pattern_plan, take_sizes
+from stridekit.ops._support.boxes import Plan
+from stridekit.ops._support.dispatch import op
+from stridekit.ops._support.results import deliver, driver_for
+from stridekit.ops._support.sources import asked_dtype, scaled_source, source_view
 from stridekit.ops.joins import is_stack, joined_destination, stack
 from stridekit.ops.reorder import (
     checked_factors,
@@ -24,8 +26,6 @@ from stridekit.ops.reorder import (
     target_dtype,
     walked,
 )
-from stridekit.ops.results import deliver, driver_for
-from stridekit.ops.sources import asked_dtype, scaled_source, source_view
 
 _ndarray = np.ndarray
 

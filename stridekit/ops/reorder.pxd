@@ -4,12 +4,12 @@ from stridekit._faults cimport end_watch, report, start_watch
 from stridekit._primitives cimport Conversion, parts
 from stridekit._view cimport View
 from stridekit.backends.table cimport foreign_backend, host_backend, view_of
-from stridekit.ops.arguments cimport integer, result_dtype
-from stridekit.ops.loans cimport Loans, holds_tensors
-from stridekit.ops.results cimport backend_for, deliver, destination, driver_for, on_backend_of, safe_target
-from stridekit.ops.scales cimport checked_factor
-from stridekit.ops.sources cimport scaled_source, source_view, unread
-from stridekit.ops.transfers cimport run_with_transfer
+from stridekit.ops._support.arguments cimport integer, result_dtype
+from stridekit.ops._support.loans cimport Loans, holds_tensors
+from stridekit.ops._support.results cimport backend_for, deliver, destination, driver_for, on_backend_of, safe_target
+from stridekit.ops._support.scales cimport checked_factor
+from stridekit.ops._support.sources cimport scaled_source, source_view, unread
+from stridekit.ops._support.transfers cimport run_with_transfer
 
 @cython.locals(total=Py_ssize_t, dim=Py_ssize_t, amount=Py_ssize_t)
 cdef Py_ssize_t distance(View view, tuple terms) except? -1

@@ -15,17 +15,17 @@ from stridekit._primitives import Conversion, parts
 from stridekit._view import View
 from stridekit.backends.limits import factor_limits
 from stridekit.backends.table import foreign_backend, host_backend, view_of
-from stridekit.ops._dispatch import ERRORS, op, renamed
-from stridekit.ops.arguments import Array, checked_dtype, integer, result_dtype
-from stridekit.ops.boxes import Plan, Walk, cached_plan
+from stridekit.ops._support.arguments import Array, checked_dtype, integer, result_dtype
+from stridekit.ops._support.boxes import Plan, Walk, cached_plan
+from stridekit.ops._support.dispatch import ERRORS, op, renamed
+from stridekit.ops._support.loans import Loans, holds_tensors
+from stridekit.ops._support.precision import refuse_inexact
+from stridekit.ops._support.results import backend_for, deliver, destination, driver_for, on_backend_of, safe_target
+from stridekit.ops._support.scales import checked_factor
+from stridekit.ops._support.sources import asked_dtype, scaled_source, source_view, unread
+from stridekit.ops._support.transfers import run_with_transfer
 from stridekit.ops.casts import to_copy
 from stridekit.ops.layouts import Layout, checked_tag, named_sizes, parse, true_sizes
-from stridekit.ops.loans import Loans, holds_tensors
-from stridekit.ops.precision import refuse_inexact
-from stridekit.ops.results import backend_for, deliver, destination, driver_for, on_backend_of, safe_target
-from stridekit.ops.scales import checked_factor
-from stridekit.ops.sources import asked_dtype, scaled_source, source_view, unread
-from stridekit.ops.transfers import run_with_transfer
 
 _ROUND = Conversion("round")
 

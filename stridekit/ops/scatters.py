@@ -7,13 +7,21 @@ from numpy.typing import ArrayLike
 from stridekit._primitives import Lookup, lookup
 from stridekit._view import View
 from stridekit.backends.table import view_of
-from stridekit.ops._dispatch import op
-from stridekit.ops.arguments import Array, at_least_1d, checked_dim
+from stridekit.ops._support.arguments import Array, at_least_1d, checked_dim
+from stridekit.ops._support.dispatch import op
+from stridekit.ops._support.portions import portion_size, portions
+from stridekit.ops._support.records import field_views, has_gaps
+from stridekit.ops._support.results import backend_for, checked_out, deliver, destination, driver_for, materialize
+from stridekit.ops._support.values import (
+    apart,
+    castable,
+    in_runs,
+    is_best_in_portions,
+    lies_in_runs,
+    run_start,
+    values_for,
+)
 from stridekit.ops.gathers import checked_indices, element_lookup, sent_indices
-from stridekit.ops.portions import portion_size, portions
-from stridekit.ops.records import field_views, has_gaps
-from stridekit.ops.results import backend_for, checked_out, deliver, destination, driver_for, materialize
-from stridekit.ops.values import apart, castable, in_runs, is_best_in_portions, lies_in_runs, run_start, values_for
 
 
 @op("x", "source", "out")

@@ -1,10 +1,10 @@
 from stridekit._primitives cimport lookup
 from stridekit._view cimport View
 from stridekit.backends.table cimport view_of
-from stridekit.ops.broadcasts cimport broadcast, common_shape
+from stridekit.ops._support.broadcasts cimport broadcast, common_shape
 from stridekit.ops.casts cimport kept_order
-from stridekit.ops.results cimport backend_for, deliver, destination, driver_for, on_backend_of, safe_target
-from stridekit.ops.values cimport as_dtype, castable, in_runs, is_best_in_portions, literal
+from stridekit.ops._support.results cimport backend_for, deliver, destination, driver_for, on_backend_of, safe_target
+from stridekit.ops._support.values cimport as_dtype, castable, in_runs, is_best_in_portions, literal
 
 
 cdef _operand(value, str name)

@@ -9,13 +9,13 @@ from stridekit._errors import raise_if_foreign
 from stridekit._primitives import lookup
 from stridekit._view import View
 from stridekit.backends.table import view_of
-from stridekit.ops._dispatch import op
-from stridekit.ops.arguments import Array
-from stridekit.ops.broadcasts import broadcast, common_shape
+from stridekit.ops._support.arguments import Array
+from stridekit.ops._support.broadcasts import broadcast, common_shape
+from stridekit.ops._support.dispatch import op
+from stridekit.ops._support.portions import portion_size, portions
+from stridekit.ops._support.results import backend_for, deliver, destination, driver_for, on_backend_of, safe_target
+from stridekit.ops._support.values import as_dtype, castable, in_runs, is_best_in_portions, literal
 from stridekit.ops.casts import kept_order
-from stridekit.ops.portions import portion_size, portions
-from stridekit.ops.results import backend_for, deliver, destination, driver_for, on_backend_of, safe_target
-from stridekit.ops.values import as_dtype, castable, in_runs, is_best_in_portions, literal
 
 _BOOL, _BYTE = np.dtype(bool), np.dtype(np.uint8)
 _CACHED = 1 << 14  # So few elements stay in the cache, however they lie.

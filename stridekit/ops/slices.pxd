@@ -1,9 +1,9 @@
 from stridekit._primitives cimport lookup
 from stridekit._view cimport View
 from stridekit.backends.table cimport view_of
-from stridekit.ops.arguments cimport checked_dim, checked_size, choice, distinct_dims, integer, integers
+from stridekit.ops._support.arguments cimport checked_dim, checked_size, choice, distinct_dims, integer, integers
 from stridekit.ops.gathers cimport checked_indices, compacted, gathered
-from stridekit.ops.results cimport backend_for, driver_for, on_backend_of
+from stridekit.ops._support.results cimport backend_for, driver_for, on_backend_of
 
 cdef View _entry(View index, Py_ssize_t vector_dim, Py_ssize_t entry)
 cdef tuple _sorted_dims(values, Py_ssize_t ndim, str name)

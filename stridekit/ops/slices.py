@@ -8,10 +8,19 @@ from numpy.typing import ArrayLike
 from stridekit._primitives import lookup
 from stridekit._view import View
 from stridekit.backends.table import view_of
-from stridekit.ops._dispatch import op
-from stridekit.ops.arguments import Array, Ints, checked_dim, checked_size, choice, distinct_dims, integer, integers
+from stridekit.ops._support.arguments import (
+    Array,
+    Ints,
+    checked_dim,
+    checked_size,
+    choice,
+    distinct_dims,
+    integer,
+    integers,
+)
+from stridekit.ops._support.dispatch import op
+from stridekit.ops._support.results import backend_for, driver_for, on_backend_of
 from stridekit.ops.gathers import checked_indices, compacted, gathered
-from stridekit.ops.results import backend_for, driver_for, on_backend_of
 
 
 @op("x", "out")

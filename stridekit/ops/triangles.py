@@ -5,9 +5,9 @@ from typing import Any, SupportsIndex
 from numpy.typing import ArrayLike
 
 from stridekit.backends.table import view_of
-from stridekit.ops._dispatch import op
-from stridekit.ops.arguments import Array, clamped
-from stridekit.ops.results import deliver, destination, driver_for
+from stridekit.ops._support.arguments import Array, clamped
+from stridekit.ops._support.dispatch import op
+from stridekit.ops._support.results import deliver, destination, driver_for
 
 
 @op("x", "out")

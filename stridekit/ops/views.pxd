@@ -2,7 +2,7 @@ cimport cython
 
 from stridekit._view cimport View
 from stridekit.backends.table cimport view_of
-from stridekit.ops.arguments cimport (
+from stridekit.ops._support.arguments cimport (
     at_least_1d, checked_dim, checked_size, clamped, distinct_dims, integer, integers, permutation,
 )
-from stridekit.ops.results cimport deliver, destination, driver_for, materialize
+from stridekit.ops._support.results cimport deliver, destination, driver_for, materialize

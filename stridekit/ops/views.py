@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stridekit.backends.table import view_of
-from stridekit.ops._dispatch import op
-from stridekit.ops.arguments import (
+from stridekit.ops._support.arguments import (
     Array,
     Ints,
     at_least_1d,
@@ -20,7 +19,8 @@ from stridekit.ops.arguments import (
     integers,
     permutation,
 )
-from stridekit.ops.results import deliver, destination, driver_for, materialize
+from stridekit.ops._support.dispatch import op
+from stridekit.ops._support.results import deliver, destination, driver_for, materialize
 
 _BYTE = np.dtype(np.uint8)
 

@@ -10,10 +10,10 @@ import torch
 import stridekit
 from stridekit._inputs import as_array
 from stridekit.backends.table import foreign_backend
-from stridekit.ops.arguments import checked_dtype
+from stridekit.ops._support.arguments import checked_dtype
+from stridekit.ops._support.samples import collate_samples
 from stridekit.ops.collate import BatchMaker
 from stridekit.ops.joins import joined_dtype, listed
-from stridekit.ops.samples import collate_samples
 from stridekit.torch.dtypes import promoted, torch_dtype
 from stridekit.torch.results import as_tensors
 

@@ -11,7 +11,7 @@ import torch
 import stridekit
 from stridekit._dtypes import is_float, is_number
 from stridekit._inputs import SEQUENCES
-from stridekit.ops.arguments import checked_dtype
+from stridekit.ops._support.arguments import checked_dtype
 
 NUMBERS = (bool, int, float, complex)
 _MOST_DIMS = 64

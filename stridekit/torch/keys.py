@@ -9,7 +9,7 @@ import torch
 
 from stridekit._inputs import SEQUENCES, as_array
 from stridekit.backends.table import foreign_backend
-from stridekit.ops.loans import Loans
+from stridekit.ops._support.loans import Loans
 
 _LONGEST_LIST_OF_PARTS = 31
 

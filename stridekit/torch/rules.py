@@ -10,10 +10,10 @@ import stridekit
 from stridekit._dtypes import is_float, is_number
 from stridekit._inputs import SEQUENCES, as_array
 from stridekit.backends.table import foreign_backend
-from stridekit.ops.arguments import checked_dtype
+from stridekit.ops._support.arguments import checked_dtype
+from stridekit.ops._support.loans import Loans
+from stridekit.ops._support.values import literal
 from stridekit.ops.joins import listed
-from stridekit.ops.loans import Loans
-from stridekit.ops.values import literal
 from stridekit.torch.batches import collate
 from stridekit.torch.dtypes import NUMBERS, dtype_of, promoted, ready_for_cast, result_type, with_default_dtype
 from stridekit.torch.keys import in_numpys_terms

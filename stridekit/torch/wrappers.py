@@ -11,7 +11,7 @@ import stridekit
 from stridekit._errors import raise_if_foreign
 from stridekit._inputs import SEQUENCES
 from stridekit._tensors import TRACED_MESSAGE, is_compiling, is_traced
-from stridekit.ops._dispatch import ERRORS, renamed
+from stridekit.ops._support.dispatch import ERRORS, renamed
 from stridekit.torch.dtypes import with_default_dtype
 from stridekit.torch.results import as_tensors, with_tensor_parameters
 from stridekit.torch.rules import RULES

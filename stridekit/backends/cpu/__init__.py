@@ -1,1 +1,1 @@
-"""The `cpu` backend. `dispatch.py` sends each dtype to the kernels or to NumPy."""
+"""The `cpu` backend. `primitives.py` sends each dtype to the kernels or to NumPy."""

@@ -11,7 +11,7 @@ from stridekit._view import View
 from stridekit.backends.dask.chunks import reshaped, unset
 from stridekit.backends.dask.overrides import backend, from_numpy, lazy, refuse_memory, stand_in, without_empty_chunks
 from stridekit.backends.table import view_of
-from stridekit.ops.axes import resolve, take_sizes
+from stridekit.ops._support.axes import resolve, take_sizes
 from stridekit.ops.collate import (
     ALIGNMENTS,
     extents_by_dim,

@@ -11,7 +11,7 @@ from dask.array.core import normalize_chunks
 from dask.tokenize import tokenize
 
 import stridekit as sk
-from stridekit.ops.records import has_gaps
+from stridekit.ops._support.records import has_gaps
 
 Lengths = tuple[int, ...]  # Of the chunks along one dim.
 Operand = tuple[Any, Iterable[Hashable] | None]  # An array and a label for each of its dims; `None` for a constant.

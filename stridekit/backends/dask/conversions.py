@@ -23,7 +23,7 @@ from stridekit.backends.dask.chunks import (
     whole,
 )
 from stridekit.backends.dask.overrides import lazy, no_strides
-from stridekit.ops.arguments import distinct_dims
+from stridekit.ops._support.arguments import distinct_dims
 from stridekit.ops.layouts import named_sizes, parse, true_sizes
 
 

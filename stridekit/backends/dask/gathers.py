@@ -12,7 +12,7 @@ import stridekit as sk
 from stridekit.backends.dask.chunks import along, chunks_of, on_chunks, reshaped, uncut, whole
 from stridekit.backends.dask.conversions import cast
 from stridekit.backends.dask.overrides import from_numpy, lazy
-from stridekit.ops.arguments import checked_dim, distinct_dims, integers
+from stridekit.ops._support.arguments import checked_dim, distinct_dims, integers
 
 
 @lazy

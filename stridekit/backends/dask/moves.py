@@ -24,7 +24,7 @@ from stridekit.backends.dask.chunks import (
 )
 from stridekit.backends.dask.conversions import cast
 from stridekit.backends.dask.overrides import backend, lazy, no_strides, without_empty_chunks
-from stridekit.ops.arguments import checked_dim, clamped, distinct_dims
+from stridekit.ops._support.arguments import checked_dim, clamped, distinct_dims
 from stridekit.ops.factories import number_beside
 
 

@@ -12,8 +12,8 @@ import numpy as np
 import stridekit as sk
 from stridekit._inputs import as_array, refuse_richer
 from stridekit.backends.dask.chunks import auto_chunks, cut_at, from_host, rechunked, task_name, unset, with_zero_gaps
+from stridekit.ops._support.sources import outline
 from stridekit.ops.casts import format_name
-from stridekit.ops.sources import outline
 
 backend = sk.register_backend("dask", da.Array)
 

@@ -11,9 +11,9 @@ from stridekit.backends.dask.chunks import along, auto_chunks, chunks_of, on_chu
 from stridekit.backends.dask.conversions import cast
 from stridekit.backends.dask.overrides import from_numpy, lazy, without_empty_chunks
 from stridekit.backends.table import view_of
-from stridekit.ops.arguments import checked_dim, choice, distinct_dims, integers
+from stridekit.ops._support.arguments import checked_dim, choice, distinct_dims, integers
+from stridekit.ops._support.runs import Run, padded_runs, periodic_runs
 from stridekit.ops.patterns import MODES, checked_counts, checked_widths, filler
-from stridekit.ops.runs import Run, padded_runs, periodic_runs
 
 
 @lazy

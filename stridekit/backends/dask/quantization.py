@@ -14,7 +14,7 @@ from stridekit._view import View
 from stridekit.backends.dask.chunks import Lengths, Operand, aligned, chunks_of, divided, on_chunks, whole
 from stridekit.backends.dask.conversions import cast, factor
 from stridekit.backends.dask.overrides import from_numpy, lazy
-from stridekit.ops.blocks import checked_blocks
+from stridekit.ops._support.blocks import checked_blocks
 
 Chunks = dict[Any, Lengths]
 

@@ -15,7 +15,7 @@ from dask.utils import parse_bytes
 import stridekit as sk
 from stridekit.backends.dask.chunks import on_chunks
 from stridekit.backends.dask.overrides import lazy
-from stridekit.ops.arguments import integers
+from stridekit.ops._support.arguments import integers
 
 
 class Window(NamedTuple):

@@ -11,9 +11,9 @@ from stridekit._view import View
 from stridekit.backends.dask.chunks import along, chunks_of, on_chunks, rechunked, reshaped, uncut, whole
 from stridekit.backends.dask.overrides import as_dask, backend, lazy
 from stridekit.backends.table import view_of
-from stridekit.ops.arguments import checked_dim
-from stridekit.ops.keys import is_mask, selected
-from stridekit.ops.values import is_literal, literal
+from stridekit.ops._support.arguments import checked_dim
+from stridekit.ops._support.keys import is_mask, selected
+from stridekit.ops._support.values import is_literal, literal
 
 
 @lazy

@@ -1,0 +1,182 @@
+"""einops' patterns: which axes each dim of an array and of its result holds, and how long those are."""
+
+import functools
+import math
+import numbers
+import re
+import reprlib
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stridekit._errors import raise_if_foreign
+from stridekit.ops._support.boxes import Box, Plan, Walk
+
+Side = tuple[tuple[str, ...], ...]  # The axes of each dim, outermost first.
+
+_REST = "..."  # For all the dims that a pattern does not name.
+_KEYWORDS = ("dtype", "scale", "shift", "along", "nan", "out")  # Those of `rearrange`.
+_TOKEN = re.compile(r"\.\.\.|[^\s().]+|\S")
+
+
+class Axes(NamedTuple):
+    source: Side
+    target: Side
+    extents: dict[str, int]  # The source's axes in order, and then the new ones.
+
+
+@functools.lru_cache(256)
+def parse(pattern: str) -> tuple[Side, Side]:
+    """An axis that is given as a number is named by that and its place, as in ``3@7``."""
+    sides = pattern.replace("…", _REST).split("->")
+    try:
+        if len(sides) != 2:
+            raise ValueError("it must have one '->', as 'h w c -> c h w' does")
+        source, target = _side(sides[0], "left"), _side(sides[1], "right")
+        if any(_REST in group and len(group) > 1 for group in source):
+            raise ValueError("on the left '...' may not stand in parentheses")
+        before, after = _names(source), _names(target)
+        for name in before:
+            if name not in after:
+                raise ValueError(f"{_shown(name)} is on the left only, and nothing is reduced")
+        if _REST in after and _REST not in before:
+            raise ValueError("'...' is on the right only")
+    except ValueError as error:
+        raise_if_foreign(error)
+        raise ValueError(f"pattern is {reprlib.repr(pattern)}, but {error}") from None
+    return source, target
+
+
+def _side(text: str, where: str) -> Side:
+    """A group begins with an empty name if it is in parentheses."""
+    groups: list[list[str]] = []
+    seen, is_open = set(), False
+    for place, token in enumerate(_TOKEN.findall(text)):
+        if token in "()":
+            if is_open == (token == "("):
+                raise ValueError(f"on the {where} {'parentheses nest' if is_open else 'a ) has no ('}")
+            is_open = not is_open
+            groups += [[""]] * is_open
+            continue
+        if not is_open:
+            groups.append([])
+        if token.isascii() and token.isdecimal() and len(token) < 19 and int(token):
+            groups[-1] += [f"{int(token)}@{where}{place}"] * (int(token) > 1)
+            continue
+        if token != _REST and not token.isidentifier():
+            raise ValueError(f"{reprlib.repr(token)} is neither the name of an axis nor a length")
+        if token in seen:
+            raise ValueError(f"{_shown(token)} is on the {where} twice")
+        seen.add(token)
+        groups[-1].append(token)
+    if is_open:
+        raise ValueError(f"on the {where} a ( is not closed")
+    return tuple(map(tuple, groups))
+
+
+def _names(side: Side) -> dict[str, None]:
+    return dict.fromkeys(name for group in side for name in group if name)
+
+
+def _shown(name: str) -> str:
+    return repr(name) if name == _REST else f"axis {reprlib.repr(name.partition('@')[0])}"
+
+
+@functools.lru_cache(256)
+def keyword_axes(pattern: str) -> tuple[str, ...]:
+    """The axes that are named like a keyword of `rearrange`."""
+    return tuple(name for name in _names(parse(pattern)[1]) if name in _KEYWORDS)
+
+
+def take_sizes(pattern: str, keywords: dict[str, Any]) -> dict[str, Any]:
+    """Return those `keywords` of `rearrange` that give the size of an axis, and leave `None` in their place."""
+    sizes = {}
+    for name in keyword_axes(pattern):
+        value = keywords.get(name)
+        number: Any = value[()] if isinstance(value, np.ndarray) and not value.ndim else value
+        if isinstance(number, numbers.Real) and not isinstance(number, numbers.Integral):
+            if float(number).is_integer():
+                raise ValueError(
+                    f"{name} is {number}, and the pattern has an axis {name!r}; pass an integer for the size of that "
+                    "axis, or rename it"
+                )
+        elif hasattr(number, "__index__") and not getattr(number, "ndim", 0):
+            sizes[name] = number
+            keywords[name] = None
+    return sizes
+
+
+def resolve(pattern: str, shape: tuple[int, ...], sizes: dict[str, int]) -> Axes:
+    source, target = parse(pattern)
+    for name in sizes:
+        if not name.isidentifier() or name not in _names(target):
+            raise ValueError(f"{name}={sizes[name]} is given, but pattern {pattern!r} has no {_shown(name)}")
+    has_rest = (_REST,) in source
+    named = len(source) - has_rest
+    if len(shape) < named or (len(shape) > named and not has_rest):
+        raise ValueError(f"x has shape {shape}, but pattern {pattern!r} needs {named}{' or more' * has_rest} dims")
+    rest = [f"{_REST}{number}" for number in range(len(shape) - named)]
+    source, target = _spelt_out(source, rest), _spelt_out(target, rest)
+    extents = {}
+    for dim, group in enumerate(source):
+        extents.update(_shares(group, shape[dim], dim, sizes))
+    for name in _names(target):
+        if name not in extents:
+            if "@" not in name and name not in sizes:
+                raise ValueError(f"{_shown(name)} is on the right only; to repeat along it, pass {name}=...")
+            extents[name] = int(name.partition("@")[0]) if "@" in name else sizes[name]
+    return Axes(source, target, extents)
+
+
+def _spelt_out(side: Side, rest: list[str]) -> Side:
+    groups: list[tuple[str, ...]] = []
+    for group in side:
+        if group == (_REST,):
+            groups += [(name,) for name in rest]
+        else:
+            groups.append(tuple(each for name in group if name for each in (rest if name == _REST else [name])))
+    return tuple(groups)
+
+
+def _shares(group: tuple[str, ...], extent: int, dim: int, sizes: dict[str, int]) -> dict[str, int]:
+    """The extents of the axes that one dim of the source holds."""
+    unknown = [name for name in group if name not in sizes]
+    known = math.prod(sizes.get(name, 1) for name in group)
+    given = " and ".join(f"{name}={sizes[name]}" for name in group if name in sizes)
+    if len(unknown) > 1:
+        raise ValueError(f"dim {dim} of x holds the axes {unknown}, so all their sizes but one must be given")
+    if not unknown and known != extent:
+        raise ValueError(f"dim {dim} of x has extent {extent}, but {given or 'the pattern'} makes it {known}")
+    if unknown and (not known or extent % known):
+        cause = f"which {given} does not divide" if known else f"and {given}"
+        raise ValueError(f"dim {dim} of x has extent {extent}, {cause}, so {_shown(unknown[0])} cannot be inferred")
+    return {name: sizes[name] if name in sizes else extent // known for name in group}
+
+
+@functools.lru_cache(256)
+def pattern_plan(
+    pattern: str, shape: tuple[int, ...], sizes: tuple[tuple[str, int], ...], along: str | None
+) -> tuple[Plan, int | None]:
+    """One box, with a dim for each axis that is longer than 1; and the extent of the axis `along`."""
+    axes = resolve(pattern, shape, dict(sizes))
+    extents = axes.extents
+    if along is not None and not (along.isidentifier() and along in extents):
+        raise ValueError(
+            f"along is {along!r}, but it must be one of the axes {list(filter(str.isidentifier, extents))}"
+        )
+    result = tuple(math.prod(extents[name] for name in group) for group in axes.target)
+    if max(result, default=0) >= 2**63:
+        raise ValueError(f"the result's shape {result} overflows 64 bits")
+    long = [name for name, extent in extents.items() if extent != 1]
+
+    def walk(side: Side) -> Walk:
+        steps = {
+            name: ((dim, math.prod(extents[inner] for inner in group[place + 1 :])),)
+            for dim, group in enumerate(side)
+            for place, name in enumerate(group)
+        }
+        return Walk((), tuple(steps.get(name, ()) for name in long))
+
+    vector: Side = () if along is None else ((along,),)
+    box = Box(tuple(extents[name] for name in long), walk(axes.target), walk(axes.source), walk(vector), 0)
+    return Plan(result, () if 0 in result else (box,), None), None if along is None else extents[along]

@@ -1,0 +1,84 @@
+"""The sweep runs beside whichever peers are installed, and they give the results that it expects."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from processes import run, unsanitized
+
+FOLDER = Path(__file__).parents[2] / "asv_bench"
+pytestmark = [unsanitized, pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks are for Linux")]
+
+
+def sweep(arguments):
+    command = [sys.executable, FOLDER / "sweep.py", "--seconds=0", "--max-bytes=3e4", *arguments.split()]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    assert "sits out" not in done.stderr
+    return done.stdout
+
+
+def in_folder(script):
+    return run(script, prelude=f"import sys; sys.path.insert(0, {str(FOLDER)!r})\n")
+
+
+def test_families_are_timed_with_and_without_out():
+    lines = sweep("--draws 30 --one-thread").splitlines()
+    assert lines[0] == "Threads: 1"
+    assert any(line.split()[:1] == ["to_planes"] and line.count(" draws ") == 2 for line in lines)
+
+
+def test_every_op_and_numpy_function_has_a_benchmark():
+    script = """
+        import stridekit as sk
+        from benchmarks import cases, ops
+        from stridekit.numpy._functions import FUNCTIONS
+        timed = {make().op for make in [*cases.SMALL.values(), cases.ASSIGNMENTS["small"]]}
+        timed |= {name.removeprefix("time_") for name in vars(ops.Factories)}
+        every = {name for name in sk.__all__ if type(getattr(sk, name)) is type(sk.copy)}
+        print(sorted(every - timed), sorted(FUNCTIONS.keys() - cases.NUMPY_FUNCTIONS.keys()))
+    """
+    assert in_folder(script) == "[] []"
+
+
+def test_random_draws():
+    assert "Geometric means" in sweep("--random --draws 20")
+
+
+def test_a_peer_that_fails_or_leaves_out_unwritten_sits_out():
+    in_folder("""
+        import numpy as np
+        from benchmarks.jobs import Job, sample
+        from measure import NumPy, measure
+        class Failing(NumPy):
+            def copy(self, x, out): raise RuntimeError
+        class Idle(NumPy):
+            def copy(self, x, out): return out
+        peers = {"NumPy": NumPy(), "failing": Failing(), "idle": Idle()}
+        assert list(measure("", Job("copy", sample((9,))), np.empty_like, peers, 0).times)[2:] == ["NumPy"]
+    """)
+
+
+def test_onnx_runtime_takes_part_and_then_rests():
+    pytest.importorskip("onnx")
+    pytest.importorskip("onnxruntime")
+    in_folder("""
+        import time
+        import numpy as np
+        import stridekit as sk
+        from benchmarks import cases
+        from measure import measure
+        from peers.with_onnxruntime import ONNXRuntime
+        sk.set_num_threads(2)
+        peer = ONNXRuntime()
+        for name, make in cases.SMALL.items():
+            for make_out in (None, np.empty_like) if hasattr(peer, name) and name != "reorder" else ():
+                assert "peer" in measure(name, make(), make_out, {"peer": peer}, 0).times, name
+        call = peer.prepare(cases.Job("embedding", cases.sample((999, 256)), cases.indices(4000, 999)))
+        time.sleep(0.3)
+        call()
+        before = time.process_time()
+        time.sleep(0.2)
+        assert time.process_time() - before < 0.01
+    """)
