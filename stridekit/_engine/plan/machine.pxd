@@ -4,6 +4,10 @@ cdef enum:
     LINE = 64  # The bytes of a cache line,
     LANE = 16  # and of the part of a vector within which it zips.
 
+# The thresholds of the kernels that move bytes. They are constants, because the kernels are compiled for them.
+
+# The thresholds of the kernels that convert numbers. They are constants too.
+
 cdef enum Distance:  # Where a job's data is likely to be.
     NEAR  # In the core's own caches.
     SHARED  # In the last cache.
