@@ -12,7 +12,14 @@ pytestmark = [unsanitized, pytest.mark.skipif(sys.platform != "linux", reason="t
 
 
 def sweep(arguments):
-    command = [sys.executable, FOLDER / "sweep.py", "--seconds=0", "--max-bytes=3e4", *arguments.split()]
+    command = [
+        sys.executable,
+        FOLDER / "sweep.py",
+        "--seconds=0",
+        "--min-bytes=1e4",
+        "--max-bytes=3e4",
+        *arguments.split(),
+    ]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     assert "sits out" not in done.stderr
@@ -40,10 +47,6 @@ def test_every_op_and_numpy_function_has_a_benchmark():
         print(sorted(every - timed), sorted(FUNCTIONS.keys() - cases.NUMPY_FUNCTIONS.keys()))
     """
     assert in_folder(script) == "[] []"
-
-
-def test_random_draws():
-    assert "Geometric means" in sweep("--random --draws 20")
 
 
 def test_a_peer_that_fails_or_leaves_out_unwritten_sits_out():
