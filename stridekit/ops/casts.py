@@ -13,7 +13,8 @@ from stridekit.ops._support.sources import cast_source, unread
 from stridekit.ops._support.transfers import run_with_transfer
 from stridekit.ops.joins import is_stack, stack
 
-_OTHER_NAMES = {  # NumPy's and PyTorch's.
+# This table maps the names that NumPy and PyTorch give to memory formats onto ours.
+_FORMAT_ALIASES = {
     "c": "contiguous",
     "contiguous_format": "contiguous",
     "preserve_format": "preserve",
@@ -30,11 +31,13 @@ def to_copy(
     backend: str | None = None,
     out: Array = None,
 ) -> Array:
-    """`x` with another dtype, memory format or backend, in one pass.
+    """Return a copy of `x` with another dtype, memory format or backend, made in one pass.
 
-    Values are cast as by ``astype``, but floats saturate at an integer's limits and NaN becomes 0. `memory_format` is
-    ``"contiguous"`` (or ``"C"``), ``"F"``, ``"preserve"`` (NumPy's order K) or ``"channels_last"`` (for NCL, NCHW and
-    NCDHW).
+    Values are cast as by ``astype``, except from floats to integers: a value that is out of range becomes the nearest
+    limit of the integer dtype, and NaN becomes 0.
+
+    `memory_format` is the order of the result's dims in memory: ``"contiguous"`` (or ``"C"``), ``"F"``, ``"preserve"``
+    (NumPy's order K) or ``"channels_last"`` (for NCL, NCHW and NCDHW).
 
     Examples
     --------
@@ -45,10 +48,12 @@ def to_copy(
     """
     arrays: Any = x
     if is_stack(x) and backend is None and foreign_backend(type(out)) is None and memory_format == "contiguous":
+        # NumPy would stack the list before we cast it, whereas `stack` does both in one pass.
         first = cast_source(arrays[0], "x", dtype, out)
         return stack(arrays, dtype=result_dtype(dtype, out, first.dtype), casting="unsafe", out=out)
     source = cast_source(unread(x, backend, out), "x", dtype, out)
-    kind, order = result_dtype(dtype, out, source.dtype), format_order(source, memory_format)
+    kind = result_dtype(dtype, out, source.dtype)
+    order = format_order(source, memory_format)
     if backend is None and out is None:
         return converted(source, kind, out, order)
     return run_with_transfer(converted, source, kind, out, order, backend)
@@ -58,7 +63,9 @@ def to_copy(
 def to_dim_order_copy(
     x: ArrayLike, dim_order: Ints | None = None, *, dtype: DTypeLike | None = None, out: Array = None
 ) -> Array:
-    """`x` with its dims in `dim_order` in memory, outermost first. `None` keeps the order that it has.
+    """Return a copy of `x` whose dims lie in memory in the order `dim_order`, outermost first.
+
+    The shape stays the same. With ``dim_order=None`` the copy has the order that `x` has.
 
     Examples
     --------
@@ -71,15 +78,16 @@ def to_dim_order_copy(
 
 
 def format_name(memory_format: Any) -> str:
+    """Check a memory format, which may be spelled as in NumPy or PyTorch, and return our name for it."""
     if type(memory_format) is str and memory_format == "contiguous":
         return memory_format
     name = torch_name(memory_format)
-    name = _OTHER_NAMES.get(name.lower(), name) if isinstance(name, str) else name
+    name = _FORMAT_ALIASES.get(name.lower(), name) if isinstance(name, str) else name
     return choice(name, "memory_format", ("contiguous", "preserve", "channels_last", "F", "C"))
 
 
 def format_order(like: View, memory_format: Any) -> tuple[int, ...] | None:
-    """The dims, outermost first, of a memory format; `None` for C order."""
+    """Return the dims of `like` in the order of a memory format, outermost first, or `None` for C order."""
     name = format_name(memory_format)
     if name == "contiguous":
         return None
@@ -93,10 +101,14 @@ def format_order(like: View, memory_format: Any) -> tuple[int, ...] | None:
 
 
 def kept_order(like: View) -> tuple[int, ...] | None:
-    """NumPy's order K."""
+    """Return the dims of `like` in their order in memory, outermost first, or `None` for C order.
+
+    This is the order that NumPy calls K.
+    """
     if like.is_contiguous():
         return None
     backwards = tuple(reversed(range(like.ndim)))
     if like.permuted(backwards).is_contiguous():
         return backwards
-    return tuple([dim for _, dim in sorted([(-abs(like.stride(dim)), dim) for dim in range(like.ndim)])])
+    longest_stride_first = sorted([(-abs(like.stride(dim)), dim) for dim in range(like.ndim)])
+    return tuple([dim for _, dim in longest_stride_first])

@@ -1,4 +1,4 @@
-"""Ops that make arrays, and `add`."""
+"""Ops that allocate arrays without setting their values, and `add`."""
 
 from typing import Any
 
@@ -27,7 +27,10 @@ from stridekit.ops.quantized_arrays import QuantizedArray
 def empty(
     size: Ints, dtype: DTypeLike = "float32", *, memory_format: str = "contiguous", backend: str | None = None
 ) -> Array:
-    """An array with no values set, in a memory format of `to_copy`. On the CPU it is aligned to 64 bytes.
+    """Return a new array of shape `size`, whose values are not set.
+
+    `memory_format` is ``"contiguous"``, ``"channels_last"`` or ``"F"``, as for `to_copy`. On the CPU the array is
+    aligned to 64 bytes.
 
     Examples
     --------
@@ -35,15 +38,17 @@ def empty(
     (3, 1)
     """
     name = choice(format_name(memory_format), "memory_format", ("contiguous", "channels_last", "F"))
-    like = _shaped(checked_size(size, "size"), dtype)
-    return _dense(like, format_order(like, name), *locate(backend))
+    like = _dense_like(checked_size(size, "size"), dtype)
+    return _empty_in_order(like, format_order(like, name), *locate(backend))
 
 
 @op(like="x", place="backend")
 def empty_like(
     x: ArrayLike, dtype: DTypeLike | None = None, *, memory_format: str = "preserve", backend: str | None = None
 ) -> Array:
-    """`empty` with the shape of `x`, and unless told otherwise its dtype, order of dims and backend.
+    """Return a new array with the shape of `x`, whose values are not set.
+
+    By default it also has the dtype of `x`, its order of dims in memory, and its backend.
 
     Examples
     --------
@@ -53,33 +58,37 @@ def empty_like(
     model = view_of(outline(x))
     place, device = (model.backend, model.device) if backend is None else locate(backend)
     order = format_order(model, memory_format)
-    like = _shaped(model.shape, model.dtype if dtype is None else dtype)
+    like = _dense_like(model.shape, model.dtype if dtype is None else dtype)
     channels_last = 3 <= model.ndim <= 5 and order == format_order(model, "channels_last")
     takes_strides = "empty_strided" in place.overrides or "allocate" in place.primitives
+    # A backend's own `empty` knows only named formats, so any other order goes by strides if the backend takes them.
     if order is None or channels_last or not takes_strides:
         name = "channels_last" if channels_last else "contiguous"
-        made = _overridden(place, device, "empty", like.shape, like.dtype, memory_format=name)
+        made = _call_override(place, device, "empty", like.shape, like.dtype, memory_format=name)
         if made is not NotImplemented:
             return made
-    return _dense(like, order, place, device)
+    return _empty_in_order(like, order, place, device)
 
 
 @op(place="backend")
 def empty_strided(size: Ints, stride: Ints, dtype: DTypeLike = "float32", *, backend: str | None = None) -> Array:
-    """An array with no values set and the given strides, which count elements and are 0 or more.
+    """Return a new array with the given strides, whose values are not set.
+
+    The strides count elements, not bytes, and must be 0 or more.
 
     Examples
     --------
     >>> sk.empty_strided((2, 3), (4, 1), "int16").strides
     (8, 2)
     """
-    like, steps = _shaped(checked_size(size, "size"), dtype), checked_size(stride, "stride")
+    like = _dense_like(checked_size(size, "size"), dtype)
+    steps = checked_size(stride, "stride")
     if len(steps) != like.ndim:
         raise ValueError(f"stride is {steps}, but it must have one entry for each of size {like.shape}")
     width = max(like.itemsize, 1)
     if max(steps, default=0) * width >= 2**63:
         raise ValueError(f"size {like.shape} with stride {steps} overflows 64 bits")
-    _ = like.restrided(like.shape, [step * width for step in steps]).bounds  # For its check of the span.
+    _ = like.restrided(like.shape, [step * width for step in steps]).bounds  # This raises if the span overflows.
     place, device = locate(backend)
     return _allocated(like, steps, place, device)
 
@@ -94,7 +103,7 @@ def empty_affine_quantized(
     memory_format: str = "contiguous",
     backend: str | None = None,
 ) -> QuantizedArray:
-    """`empty` integers, with the scale and zero point that they are to have.
+    """Return a `QuantizedArray` with the given scale and zero point, whose codes are not set.
 
     Examples
     --------
@@ -112,7 +121,9 @@ def empty_affine_quantized(
 
 @op("a", "b", "out")
 def add(a: ArrayLike, b: ArrayLike, *, alpha: complex = 1, out: Array = None) -> Array:
-    """``a + alpha * b``. NumPy computes it on the CPU; it is in the table so that backends can supply it.
+    """Return ``a + alpha * b``.
+
+    NumPy computes it on the CPU. It is an op so that other backends can supply their own version.
 
     Examples
     --------
@@ -127,7 +138,8 @@ def add(a: ArrayLike, b: ArrayLike, *, alpha: complex = 1, out: Array = None) ->
     ):
         raise TypeError(f"alpha is {alpha!r}, but it must be a number")
     # Python's scalars stay as they are, so that they do not widen the result.
-    first, second = (x if type(x) in (int, float, complex) else as_array(x, name) for x, name in ((a, "a"), (b, "b")))
+    first = a if type(a) in (int, float, complex) else as_array(a, "a")
+    second = b if type(b) in (int, float, complex) else as_array(b, "b")
     if not (type(alpha) is int and alpha == 1):
         second = number_beside(alpha, second, "alpha") * number_beside(second, alpha, "b")
     total = np.asarray(np.add(number_beside(first, second, "a"), number_beside(second, first, "b"), order="C"))
@@ -135,34 +147,42 @@ def add(a: ArrayLike, b: ArrayLike, *, alpha: complex = 1, out: Array = None) ->
 
 
 def number_beside(operand: Any, other: Any, name: str) -> Any:
-    """Convert a Python number that is to take a dtype of `ml_dtypes`, since NumPy would not keep our rules for it."""
+    """Return `operand` ready for arithmetic with `other`.
+
+    A Python number that is about to take a dtype of `ml_dtypes` is converted here, because NumPy would not convert it
+    by our rules. Any other operand is returned as it is.
+    """
     if type(operand) not in (int, float) or not hasattr(other, "dtype") or not is_narrow(other.dtype):
         return operand
     dtype = np.result_type(other, operand)
     return literal(operand, name, dtype).numpy() if is_narrow(dtype) else operand
 
 
-def _shaped(shape: tuple[int, ...], dtype: Any) -> View:
-    kind = np.empty(0, checked_dtype(dtype)).dtype  # NumPy gives an open length the value 1.
+def _dense_like(shape: tuple[int, ...], dtype: Any) -> View:
+    """Return a view without memory that has the shape, dtype and strides of a new array in C order."""
+    kind = np.empty(0, checked_dtype(dtype)).dtype  # A string dtype without a length gets the length 1.
     return View(None, kind, shape, [0] * len(shape)).dense(kind, None)
 
 
-def _dense(like: View, order: tuple[int, ...] | None, place: Backend, device: int) -> Any:
-    stride = like.dense(np.dtype(np.uint8), order).strides
-    made = _overridden(place, device, "empty_strided", like.shape, stride, like.dtype)
+def _empty_in_order(like: View, order: tuple[int, ...] | None, place: Backend, device: int) -> Any:
+    """Return a new array with the shape and dtype of `like`, whose dims lie in memory in the given `order`."""
+    stride = like.dense(np.dtype(np.uint8), order).strides  # With 1-byte elements, the strides count elements.
+    made = _call_override(place, device, "empty_strided", like.shape, stride, like.dtype)
     if made is not NotImplemented:
         return made
     return _allocated(like, stride, place, device)
 
 
 def _allocated(like: View, stride: tuple[int, ...], place: Backend, device: int) -> Any:
+    """Return an array from the backend's `allocate`, with zeros in any gaps between the fields of a record."""
     array = place.call("allocate", like.shape, stride, like.dtype, device)
     if like.dtype.names is not None and "view" in place.primitives:
         clear_gaps(place.driver.view(array))
     return array
 
 
-def _overridden(place: Backend, device: int, name: str, *arguments: Any, **keywords: Any) -> Any:
+def _call_override(place: Backend, device: int, name: str, *arguments: Any, **keywords: Any) -> Any:
+    """Call the backend's own version of the op `name`. Return `NotImplemented` if it has none."""
     if name not in place.overrides:
         return NotImplemented
     return place.overrides[name](*arguments, **keywords, backend=place.place_name(device))

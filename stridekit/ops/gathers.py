@@ -1,4 +1,9 @@
-"""Ops that pick along one dim with an array of indices."""
+"""Ops that read along one dim, where an array of indices says.
+
+The gather primitive takes a source view that has the shape of the result and stays at index 0 of the indexed dim. A
+`Lookup` holds the indices, and the extent and stride of that dim. For each element, the primitive adds index times
+stride to the address in the source.
+"""
 
 from typing import Any, SupportsIndex
 
@@ -23,12 +28,15 @@ from stridekit.ops._support.results import (
 )
 from stridekit.ops._support.sources import cast_source
 
-_SMALL_TABLE = 2 << 20
+# A strided table of up to this many bytes is copied to C order before a gather that reads much of it.
+_MOST_COMPACTED_BYTES = 2 << 20
 
 
 @op("x", "out")
 def index_select(x: ArrayLike, dim: SupportsIndex, index: ArrayLike, *, out: Array = None) -> Array:
-    """The slices of `x` along `dim` that a 0-d or 1-D `index` names. Negative indices count from the end.
+    """Return the slices of `x` along `dim` that `index` names.
+
+    `index` is 0-d or 1-D. Negative indices count from the end.
 
     Examples
     --------
@@ -36,41 +44,48 @@ def index_select(x: ArrayLike, dim: SupportsIndex, index: ArrayLike, *, out: Arr
     array([[3, 1],
            [6, 4]])
     """
-    if type(dim) is int and dim == 0 and rank_of(index) == 1 and (rows := few_rows(x, index, True, out)) is not None:
-        return rows
-    data, picks = view_of(x), checked_indices(index, "index")
+    if type(dim) is int and dim == 0 and rank_of(index) == 1:
+        rows = small_row_gather(x, index, True, out)
+        if rows is not None:
+            return rows
+    data = view_of(x)
+    positions = checked_indices(index, "index")
     along = checked_dim(dim, data.ndim or 1)
-    if picks.ndim > 1:
-        raise ValueError(f"index has shape {picks.shape}, but it must be 0-d or 1-D")
+    if positions.ndim > 1:
+        raise ValueError(f"index has shape {positions.shape}, but it must be 0-d or 1-D")
     if data.ndim:
-        return taken(data, along, at_least_1d(picks), "wrap", "index", data.dtype, out)
-    if picks.count() != 1:
-        raise ValueError(f"index has shape {picks.shape}, but for a 0-d x it must have one element")
-    return taken(at_least_1d(data), 0, picks.permuted(()), "wrap", "index", data.dtype, out)
+        return taken(data, along, at_least_1d(positions), "wrap", "index", data.dtype, out)
+    if positions.count() != 1:
+        raise ValueError(f"index has shape {positions.shape}, but for a 0-d x it must have one element")
+    return taken(at_least_1d(data), 0, positions.permuted(()), "wrap", "index", data.dtype, out)
 
 
 @op("weight", "out")
 def embedding(weight: ArrayLike, indices: ArrayLike, *, dtype: DTypeLike | None = None, out: Array = None) -> Array:
-    """The rows of a 2-D `weight` that `indices` name, cast to `dtype`. A negative index is an `IndexError`.
+    """Return the rows of a 2-D `weight` that `indices` name, cast to `dtype`.
+
+    The result has the shape of `indices`, followed by the length of a row. A negative index is an `IndexError`.
 
     Examples
     --------
     >>> sk.embedding(np.zeros((100, 8), "float16"), [[1, 5, 7]], dtype="float32").shape
     (1, 3, 8)
     """
-    if dtype is None and rank_of(weight) == 2 and (rows := few_rows(weight, indices, False, out)) is not None:
+    if dtype is None and rank_of(weight) == 2 and (rows := small_row_gather(weight, indices, False, out)) is not None:
         return rows
-    data, picks = cast_source(weight, "weight", dtype, out), checked_indices(indices, "indices")
+    data = cast_source(weight, "weight", dtype, out)
+    positions = checked_indices(indices, "indices")
     if data.ndim != 2:
         raise ValueError(f"weight has shape {data.shape}, but it must be 2-D")
-    return taken(data, 0, picks, "raise", "indices", result_dtype(dtype, out, data.dtype), out)
+    return taken(data, 0, positions, "raise", "indices", result_dtype(dtype, out, data.dtype), out)
 
 
 @op("x", "out")
 def gather(x: ArrayLike, dim: SupportsIndex, index: ArrayLike, *, out: Array = None) -> Array:
-    """For each place in `index`, the element of `x` at that place, but for `dim`, where the index says.
+    """Return one element of `x` for each element of `index`, which gives its position along `dim`.
 
-    `index` has the rank of `x` and may be smaller in the other dims. Negative indices count from the end.
+    For two dims and ``dim=1``, ``result[i, j]`` is ``x[i, index[i, j]]``. `index` has as many dims as `x`, and may be
+    smaller than `x` in the dims other than `dim`. Negative indices count from the end.
 
     Examples
     --------
@@ -78,35 +93,48 @@ def gather(x: ArrayLike, dim: SupportsIndex, index: ArrayLike, *, out: Array = N
     array([[2],
            [3]])
     """
-    data, picks = at_least_1d(view_of(x)), checked_indices(index, "index")
+    data = at_least_1d(view_of(x))
+    positions = checked_indices(index, "index")
     along = checked_dim(dim, data.ndim)
-    term = element_lookup(data, along, picks)
-    return gathered(data.repeated(along, 1).spread(term.index, 0), (term,), data, data.dtype, out)
+    index_lookup = element_lookup(data, along, positions)
+    return run_gather(data.repeated(along, 1).spread(index_lookup.index, 0), (index_lookup,), data, data.dtype, out)
 
 
-def few_rows(table: Any, indices: Any, wraps: bool, out: Any) -> Any:
-    """``table[indices]``, if the backend has a short way to it."""
+def small_row_gather(table: Any, indices: Any, wraps: bool, out: Any) -> Any:
+    """Return ``table[indices]`` by the host backend's shortcut for small calls, or `None` if that declines.
+
+    `wraps` says whether negative indices count from the end.
+    """
     return host_backend().driver.small_take(table, indices, wraps, out)
 
 
-def element_lookup(data: View, along: int, picks: View) -> Lookup:
-    """For an index for each element, as `gather` and `scatter` take."""
-    if (picks.ndim or 1) != data.ndim:
-        raise ValueError(f"index has shape {picks.shape}, but it must have as many dims as x, of shape {data.shape}")
-    for other in range(picks.ndim):
-        if other != along and picks.extent(other) > data.extent(other):
-            raise ValueError(f"index has shape {picks.shape}, but x has {data.shape}; only dim {along} may be larger")
-    picks = sent_indices(picks, data, data.extent(along), "wrap", "index")
-    return lookup(picks, data.extent(along), data.stride(along), "wrap", "index")
+def element_lookup(data: View, along: int, positions: View) -> Lookup:
+    """Return the `Lookup` along a dim of `data` for an array with one index for each element.
+
+    `gather` and `scatter` take such an array. Its shape is checked here, and its values are checked later.
+    """
+    if (positions.ndim or 1) != data.ndim:
+        raise ValueError(
+            f"index has shape {positions.shape}, but it must have as many dims as x, of shape {data.shape}"
+        )
+    for other in range(positions.ndim):
+        if other != along and positions.extent(other) > data.extent(other):
+            raise ValueError(
+                f"index has shape {positions.shape}, but x has {data.shape}; only dim {along} may be larger"
+            )
+    positions = sent_indices(positions, data, data.extent(along), "wrap", "index")
+    return lookup(positions, data.extent(along), data.stride(along), "wrap", "index")
 
 
 def checked_indices(indices: Any, name: str) -> View:
+    """Return the argument `name` as a view of integers. Their range is not checked here."""
     index = view_of(np.asarray(indices) if type(indices) is int else indices, name)
     if index.has_integers():
         return index
-    if integer_range(index.dtype):  # Fewer than 8 bits.
+    if integer_range(index.dtype):  # The primitives take no integers of fewer than 8 bits.
         return view_of(converted(index, np.dtype(np.int8), None, None))
     if isinstance(indices, (int, list, tuple, range)):
+        # NumPy reads an empty list, and some lists of very large or mixed integers, as floats or objects.
         values = np.array(indices, object)
         if all([type(value) is int or isinstance(value, np.integer) for value in values.flat]):
             whole = [int(value) for value in values.flat]
@@ -117,46 +145,63 @@ def checked_indices(indices: Any, name: str) -> View:
 
 
 def sent_indices(index: View, data: View, extent: int, mode: str, name: str) -> View:
-    """Indices on the backend of the data. They are checked first if their values will be lost there."""
+    """Return `index` on the backend of `data`.
+
+    A backend that holds no data cannot check indices, so for such a backend they are checked against `extent` first.
+    """
     if not backend_for(data).holds_data and backend_for(index).on_host:
         driver_for(index).check(lookup(index, extent, 0, mode, name))
     return on_backend_of(index, data, name)
 
 
 def taken(data: View, dim: int, index: View, mode: str, name: str, dtype: np.dtype, out: Any) -> Any:
-    """As `np.take`: the dims of `index` take the place of `dim`."""
+    """Return the slices of `data` that `index` names, as `np.take` does: the dims of `index` replace `dim`.
+
+    `mode` is that of a `Lookup`, and `name` is what errors call the indices.
+    """
     value = index.only_index()
     if 0 <= value < data.extent(dim) and index.ndim and index.backend is data.backend:
-        source = data.sliced(dim, value, 1)  # One slice is a plain copy, as for each token that a model decodes.
+        # A single index needs only a plain copy. A model makes such a call for each token that it decodes.
+        source = data.sliced(dim, value, 1)
         for _ in range(1, index.ndim):
             source = source.inserted(dim, 1)
         return converted(source, dtype, out, None)
     index = sent_indices(index, data, data.extent(dim), mode, name)
-    if 2 * index.count() >= data.extent(dim):
-        data = compacted(data)
+    if 2 * index.count() >= data.extent(dim):  # There are at least half as many indices as slices.
+        data = compacted_if_small(data)
     source = data.repeated(dim, index.extent(0)) if index.ndim else data.selected(dim, 0)
     for added in range(1, index.ndim):
         source = source.inserted(dim + added, index.extent(added))
-    if not source.count():
+    if not source.count():  # No gather will run, but a bad index is still an error.
         driver_for(data).check(lookup(index, data.extent(dim), 0, mode, name))
-    term = lookup(index.spread(source, dim), data.extent(dim), data.stride(dim), mode, name)
-    return gathered(source, (term,), data, dtype, out)
+    index_lookup = lookup(index.spread(source, dim), data.extent(dim), data.stride(dim), mode, name)
+    return run_gather(source, (index_lookup,), data, dtype, out)
 
 
-def compacted(table: View) -> View:
-    """For a table of which much is picked: a small one with spaced elements is put in order once, not for each pick."""
+def compacted_if_small(table: View) -> View:
+    """Return a copy of `table` in C order if it is small and its last dim is strided, or else `table` itself.
+
+    When much of a table is read, it is quicker to close its gaps once than to step over them for each index.
+    """
     if table.is_contiguous() or table.stride(table.ndim - 1) == table.itemsize:
         return table
-    return view_of(materialize(table, None)) if table.count() <= _SMALL_TABLE // (table.itemsize or 1) else table
+    if table.count() > _MOST_COMPACTED_BYTES // (table.itemsize or 1):
+        return table
+    return view_of(materialize(table, None))
 
 
-def gathered(source: View, lookups: tuple[Lookup, ...], data: View, dtype: np.dtype, out: Any) -> Any:
-    """Run a gather whose views are made from `data`."""
+def run_gather(source: View, lookups: tuple[Lookup, ...], data: View, dtype: np.dtype, out: Any) -> Any:
+    """Gather from `source` by `lookups`, and return the result, which has the shape of `source`.
+
+    `data` is the whole array of which `source` is a view. It shows which memory the lookups can reach.
+    """
     target = destination(source, dtype, out, data)
     if out is not None:
-        for term in lookups:
-            target = safe_target(target, term.index) if target.array is out else target
-            driver_for(data).check(term)
+        # The indices are checked before anything is written, so that a bad one leaves `out` unchanged.
+        for index_lookup in lookups:
+            if target.array is out:
+                target = safe_target(target, index_lookup.index)
+            driver_for(data).check(index_lookup)
     if target.count():
         driver_for(data).gather(target, source, lookups)
     return deliver(target, out)

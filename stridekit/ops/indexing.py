@@ -1,4 +1,8 @@
-"""``x[key]`` and ``x[key] = value``."""
+"""`index` and `assign`, which are NumPy's ``x[key]`` and ``x[key] = value``.
+
+`_support/keys.py` turns the key into a `Selection`: a view for its integers and slices, and a list of its arrays. This
+file chooses the primitive that reads or writes the selection.
+"""
 
 from typing import Any
 
@@ -28,16 +32,16 @@ from stridekit.ops._support.values import (
     run_start,
     values_for,
 )
-from stridekit.ops.gathers import few_rows, gathered, taken
-from stridekit.ops.scatters import scattered, write_fields
+from stridekit.ops.gathers import run_gather, small_row_gather, taken
+from stridekit.ops.scatters import run_scatter, write_fields
 
 
 @op("x", "out")
 def index(x: ArrayLike, key: Any, *, out: Array = None) -> Array:
-    """NumPy's ``x[key]``, always as a new array.
+    """Return NumPy's ``x[key]``, always as a new array and never as a view.
 
     `key` holds integers, slices, ``...``, `None`, arrays of indices that broadcast together, and masks over one or
-    more dims. ``np.s_`` spells one with colons.
+    more dims. Use ``np.s_`` to write a key with colons.
 
     Examples
     --------
@@ -48,17 +52,17 @@ def index(x: ArrayLike, key: Any, *, out: Array = None) -> Array:
     >>> sk.index(x, x % 2 == 1)
     array([1, 3, 5])
     """
-    rows = few_rows(x, key, True, out)
+    rows = small_row_gather(x, key, True, out)
     return read_selection(selected(view_of(x), key), out) if rows is None else rows
 
 
 @op("x", "value")
 def assign(x: Array, key: Any, value: Any) -> Array:
-    """NumPy's ``x[key] = value``, in place; returns `x`. `key` is as for `index`.
+    """Do NumPy's ``x[key] = value`` in place, and return `x`. `key` is as for `index`.
 
-    `value` is broadcast. An array is cast under NumPy's rule ``"same_kind"``, and a number as by `to_copy`, but an
-    integer dtype must hold it. Where an index repeats, the last value wins. A call that is refused leaves `x`
-    unchanged.
+    `value` is broadcast to the shape of ``x[key]``. An array is cast under NumPy's rule ``"same_kind"``. A number is
+    cast as by `to_copy`, but if `x` has an integer dtype, that must be able to hold it. Where an index repeats, the
+    last value wins. A call that is refused leaves `x` unchanged.
 
     Examples
     --------
@@ -75,18 +79,21 @@ def assign(x: Array, key: Any, value: Any) -> Array:
 
 
 def read_selection(selection: Selection, out: Any) -> Any:
-    view, picks = selection.view, selection.picks
+    """Return the selected elements, in `out` or in a new array."""
+    view = selection.view
+    picks = selection.picks
     if not picks:
         return materialize(view, out)
     pick = picks[0]
     if len(picks) == 1 and pick.ndim and not is_mask(pick):
         return taken(view, selection.dim, pick, "wrap", selection.names[0], view.dtype, out)
-    marks = _marks(selection)
+    marks = _counted_mask(selection)
     if marks is None:
         source, lookups = located(selection)
-        return gathered(source, lookups, view, view.dtype, out)
-    like = _packed(selection, marks.total)
+        return run_gather(source, lookups, view, view.dtype, out)
+    like = _marked_slices_like(selection, marks.total)
     target = destination(like, view.dtype, out, view)
+    # The slices go to a new array first if `out` overlaps the mask, or if its slices are not contiguous.
     if target.array is out and (overlaps(target, pick) or run_start(target, 1) != 1):
         target = destination(like, view.dtype, None, view)
     marks.move(target, False)
@@ -94,28 +101,35 @@ def read_selection(selection: Selection, out: Any) -> Any:
 
 
 def write_selection(selection: Selection, value: Any, casting: str) -> None:
-    """Its view must be writable, and must not overlap itself."""
-    view, driver = selection.view, driver_for(selection.view)
+    """Write `value` to the selected elements, under NumPy's rule `casting`.
+
+    The caller has checked that the selection's view is writable and does not overlap itself.
+    """
+    view = selection.view
+    driver = driver_for(selection.view)
     if not selection.picks:
-        source = _fitted(value, view, view, casting)
+        source = _fitted_value(value, view, view, casting)
         if view.has_numbers() and source.has_numbers():
             driver.move(view, source, None if source.dtype == view.dtype else CAST)
         else:
             write_fields(view, as_dtype(source, view.dtype), ())
         return
-    marks = None if not view.has_numbers() and has_gaps(view.dtype) else _marks(selection)
+    # A write by a mask moves whole elements, so it would overwrite the gaps between the fields of a record.
+    marks = None if not view.has_numbers() and has_gaps(view.dtype) else _counted_mask(selection)
     if marks is not None and not overlaps(view, selection.picks[0]):
-        source = _fitted(value, _packed(selection, marks.total), view, casting)
+        source = _fitted_value(value, _marked_slices_like(selection, marks.total), view, casting)
         _write_marked(view, selection.picks[0], marks, source)
         return
     target, lookups = located(selection)
-    source, first = _fitted(value, target, view, casting), 0
+    source = _fitted_value(value, target, view, casting)
+    first = 0  # This becomes the first dim after all those along which any index changes.
     for term in lookups:
         driver.check(term)
         for dim in range(first, target.ndim):
-            first = dim + 1 if term.index.stride(dim) else first
+            if term.index.stride(dim):
+                first = dim + 1
     lookups = tuple([lookup(apart(term.index, view), term.extent, term.stride, "wrap", term.name) for term in lookups])
-    scattered(target, castable(source, view.dtype), lookups, first)
+    run_scatter(target, castable(source, view.dtype), lookups, first)
 
 
 def _write_marked(target: View, mask: View, marks: Any, source: View) -> None:
@@ -124,35 +138,41 @@ def _write_marked(target: View, mask: View, marks: Any, source: View) -> None:
     if lies_in_runs(source, target.dtype, 1) or not is_best_in_portions(source, target.dtype):
         marks.move(in_runs(source, target.dtype, 1), True)
         return
+    # The values need a copy that is too large to make at once, so the mask is followed a portion at a time.
     leading = tuple(range(mask.ndim))
-    cell = target.shape[mask.ndim :]
+    slice_shape = target.shape[mask.ndim :]
     size = max(portion_size(source, target.dtype) * mask.count() // target.count(), 1)
     done = 0
     for starts, flags in portions([target.permuted(leading), mask], size, leading):
-        marks = driver_for(target).marks(starts.restrided(starts.shape + cell, target.strides), flags)
+        marks = driver_for(target).marks(starts.restrided(starts.shape + slice_shape, target.strides), flags)
         if marks.total > source.extent(0) - done:
             raise ValueError("the mask in key changed during the call")
         marks.move(in_runs(source.sliced(0, done, marks.total), target.dtype, 1), True)
         done += marks.total
 
 
-def _marks(selection: Selection) -> Any:
-    """For a key whose one array is a mask over the first dims, the backend's way to follow it, if it has one."""
+def _counted_mask(selection: Selection) -> Any:
+    """Return the backend's marks for a key whose only array is a mask over the first dims.
+
+    The marks hold the count of true elements in `total`, and their `move` copies the marked slices. The result is
+    `None` for any other key, and if the backend has no way to follow a mask.
+    """
     mask = selection.picks[0]
     if len(selection.picks) > 1 or selection.dim or not is_mask(mask) or not backend_for(mask).on_host:
         return None
     return driver_for(selection.view).marks(selection.view, mask)
 
 
-def _packed(selection: Selection, count: int) -> View:
-    """The shape of `count` slices that a mask marks."""
+def _marked_slices_like(selection: Selection, count: int) -> View:
+    """Return a view with the shape of ``x[mask]``, for a mask that has `count` true elements."""
     view = selection.view
     return view.permuted(tuple(range(selection.picks[0].ndim, view.ndim))).inserted(0, count)
 
 
-def _fitted(value: Any, like: View, target: View, casting: str) -> View:
-    """`value` in the shape of `like`, and safe from writes to `target`."""
-    if target.dtype.kind == "O" and not is_array(value):  # The shape says which sequences are elements.
+def _fitted_value(value: Any, like: View, target: View, casting: str) -> View:
+    """Return `value` broadcast to the shape of `like`, and copied first if a write to `target` could change it."""
+    if target.dtype.kind == "O" and not is_array(value):
+        # Only the shape can tell whether a nested sequence is a dim or an object, and NumPy's assignment decides that.
         objects = np.empty(like.shape, object)
         objects[()] = value
         value = objects

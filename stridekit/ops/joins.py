@@ -40,10 +40,11 @@ def cat(
     casting: str | None = None,
     out: Array = None,
 ) -> Array:
-    """Join arrays along a dim that they have.
+    """Join arrays along an existing dim.
 
-    `dtype` defaults to NumPy's `result_type`. `casting` is NumPy's, by default ``"same_kind"``. Beside inputs of higher
-    rank, one of shape ``(0,)`` is skipped.
+    The arrays must have the same extents in all other dims. An input of shape ``(0,)`` is skipped if the others have
+    more dims. `dtype` defaults to NumPy's `result_type` of the inputs. `casting` is one of NumPy's rules, and defaults
+    to ``"same_kind"``.
 
     Examples
     --------
@@ -52,19 +53,19 @@ def cat(
     """
     if type(arrays) is not list and type(arrays) is not tuple:
         return cat(listed(arrays), dim, dtype=dtype, casting=casting, out=out)
-    if dtype is None and casting is None and (result := end_to_end(arrays, dim, False, out)) is not None:
+    if dtype is None and casting is None and (result := small_join_result(arrays, dim, False, out)) is not None:
         return result
-    items = operands(arrays, dtype, rule_for(casting), out)
+    items = join_inputs(arrays, dtype, literal_rule(casting), out)
     first = viewed(items[0])
     rank = first.ndim
-    if rank == 1 and first.extent(0) == 0:
+    if rank == 1 and first.extent(0) == 0:  # An input of shape (0,) may be skipped, so it does not set the rank.
         first = viewed(next(filter(lambda item: item.ndim > 1, items), items[0]))
     if first.ndim == 0:
         raise ValueError("arrays[0] is 0-d, but cat needs a dim to join along; use stack")
     along = checked_dim(dim, first.ndim)
     extent = joined_extent(items, along) if rank == first.ndim else -1
     places = None
-    if extent < 0:
+    if extent < 0:  # The shapes do not fit together, unless the inputs of shape (0,) are left out.
         places = [place for place, item in enumerate(items) if first.ndim == 1 or item.shape != (0,)]
         refuse_shapes(items, places, along)
         items = [items[place] for place in places]
@@ -91,9 +92,9 @@ def stack(
     """
     if type(arrays) is not list and type(arrays) is not tuple:
         return stack(listed(arrays), dim, dtype=dtype, casting=casting, out=out)
-    if dtype is None and casting is None and (result := end_to_end(arrays, dim, True, out)) is not None:
+    if dtype is None and casting is None and (result := small_join_result(arrays, dim, True, out)) is not None:
         return result
-    items = operands(arrays, dtype, rule_for(casting), out)
+    items = join_inputs(arrays, dtype, literal_rule(casting), out)
     first = viewed(items[0])
     along = checked_dim(dim, first.ndim + 1)
     if joined_extent(items, -1) < 0:
@@ -105,7 +106,7 @@ def stack(
 def split_copy(
     x: ArrayLike, split_size: SupportsIndex, dim: SupportsIndex = 0, *, out: Sequence[Array] | None = None
 ) -> tuple[Array, ...]:
-    """Pieces of length `split_size` along `dim`, the last one shorter.
+    """Cut `x` along `dim` into copies of length `split_size`. The last is shorter if too little is left for it.
 
     Examples
     --------
@@ -114,19 +115,24 @@ def split_copy(
     """
     source = view_of(x)
     along = checked_dim(dim, source.ndim)
-    extent, length = source.shape[along], integer(split_size, "split_size")
+    extent = source.shape[along]
+    length = integer(split_size, "split_size")
     if not min(extent, 1) <= length < 2**63:
         raise ValueError(f"split_size is {length}, but it must be {min(extent, 1)} or more and fit 64 bits")
-    whole, rest = divmod(extent, length or 1)
-    pieces = [source.repeated(along, length)] * whole
-    return cut(source, along, [*pieces, source.repeated(along, rest)] if rest or not whole else pieces, out)
+    full_count, rest = divmod(extent, length or 1)
+    pieces = [source.repeated(along, length)] * full_count
+    if rest or not full_count:  # An empty dim still gives one piece.
+        pieces.append(source.repeated(along, rest))
+    return split_into(source, along, pieces, out)
 
 
 @op("x", "out")
 def split_with_sizes_copy(
     x: ArrayLike, split_sizes: Ints, dim: SupportsIndex = 0, *, out: Sequence[Array] | None = None
 ) -> tuple[Array, ...]:
-    """Pieces of the given lengths along `dim`. They may be 0, and must add up to its extent.
+    """Cut `x` along `dim` into copies of the lengths `split_sizes`.
+
+    A length may be 0, and the lengths must add up to the extent of `dim`.
 
     Examples
     --------
@@ -141,12 +147,12 @@ def split_with_sizes_copy(
             f"split_sizes {reprlib.repr(lengths)} add up to {sum(lengths)}, "
             f"but dim {along} of x has extent {source.extent(along)}"
         )
-    return cut(source, along, [source.repeated(along, length) for length in lengths], out)
+    return split_into(source, along, [source.repeated(along, length) for length in lengths], out)
 
 
 @op("x", "out")
 def unbind_copy(x: ArrayLike, dim: SupportsIndex = 0, *, out: Sequence[Array] | None = None) -> tuple[Array, ...]:
-    """One array for each index of `dim`.
+    """Return a copy of each slice of `x` along `dim`, without that dim.
 
     Examples
     --------
@@ -155,18 +161,18 @@ def unbind_copy(x: ArrayLike, dim: SupportsIndex = 0, *, out: Sequence[Array] | 
     """
     source = view_of(x)
     along = checked_dim(dim, source.ndim)
-    return cut(source, along, [source.selected(along, 0)] * source.extent(along), out)
+    return split_into(source, along, [source.selected(along, 0)] * source.extent(along), out)
 
 
 def listed(arrays: Any) -> list[Any]:
-    """Any iterable as a list, in which the dispatch can see the arrays' backend."""
+    """Return any iterable of arrays as a list, in which `@op` can see which backend they are on."""
     if isinstance(arrays, (str, bytes, dict, set)) or not np.iterable(arrays):
         raise TypeError(f"arrays is of type {type(arrays).__name__}, but it must be a sequence of arrays")
     return list(as_array(arrays, "arrays") if isinstance(arrays, _ndarray) else arrays)
 
 
 def is_stack(x: Any) -> bool:
-    """Whether it is a list of plain arrays of numbers with one shape and dtype, which NumPy would stack."""
+    """Return whether `x` is a list or tuple of plain NumPy arrays of numbers, all of one shape and dtype."""
     if (type(x) is not list and type(x) is not tuple) or not x:
         return False
     items = list(x)
@@ -177,36 +183,48 @@ def is_stack(x: Any) -> bool:
     return shared is not None and viewed(items[0]).has_native_numbers() and joined_extent(items, -1) >= 0
 
 
-def end_to_end(arrays: Any, dim: Any, stacks: bool, out: Any) -> Any:
-    """The result of a small join along dim 0, if the backend has a short way to it."""
-    return host_backend().driver.small_join(list(arrays), stacks, out) if type(dim) is int and dim == 0 else None
+def small_join_result(arrays: Any, dim: Any, stacks: bool, out: Any) -> Any:
+    """Return a join along dim 0 by the host backend's shortcut for small calls, or `None` if that declines."""
+    if type(dim) is int and dim == 0:
+        return host_backend().driver.small_join(list(arrays), stacks, out)
+    return None
 
 
-def rule_for(casting: Any) -> str | None:
+def literal_rule(casting: Any) -> str | None:
+    """Return the rule by which `as_array` is to convert Python's numbers in a join with this `casting`."""
     return "cast" if isinstance(casting, str) and casting.lower() == "unsafe" else None
 
 
-def operands(arrays: Any, dtype: Any, rule: str | None, out: Any, nan: Any = None) -> list[Any]:
-    """The inputs of a join, all on one backend. Plain NumPy arrays stay as they are, and the rest become Views."""
+def join_inputs(arrays: Any, dtype: Any, rule: str | None, out: Any, nan: Any = None) -> list[Any]:
+    """Return the inputs of a join as a new list, after checking that they are on one backend.
+
+    Plain NumPy arrays and lent tensors stay as they are, which saves a `View` for each, and the rest become views.
+    `rule` and `nan` are as for `as_array`.
+    """
     items = list(arrays)
     if not items:
         raise ValueError("arrays is empty, but it must hold at least one array")
-    plain = True
+    is_plain = True
     for place in range(len(items)):
         if type(items[place]) is not _ndarray and not is_lent(items[place]):
             items[place] = source_view(items[place], f"arrays[{place}]", dtype, out, rule, nan)
-            plain = False
-    if not plain:
+            is_plain = False
+    if not is_plain:
         for place in range(len(items)):
             same_place(viewed(items[place]), viewed(items[0]), f"arrays[{place}]")
     return items
 
 
 def viewed(item: Any) -> View:
+    """Return the view of an item from `join_inputs`, which may be a view already."""
     return item if type(item) is View else view_of(item)
 
 
 def refuse_shapes(items: list[Any], places: Sequence[int], dim: int) -> None:
+    """Raise for the first item among `places` whose shape does not fit that of the first.
+
+    Shapes may differ along `dim`. If `dim` is -1, they may not differ at all.
+    """
     for place in places:
         if joined_extent([items[places[0]], items[place]], dim) < 0:
             raise ValueError(
@@ -218,17 +236,24 @@ def refuse_shapes(items: list[Any], places: Sequence[int], dim: int) -> None:
 def join(
     arrays: Any, items: list[Any], places: list[int] | None, like: View, dim: int, dtype: Any, casting: Any, out: Any
 ) -> Any:
-    """`places` says where the items stood in the caller's `arrays`, if some were skipped."""
+    """Choose and check the dtype of `cat` or `stack`, and return the items joined along `dim`.
+
+    `like` has the shape of the result. If some of the caller's `arrays` were skipped, `places` says where each item
+    stood among them, so that errors name the right one.
+    """
     if casting is not None:
         casting = choice(casting, "casting", ("same_kind", "no", "equiv", "safe", "unsafe"))
     shared = shared_dtype(items)
-    if shared is not None and shared is not like.dtype:  # The views of strings of length 0 have length 1.
-        items, shared = [viewed(item) for item in items], like.dtype
-    if shared is not None and dtype is None and (is_promoted(like) if out is None else dtype_of(out) is shared):
+    # The view of an array of 0-length strings has length 1, so such items are joined by their views.
+    if shared is not None and shared is not like.dtype:
+        items = [viewed(item) for item in items]
+        shared = like.dtype
+    if shared is not None and dtype is None and (promotes_to_itself(like) if out is None else dtype_of(out) is shared):
         dtype = shared
     else:
         kinds = [shared] if shared is not None else distinct_dtypes(items)
         if dtype is None and casting is None and (held := asked_dtype(None, out)) is not None:
+            # Only `out` asks for a cast, so any cast is allowed that keeps the values.
             if not all([keeps_values(kind, held) for kind in kinds]):
                 for place, item in zip(places or range(len(items)), items, strict=True):
                     refuse_loss(arrays[place], viewed(item), f"arrays[{place}]", held)
@@ -241,17 +266,22 @@ def join(
                 raise TypeError(f"arrays[{place}] has dtype {kind}, which casting={casting!r} does not take to {dtype}")
     target = joined_destination(like, dtype, out, items, shared is dtype)
     if target.count():
-        plain = shared is dtype or (shared is not None and shared == dtype)
-        write_join(target, dim, items, None if plain else CAST)
+        is_plain = shared is dtype or (shared is not None and shared == dtype)
+        write_join(target, dim, items, None if is_plain else CAST)
     return deliver(target, out)
 
 
 def joined_destination(like: View, dtype: np.dtype, out: Any, items: list[Any], cannot_fail: bool) -> View:
-    """`destination`, while all of `items` are read. `cannot_fail` is about their conversion."""
+    """Return where to write a join, as `destination` does, but with all of `items` as the sources.
+
+    `cannot_fail` says that the conversion of the items cannot raise halfway.
+    """
     if out is None:
         return destination(like, dtype, None, like)
     target = checked_out(out, like, dtype)
-    target = target if target.has_numbers() else safe_target(target, viewed(items[0]))
+    if not target.has_numbers():
+        target = safe_target(target, viewed(items[0]))
+    # Comparing addresses is a cheap way to rule out an overlap, but not for a file, which can be mapped twice.
     by_bounds = cannot_fail and target.backend.on_host and mapping_of(out) is None
     for item in items:
         if target.array is out and (not by_bounds or bounds_meet(target, item)):
@@ -260,11 +290,15 @@ def joined_destination(like: View, dtype: np.dtype, out: Any, items: list[Any], 
 
 
 def write_join(target: View, dim: int, items: list[Any], conversion: Conversion | None) -> None:
-    """Along `dim`; or for -1, the elements of each item in C order, end to end along a 1-D `target`."""
+    """Write the items to `target`, end to end along `dim`.
+
+    If `dim` is -1, `target` is 1-D and gets the elements of each item in C order.
+    """
     if dim >= 0:
         driver_for(target).copy(parts(target, dim, items, True), conversion)
         return
-    start, pairs = 0, []
+    start = 0
+    pairs = []
     for item in items:
         source = viewed(item)
         if source.count():
@@ -273,14 +307,16 @@ def write_join(target: View, dim: int, items: list[Any], conversion: Conversion 
     driver_for(target).copy(pairs, conversion)  # type: ignore[arg-type]
 
 
-def is_promoted(like: View) -> bool:
-    """Whether `result_type` is sure to give the dtype back."""
+def promotes_to_itself(like: View) -> bool:
+    """Return whether NumPy's `result_type` is sure to leave the dtype of `like` as it is."""
     return like.has_native_numbers() or like.dtype.isbuiltin == 1
 
 
 def joined_dtype(kinds: list[np.dtype], dtype: Any, out: Any) -> np.dtype:
+    """Return the dtype of a join whose inputs have the dtypes `kinds`."""
     if dtype is not None or out is not None:
-        options = {result_dtype(dtype, out, kind) for kind in kinds}  # Several if a length or a unit is left open.
+        # The inputs can give different answers if `dtype` leaves a string's length or a time's unit open.
+        options = {result_dtype(dtype, out, kind) for kind in kinds}
         return options.pop() if len(options) == 1 else np.result_type(*options)
     try:
         return np.result_type(*kinds)
@@ -289,8 +325,8 @@ def joined_dtype(kinds: list[np.dtype], dtype: Any, out: Any) -> np.dtype:
         raise TypeError(f"arrays have dtypes {', '.join(map(str, kinds))}, and none holds all; pass dtype") from None
 
 
-def cut(source: View, dim: int, pieces: list[View], out: Any) -> tuple[Any, ...]:
-    """Cut `source` into results with the shapes of `pieces`."""
+def split_into(source: View, dim: int, pieces: list[View], out: Any) -> tuple[Any, ...]:
+    """Cut `source` along `dim`, and return copies that have the shapes of `pieces`."""
     if out is None:
         targets = [destination(piece, source.dtype, None, source) for piece in pieces]
     else:

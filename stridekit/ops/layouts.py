@@ -11,20 +11,27 @@ from stridekit._errors import raise_if_foreign
 from stridekit.ops._support.arguments import checked_size, integer
 from stridekit.ops._support.dispatch import ERRORS, renamed
 
+_MOST_DIMS = 64  # A NumPy array can have no more dims than this.
+
 
 class Digit(NamedTuple):
-    """One dim of the physical array: its index counts `weight` steps of `letter`, up to `block` (0: unbounded)."""
+    """One dim of the array that holds a layout.
 
-    letter: str
-    weight: int
-    block: int
+    The index along a letter is split over one or more dims, as a number is split into digits. In ``nChw16c``, ``c`` has
+    an outer digit of weight 16 and an inner digit of weight 1.
+    """
+
+    letter: str  # The digit is a part of the index along this letter.
+    weight: int  # One step along the dim adds this much to the letter's index.
+    block: int  # An inner digit has this extent. It is 0 for an outer digit, whose extent follows from the size.
 
 
 class Layout:
-    """A tag with the true extent of each of its letters.
+    """A tag, which names an order of elements in memory, with the true extent of each of its letters.
 
-    A tag has one letter for each dim, outermost first, and then inner blocks: ``nhwc``, ``nChw16c``,
-    ``OIhw4i16o4i``. Case is ignored. A blocked dim is padded to a multiple of its blocks' product.
+    A tag has one letter for each dim, outermost first, and then any inner blocks: ``nhwc``, ``nChw16c``,
+    ``OIhw4i16o4i``. The block ``16c`` is a further dim that holds 16 neighbouring indices of ``c``. Case is ignored. A
+    dim that has blocks is padded to a multiple of their product, and its true extent is the one without that padding.
 
     Examples
     --------
@@ -39,7 +46,8 @@ class Layout:
 
     def __init__(self, tag: str, **sizes: SupportsIndex) -> None:
         try:
-            self._tag, self._digits = tag, parse(tag, "tag")
+            self._tag = tag
+            self._digits = parse(tag, "tag")
             self._sizes = named_sizes(sizes, self._digits, "sizes")
             if missing := [letter for letter in letters(self._digits) if letter not in self._sizes]:
                 raise ValueError(f"tag is {tag!r}, but no size is given for {missing[0]!r}; add {missing[0]}=...")
@@ -52,6 +60,7 @@ class Layout:
 
     @property
     def tag(self) -> str:
+        """The tag, as it was given."""
         return self._tag
 
     @property
@@ -65,7 +74,10 @@ class Layout:
         return self._shape
 
     def offset(self, **index: SupportsIndex) -> int:
-        """Where the element with the given index for each letter lies in the flat array, in elements."""
+        """Return the position of an element in the flattened array, given its index along each letter.
+
+        The position counts elements, not bytes.
+        """
         at = {letter.lower(): integer(value, f"Layout.offset: {letter}") for letter, value in index.items()}
         if at.keys() != self._sizes.keys() or len(at) != len(index):
             raise ValueError(
@@ -101,7 +113,7 @@ def checked_tag(tag: Any, name: str) -> str:
 
 
 def parse(tag: Any, name: str) -> tuple[Digit, ...]:
-    """The physical dims of a tag, outermost first."""
+    """Return the digits of a tag, outermost first. `name` is what errors call the tag."""
     try:
         return _parse(checked_tag(tag, name))
     except ValueError as error:
@@ -111,6 +123,7 @@ def parse(tag: Any, name: str) -> tuple[Digit, ...]:
 
 @functools.lru_cache(256)
 def _parse(tag: str) -> tuple[Digit, ...]:
+    """Do the work of `parse`. The message of each error is the end of a sentence that `parse` begins."""
     match = re.fullmatch(r"([A-Za-z]+)((?:[0-9]{1,19}[A-Za-z]){0,64})", tag)
     if match is None:
         raise ValueError("but a tag is one letter for each dim, then blocks such as 16c: 'nchw', 'nChw16c'")
@@ -120,7 +133,7 @@ def _parse(tag: str) -> tuple[Digit, ...]:
         raise ValueError("which names no layout; give the order of the dims, such as 'nchw'")
     if len(set(outer)) != len(outer):
         raise ValueError(f"but {next(c for c in outer if outer.count(c) > 1)!r} may stand only once before the blocks")
-    if len(outer) + len(blocks) > 64:
+    if len(outer) + len(blocks) > _MOST_DIMS:
         raise ValueError("but its letters and blocks may be 64 at most")
     weights = dict.fromkeys(outer, 1)
     inner = []
@@ -135,15 +148,17 @@ def _parse(tag: str) -> tuple[Digit, ...]:
 
 
 def letters(digits: tuple[Digit, ...]) -> list[str]:
+    """Return the letters of a tag, each once, outermost first."""
     return [digit.letter for digit in digits if not digit.block]
 
 
 def physical_shape(digits: tuple[Digit, ...], sizes: Mapping[str, int]) -> tuple[int, ...]:
+    """Return the shape of the array that holds a layout, in which outer extents are rounded up to whole blocks."""
     return tuple(digit.block or -(-sizes[digit.letter] // digit.weight) for digit in digits)
 
 
 def named_sizes(sizes: Any, digits: tuple[Digit, ...], name: str) -> dict[str, int]:
-    """Extents by lower-case letter, in the tag's order."""
+    """Check the mapping `sizes`, and return its extents by lower-case letter, in the tag's order."""
     if not isinstance(sizes, Mapping):
         raise TypeError(f"{name} is {sizes!r}, but it must map letters to extents, as {{'c': 3}} does")
     known = letters(digits)
@@ -157,8 +172,12 @@ def named_sizes(sizes: Any, digits: tuple[Digit, ...], name: str) -> dict[str, i
 def true_sizes(
     src: str, dst: str, shape: tuple[int, ...], given: tuple[tuple[str, int], ...]
 ) -> tuple[tuple[str, int], ...]:
-    """The extent of each letter, from the shape of the source and from `sizes`."""
-    before, sizes = parse(src, "src"), dict(given)
+    """Return a (letter, extent) pair for each letter, after checking that the tags and the shape agree.
+
+    `shape` is that of the source. It hides the extents of letters that have blocks, so `given` must hold those.
+    """
+    before = parse(src, "src")
+    sizes = dict(given)
     if set(letters(before)) != set(letters(parse(dst, "dst"))):
         raise ValueError(f"src is {src!r} and dst is {dst!r}, but the two tags must use the same letters")
     if len(shape) != len(before):

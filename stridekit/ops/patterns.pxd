@@ -8,12 +8,12 @@ from stridekit.ops.joins cimport write_join
 from stridekit.ops._support.results cimport backend_for, deliver, destination, driver_for, materialize, on_backend_of
 from stridekit.ops._support.runs cimport assemble, flattened, padded_runs, periodic_runs
 
-cdef Py_ssize_t _INDEX_BLOCK, _LONG_RUN, _NARROW_BYTES
+cdef Py_ssize_t _INDICES_PER_BLOCK, _FEWEST_REPEATS_FOR_NUMPY, _WIDE_SLICE_BYTES
 
 cpdef tiled(View source, tuple counts, out)
 cpdef repeated(View source, repeats, Py_ssize_t dim, out)
 
-@cython.locals(total=Py_ssize_t, done=Py_ssize_t, item_bytes=Py_ssize_t, inner=Py_ssize_t)
+@cython.locals(total=Py_ssize_t, done=Py_ssize_t, slice_bytes=Py_ssize_t, inner=Py_ssize_t)
 cdef repeated_unevenly(View source, counts, Py_ssize_t dim, out)
 cpdef checked_counts(repeats, Py_ssize_t extent)
 cdef repeated_by_numpy(View source, counts, Py_ssize_t dim, View like, out)
@@ -25,4 +25,4 @@ cpdef rolled_flat(View source, shift, out)
 cpdef padded(View source, list margins, str mode, View constant, out, tuple order)
 cdef bint is_sequence(value) except -1
 cpdef filler(value, View like, str name=*)
-cdef View result_of(list shape, View source, out, tuple order)
+cdef View destination_of_shape(list shape, View source, out, tuple order)

@@ -1,4 +1,4 @@
-"""Ops that lay out the parts of one array anew, some of them many times."""
+"""Ops that reverse, repeat, rotate or pad one array: `flip`, `tile`, `repeat_interleave`, `roll` and `pad`."""
 
 import cmath
 import reprlib
@@ -22,14 +22,18 @@ from stridekit.ops._support.runs import assemble, flattened, padded_runs, period
 from stridekit.ops.joins import write_join
 
 MODES = ("constant", "edge", "wrap", "reflect", "symmetric")
-_INDEX_BLOCK = 1 << 16  # Indices made at a time: enough to share among threads, and few enough to stay in cache.
-_LONG_RUN = 5
-_NARROW_BYTES = 32
+
+# An uneven repeat makes this many indices at a time: enough to share among threads, and few enough to stay in cache.
+_INDICES_PER_BLOCK = 1 << 16
+# An uneven repeat of narrow slices goes to NumPy if a slice is repeated at least this often on average.
+_FEWEST_REPEATS_FOR_NUMPY = 5
+# Slices of this many bytes or more are not narrow, so an uneven repeat always gathers them.
+_WIDE_SLICE_BYTES = 32
 
 
 @op("x", "out")
 def flip(x: ArrayLike, dims: Ints, *, out: Array = None) -> Array:
-    """`x` with the order along each of `dims` reversed.
+    """Return a copy of `x` with the order of its elements reversed along each of `dims`.
 
     Examples
     --------
@@ -46,7 +50,9 @@ def flip(x: ArrayLike, dims: Ints, *, out: Array = None) -> Array:
 
 @op("x", "out")
 def tile(x: ArrayLike, dims: Ints, *, out: Array = None) -> Array:
-    """`x` laid end to end, as many times along each dim as `dims` says. The shorter of the two gets 1s in front.
+    """Return copies of `x` laid end to end, as many along each dim as `dims` says.
+
+    If `dims` and the shape of `x` differ in length, the shorter one gets 1s in front.
 
     Examples
     --------
@@ -61,9 +67,10 @@ def tile(x: ArrayLike, dims: Ints, *, out: Array = None) -> Array:
 def repeat_interleave(
     x: ArrayLike, repeats: SupportsIndex | ArrayLike, dim: SupportsIndex | None = None, *, out: Array = None
 ) -> Array:
-    """Each slice along `dim`, `repeats` times in a row. That is one count, or one for each slice.
+    """Repeat each slice of `x` along `dim`, with the copies of a slice next to each other.
 
-    Without `dim`, the elements are repeated in C order, and the result is 1-D.
+    `repeats` is one count for all slices, or one count for each. Without `dim`, the elements are repeated in C order,
+    and the result is 1-D.
 
     Examples
     --------
@@ -77,16 +84,17 @@ def repeat_interleave(
 
 @op("x", "out")
 def roll(x: ArrayLike, shifts: Ints, dims: Ints | None = None, *, out: Array = None) -> Array:
-    """`x` moved along each of `dims` by its shift. What leaves at one end comes back at the other.
+    """Return `x` moved along each of `dims` by its shift. What leaves at one end comes back at the other.
 
-    Without `dims`, the elements move along their C order by one shift.
+    Without `dims` there is one shift, by which the elements move along their C order.
 
     Examples
     --------
     >>> sk.roll([1, 2, 3, 4], 1)
     array([4, 1, 2, 3])
     """
-    source, steps = view_of(x), integers(shifts, "shifts")
+    source = view_of(x)
+    steps = integers(shifts, "shifts")
     along = () if dims is None else integers(dims, "dims")
     if len(steps) != (len(along) or 1):
         fits = f"one shift for each of dims {along}" if along else "one shift, since there are no dims"
@@ -103,10 +111,11 @@ def pad(
     *,
     out: Array = None,
 ) -> Array:
-    """`x` with margins, of any width.
+    """Return a copy of `x` with margins around it. A margin may be wider than `x`.
 
-    `widths` is one number for all sides, a (before, after) for each dim, or ``{dim: (before, after)}``. A flat pair is
-    refused, since NumPy and PyTorch read it differently. The modes are NumPy's:
+    `widths` is one number for all sides, a (before, after) pair for each dim, or ``{dim: (before, after)}``. A bare
+    pair such as ``(1, 2)`` is refused, since NumPy and PyTorch read it differently. `mode` says what the margins hold,
+    as in NumPy:
 
     =============== =========================
     ``"constant"``  ``v v v | a b c | v v v``
@@ -118,7 +127,8 @@ def pad(
 
     `value` is the constant `v`. It may be rounded to a float dtype, but must otherwise fit the dtype of `x`.
 
-    A negative width crops, as in PyTorch: ``"wrap"`` repeats what is left, and the other modes look at all of `x`.
+    A negative width crops `x`, as in PyTorch. The mode ``"wrap"`` then repeats what is left, while the other modes
+    fill their margins from all of `x`.
 
     Examples
     --------
@@ -127,7 +137,8 @@ def pad(
     >>> sk.pad([1, 2, 3], [(-1, 2)])
     array([2, 3, 0, 0])
     """
-    source, mode = view_of(x), choice(mode, "mode", MODES)
+    source = view_of(x)
+    mode = choice(mode, "mode", MODES)
     margins = checked_widths(widths, source.ndim)
     if mode == "constant":
         return padded(source, margins, mode, on_backend_of(view_of(filler(value, source)), source, "value"), out, None)
@@ -137,21 +148,26 @@ def pad(
 
 
 def tiled(source: View, counts: tuple[int, ...], out: Any) -> Any:
+    """Return `source` laid end to end `counts[dim]` times along each dim.
+
+    This is one copy: each tiled dim of the target is split into (tile, index), and the source repeats along the tile.
+    """
     while source.ndim < len(counts):
         source = source.inserted(0, 1)
     counts = (1,) * (source.ndim - len(counts)) + counts
-    target = result_of([counts[dim] * source.extent(dim) for dim in range(source.ndim)], source, out, None)
+    target = destination_of_shape([counts[dim] * source.extent(dim) for dim in range(source.ndim)], source, out, None)
     if target.count():
         tiles = target
         for dim in reversed(range(source.ndim)):
             if counts[dim] > 1:
-                tiles, source = tiles.split(dim, counts[dim], source.extent(dim)), source.inserted(dim, counts[dim])
+                tiles = tiles.split(dim, counts[dim], source.extent(dim))
+                source = source.inserted(dim, counts[dim])
         driver_for(source).move(tiles, source, None)
     return deliver(target, out)
 
 
 def repeated(source: View, repeats: Any, dim: int, out: Any) -> Any:
-    """`dim` is -1 for all the elements in C order."""
+    """Return `source` with each slice along `dim` repeated. If `dim` is -1, each element is, in C order."""
     if type(repeats) is not int or repeats < 0:
         counts = checked_counts(repeats, source.count() if dim < 0 else source.extent(dim))
         if counts.size != 1 or counts.item() < 0:
@@ -159,7 +175,7 @@ def repeated(source: View, repeats: Any, dim: int, out: Any) -> Any:
         repeats = counts.item()
     shape = [source.count()] if dim < 0 else [source.extent(each) for each in range(source.ndim)]
     shape[max(dim, 0)] *= repeats
-    target = result_of(shape, source, out, None)
+    target = destination_of_shape(shape, source, out, None)
     if target.count():
         spread = source.inserted(source.ndim if dim < 0 else dim + 1, repeats)
         runs: Any = target.reshaped(spread.shape) if dim < 0 else target.split(dim, source.extent(dim), repeats)
@@ -168,7 +184,10 @@ def repeated(source: View, repeats: Any, dim: int, out: Any) -> Any:
 
 
 def checked_counts(repeats: Any, extent: int) -> np.ndarray:
-    """As an array of our own, which no other thread can change. `Repeater` refuses negative ones."""
+    """Return `repeats` as a new array, which no other thread can change.
+
+    Negative counts in an array are not refused here, because `Repeater` does that.
+    """
     if isinstance(repeats, (int, list, tuple, range)):
         counts = np.array(checked_size(repeats, "repeats"), np.intp)
     else:
@@ -185,40 +204,55 @@ def checked_counts(repeats: Any, extent: int) -> np.ndarray:
 
 
 def repeated_unevenly(source: View, counts: np.ndarray, dim: int, out: Any) -> Any:
-    """A gather, with its indices made a block at a time."""
-    repeater = Repeater(counts, _INDEX_BLOCK)
+    """Return `source` with each slice along `dim` repeated by its own count.
+
+    This is a gather. Its indices are made a block at a time, so that they need little memory.
+    """
+    repeater = Repeater(counts, _INDICES_PER_BLOCK)
     if dim < 0:
-        source, dim = flattened(source), 0
-    total, item_bytes = repeater.total, source.itemsize
+        source = flattened(source)
+        dim = 0
+    total = repeater.total
+    slice_bytes = source.itemsize
     for inner in range(dim + 1, source.ndim):
-        item_bytes *= source.extent(inner)
+        slice_bytes *= source.extent(inner)
     like = source.repeated(dim, total)
-    has_long_runs = like.count() > 0 and item_bytes < _NARROW_BYTES and total // _LONG_RUN >= source.extent(dim)
-    if has_long_runs and backend_for(source).on_host and source.dtype.kind != "T":  # NumPy 2.0 would corrupt those.
+    is_narrow = slice_bytes < _WIDE_SLICE_BYTES
+    has_long_runs = like.count() > 0 and total // _FEWEST_REPEATS_FOR_NUMPY >= source.extent(dim)
+    # The `repeat` of NumPy 2.0 corrupts strings of `StringDType`, whose kind is "T".
+    if is_narrow and has_long_runs and backend_for(source).on_host and source.dtype.kind != "T":
         return repeated_by_numpy(source, counts, dim, like, out)
     target = destination(like, source.dtype, out, source)
     done = 0
     while done < total and target.count() and backend_for(source).holds_data:
         index = on_backend_of(view_of(repeater.next_block()), source, "repeats")
         part = target.sliced(dim, done, index.count())
-        term = lookup(index.spread(part, dim), source.extent(dim), source.stride(dim), "raise", "repeats")
-        driver_for(source).gather(part, source.repeated(dim, index.count()), (term,))
+        index_lookup = lookup(index.spread(part, dim), source.extent(dim), source.stride(dim), "raise", "repeats")
+        driver_for(source).gather(part, source.repeated(dim, index.count()), (index_lookup,))
         done += index.count()
     return deliver(target, out)
 
 
 def repeated_by_numpy(source: View, counts: np.ndarray, dim: int, like: View, out: Any) -> Any:
-    """NumPy writes long runs of narrow items in less time than their indices would take us."""
-    like.dense(like.dtype, None)  # For its check of the size.
+    """Return the repeat as NumPy makes it. `like` has the shape of the result.
+
+    NumPy writes long runs of narrow slices in less time than we would need to make their indices.
+    """
+    like.dense(like.dtype, None)  # This raises if the size of the result overflows.
     result = source.numpy().repeat(counts, dim)
     return deliver(view_of(result), None) if out is None else materialize(view_of(result), out)
 
 
 def rolled(source: View, shifts: Sequence[int], dims: Sequence[int], out: Any, order: tuple[int, ...] | None) -> Any:
+    """Return `source` rolled along `dims`. The shifts of a dim that is named twice add up.
+
+    `order` is the order of a new result's dims in memory, or `None` for C order.
+    """
     totals = [0] * source.ndim
     for place in range(len(dims)):
         totals[checked_dim(dims[place], source.ndim, "a dim in dims")] += shifts[place]
-    target, cuts = destination(source, source.dtype, out, source, order), []
+    target = destination(source, source.dtype, out, source, order)
+    cuts = []
     if target.count():
         for dim in range(source.ndim):
             extent = source.extent(dim)
@@ -229,10 +263,15 @@ def rolled(source: View, shifts: Sequence[int], dims: Sequence[int], out: Any, o
 
 
 def rolled_flat(source: View, shift: int, out: Any) -> Any:
-    """The elements from some place in C order on, and then those before it. Each half is a box for each dim."""
+    """Return `source` with its elements rolled along their C order.
+
+    The result holds the elements from position `start` on, and then those before it. If the source cannot be viewed as
+    1-D, each of those two parts is made of one box for each dim. The boxes are then joined.
+    """
     if source.count() < 2:
         return materialize(source, out)
-    target, start = destination(source, source.dtype, out, source), -shift % source.count()
+    target = destination(source, source.dtype, out, source)
+    start = -shift % source.count()
     if out is not None and target.reshaped((target.count(),)) is None:
         target = destination(source, source.dtype, None, source)
     rest = source.reshaped((source.count(),)) or source
@@ -240,7 +279,8 @@ def rolled_flat(source: View, shift: int, out: Any) -> Any:
     after: list[View] = []
     while rest.ndim > 1:
         inner = rest.count() // rest.extent(0)
-        index, start = start // inner, start % inner
+        index = start // inner
+        start = start % inner
         before.append(rest.sliced(0, 0, index))
         after.insert(0, rest.sliced(0, index + 1, rest.extent(0) - index - 1))
         rest = rest.selected(0, index)
@@ -252,13 +292,19 @@ def rolled_flat(source: View, shift: int, out: Any) -> Any:
 def padded(
     source: View, margins: list[Any], mode: str, constant: View | None, out: Any, order: tuple[int, ...] | None
 ) -> Any:
-    shape, cuts = list(source.shape), []
+    """Return `source` with margins. `margins` holds a (before, after) pair for each dim.
+
+    `constant` is the 0-d value for the mode "constant", and `None` for the others. `order` is the order of a new
+    result's dims in memory, or `None` for C order.
+    """
+    shape = list(source.shape)
+    cuts = []
     for dim in range(source.ndim):
         before, after = margins[dim]
         if before or after:
             check_margins(dim, shape[dim], before, after, mode)
         shape[dim] += before + after
-    target = result_of(shape, source, out, order)
+    target = destination_of_shape(shape, source, out, order)
     if target.count():
         for dim in range(source.ndim):
             if margins[dim][0] or margins[dim][1]:
@@ -280,7 +326,7 @@ def check_margins(dim: int, extent: int, before: int, after: int, mode: str) -> 
 
 
 def checked_widths(widths: Any, ndim: int) -> list[Any]:
-    """A (before, after) for each dim."""
+    """Return any form of the `widths` of `pad` as a (before, after) pair for each dim."""
     if hasattr(widths, "keys"):
         margins = [(0, 0)] * ndim
         for dim, pair in zip(distinct_dims(list(widths), ndim, "the keys of widths"), widths.values(), strict=True):
@@ -297,10 +343,12 @@ def checked_widths(widths: Any, ndim: int) -> list[Any]:
 
 
 def is_sequence(value: Any) -> bool:
+    """Return whether `value` has a length. A 0-d array has none, though it has the method for it."""
     return type(value) is not int and hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
 
 
 def checked_pair(pair: Any, dim: int) -> Any:
+    """Return the (before, after) widths of one dim as two integers."""
     sides = signed_widths(pair, f"widths[{dim}]")
     if len(sides) != 2:
         raise ValueError(f"widths[{dim}] is {reprlib.repr(pair)}, but it must be a (before, after)")
@@ -308,6 +356,7 @@ def checked_pair(pair: Any, dim: int) -> Any:
 
 
 def signed_widths(widths: Any, name: str) -> tuple[int, ...]:
+    """Return `widths` as a tuple of integers that fit 64 bits. They may be negative."""
     sides = integers(widths, name)
     for side in sides:
         if side.bit_length() > 63:
@@ -316,7 +365,10 @@ def signed_widths(widths: Any, name: str) -> tuple[int, ...]:
 
 
 def filler(value: Any, like: View, name: str = "value") -> np.ndarray:
-    """`value` as a 0-d array with the dtype of `like`."""
+    """Return `value` as a 0-d array with the dtype of `like`.
+
+    The value may be rounded to a float dtype. Any other change, such as a cut string or a lost fraction, is an error.
+    """
     cell = np.zeros((), like.dtype)
     if type(value) is int and value == 0 and (like.has_numbers() or (like.dtype.kind == "V" and not like.dtype.names)):
         return cell
@@ -328,12 +380,12 @@ def filler(value: Any, like: View, name: str = "value") -> np.ndarray:
         value = value.item()
     try:
         if like.dtype.kind not in "OV" and not isinstance(value, (str, bytes)) and is_sequence(value):
-            raise TypeError
+            raise TypeError  # The handler below supplies the message.
         if like.dtype.names and type(value) is tuple and has_narrow_fields(like.dtype):
             return literal_array(value, name, like.dtype)
         with np.errstate(all="ignore"):
             cell[()] = value
-        if is_kept(value, cell, like):
+        if holds_value(value, cell, like):
             return rounded_once(value, cell)
     except TypeError as error:
         raise_if_foreign(error)
@@ -343,8 +395,8 @@ def filler(value: Any, like: View, name: str = "value") -> np.ndarray:
     raise ValueError(f"{name} is {reprlib.repr(value)}, but it must be one that {like.dtype} can hold")
 
 
-def is_kept(value: Any, cell: np.ndarray, like: View) -> bool:
-    """Whether `cell` holds `value`, if rounded to a float."""
+def holds_value(value: Any, cell: np.ndarray, like: View) -> bool:
+    """Return whether the 0-d `cell` holds `value`. A float may have been rounded, but may not have overflowed."""
     held = cell.item()
     if like.dtype.kind in "SU":
         return bool(held == np.array(value, like.dtype.kind).item())
@@ -353,7 +405,8 @@ def is_kept(value: Any, cell: np.ndarray, like: View) -> bool:
     return not isinstance(held, int) and all([test(held) == test(value) for test in (cmath.isinf, cmath.isnan)])
 
 
-def result_of(shape: list[int], source: View, out: Any, order: tuple[int, ...] | None) -> View:
+def destination_of_shape(shape: list[int], source: View, out: Any, order: tuple[int, ...] | None) -> View:
+    """Return where to write a result that has the given `shape` and the dtype of `source`."""
     try:
         like = source.restrided(shape, None)
     except OverflowError:

@@ -1,4 +1,8 @@
-"""Pixel shuffle: between deep images, (..., C·r·r, H, W), and wide ones, (..., C, H·r, W·r)."""
+"""Ops that turn deep images, (..., C·r·r, H, W), into wide ones, (..., C, H·r, W·r), and back.
+
+Each pixel of the deep image becomes a cell of r rows and r columns in the wide one. Both images can be viewed as
+(..., C, H, row, W, column), so either op is one copy between those two views.
+"""
 
 from typing import Any, SupportsIndex
 
@@ -10,14 +14,16 @@ from stridekit.ops._support.arguments import Array, choice, positive
 from stridekit.ops._support.dispatch import op
 from stridekit.ops._support.results import deliver, destination, driver_for
 
-_LARGEST = 0x7FFF_FFFF_FFFF_FFFF
+_LARGEST_EXTENT = 0x7FFF_FFFF_FFFF_FFFF
+_LARGEST_FACTOR = 0x7FFF_FFFF  # The square of a factor up to this one is sure to fit 64 bits.
 
 
 @op("x", "out")
 def pixel_shuffle(x: ArrayLike, upscale_factor: SupportsIndex, *, mode: str = "CRD", out: Array = None) -> Array:
     """Spread channels over space: ``(..., C·r·r, H, W)`` becomes ``(..., C, H·r, W·r)``.
 
-    `mode` is the order of the channels: ``"CRD"`` is PyTorch's, ``"DCR"`` TensorFlow's and ONNX's default.
+    ``r`` is `upscale_factor`. `mode` is the order of the channels of `x`. ``"CRD"`` is (C, r, r), as in PyTorch.
+    ``"DCR"`` is (r, r, C), as in TensorFlow and by default in ONNX.
 
     Examples
     --------
@@ -25,7 +31,8 @@ def pixel_shuffle(x: ArrayLike, upscale_factor: SupportsIndex, *, mode: str = "C
     array([[[0, 1],
             [2, 3]]])
     """
-    deep, factor = checked_images(x), positive(upscale_factor, "upscale_factor")
+    deep = checked_images(x)
+    factor = positive(upscale_factor, "upscale_factor")
     wide = destination(widened(deep, factor), deep.dtype, out, deep)
     driver_for(deep).move(wide_cells(wide, factor), deep_cells(deep, factor, mode), None)
     return deliver(wide, out)
@@ -33,14 +40,17 @@ def pixel_shuffle(x: ArrayLike, upscale_factor: SupportsIndex, *, mode: str = "C
 
 @op("x", "out")
 def pixel_unshuffle(x: ArrayLike, downscale_factor: SupportsIndex, *, mode: str = "CRD", out: Array = None) -> Array:
-    """The inverse of `pixel_shuffle`: ``(..., C, H·r, W·r)`` becomes ``(..., C·r·r, H, W)``.
+    """Undo `pixel_shuffle`: ``(..., C, H·r, W·r)`` becomes ``(..., C·r·r, H, W)``.
+
+    ``r`` is `downscale_factor`, and `mode` is the order of the result's channels, as in `pixel_shuffle`.
 
     Examples
     --------
     >>> sk.pixel_unshuffle(np.zeros((3, 8, 8)), 2).shape
     (12, 4, 4)
     """
-    wide, factor = checked_images(x), positive(downscale_factor, "downscale_factor")
+    wide = checked_images(x)
+    factor = positive(downscale_factor, "downscale_factor")
     deep = destination(deepened(wide, factor), wide.dtype, out, wide)
     driver_for(wide).move(deep_cells(deep, factor, mode), wide_cells(wide, factor), None)
     return deliver(deep, out)
@@ -54,39 +64,47 @@ def checked_images(x: Any) -> View:
 
 
 def widened(deep: View, r: int) -> View:
-    """A view with the shape of the wide image."""
-    h = deep.ndim - 2
-    channels, height, width = deep.extent(h - 1), deep.extent(h), deep.extent(h + 1)
-    if r > 0x7FFF_FFFF or max(height, width) > _LARGEST // r:
+    """Return a view with the shape of the wide image, after checking the factor `r`."""
+    h_dim = deep.ndim - 2
+    channels = deep.extent(h_dim - 1)
+    height = deep.extent(h_dim)
+    width = deep.extent(h_dim + 1)
+    if r > _LARGEST_FACTOR or max(height, width) > _LARGEST_EXTENT // r:
         raise ValueError(f"upscale_factor is {r}, which overflows 64 bits for x of shape {deep.shape}")
     if channels % (r * r):
         raise ValueError(f"upscale_factor is {r}, but its square must divide the {channels} channels of x")
-    return deep.repeated(h - 1, channels // (r * r)).repeated(h, height * r).repeated(h + 1, width * r)
+    return deep.repeated(h_dim - 1, channels // (r * r)).repeated(h_dim, height * r).repeated(h_dim + 1, width * r)
 
 
 def deepened(wide: View, r: int) -> View:
-    """A view with the shape of the deep image."""
-    h = wide.ndim - 2
-    channels, height, width = wide.extent(h - 1), wide.extent(h), wide.extent(h + 1)
+    """Return a view with the shape of the deep image, after checking the factor `r`."""
+    h_dim = wide.ndim - 2
+    channels = wide.extent(h_dim - 1)
+    height = wide.extent(h_dim)
+    width = wide.extent(h_dim + 1)
     if height % r or width % r:
         raise ValueError(f"downscale_factor is {r}, but it must divide the height {height} and width {width} of x")
-    if r > 0x7FFF_FFFF or channels > _LARGEST // (r * r):
+    if r > _LARGEST_FACTOR or channels > _LARGEST_EXTENT // (r * r):
         raise ValueError(f"downscale_factor is {r}, which overflows 64 bits for x of shape {wide.shape}")
-    return wide.repeated(h - 1, channels * r * r).repeated(h, height // r).repeated(h + 1, width // r)
+    return wide.repeated(h_dim - 1, channels * r * r).repeated(h_dim, height // r).repeated(h_dim + 1, width // r)
 
 
 def deep_cells(deep: View, factor: int, mode: Any) -> View:
-    """A deep image as (..., C, H, row, W, column)."""
-    h = deep.ndim - 2
-    channels, column = deep.extent(h - 1) // (factor * factor), deep.stride(h - 1)
+    """Return a deep image viewed as (..., C, H, row, W, column)."""
+    h_dim = deep.ndim - 2
+    channels = deep.extent(h_dim - 1) // (factor * factor)
+    column_stride = deep.stride(h_dim - 1)
+    # `corners` holds row 0, column 0 of each cell.
     if choice(mode, "mode", ("CRD", "DCR")) == "CRD":
-        firsts = deep.sliced(h - 1, 0, channels, factor * factor)
+        corners = deep.sliced(h_dim - 1, 0, channels, factor * factor)
     else:
-        firsts, column = deep.sliced(h - 1, 0, channels), column * channels
-    return firsts.inserted(h + 1, factor, column * factor).inserted(h + 3, factor, column)
+        corners = deep.sliced(h_dim - 1, 0, channels)
+        column_stride = column_stride * channels
+    return corners.inserted(h_dim + 1, factor, column_stride * factor).inserted(h_dim + 3, factor, column_stride)
 
 
 def wide_cells(wide: View, factor: int) -> View:
-    """A wide image as (..., C, H, row, W, column)."""
-    h = wide.ndim - 2
-    return wide.split(h + 1, wide.extent(h + 1) // factor, factor).split(h, wide.extent(h) // factor, factor)
+    """Return a wide image viewed as (..., C, H, row, W, column)."""
+    h_dim = wide.ndim - 2
+    with_columns = wide.split(h_dim + 1, wide.extent(h_dim + 1) // factor, factor)
+    return with_columns.split(h_dim, wide.extent(h_dim) // factor, factor)

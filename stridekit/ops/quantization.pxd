@@ -10,8 +10,8 @@ from stridekit.ops._support.scales cimport as_working, check_range, checked_fact
 from stridekit.ops._support.sources cimport scaled_source
 
 cpdef tuple checked_parameters(scale, zero_point, codes, working)
-cdef _default(dtype, out, str otherwise)
+cdef _dtype_or_default(dtype, out, str otherwise)
 
 @cython.locals(target=View, factor=View)
-cdef View _target(View like, dtype, out, View source, View scales, View zeros)
+cdef View _destination(View like, dtype, out, View source, View scales, View zeros)
 cdef _convert(str rule, View target, View source, View scales, View zeros, dict blocks)

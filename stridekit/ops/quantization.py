@@ -1,4 +1,4 @@
-"""Affine quantization with given scales, by ONNX's formulas."""
+"""`quantize` and `dequantize`, which apply given scales and zero points by ONNX's formulas."""
 
 from typing import Any
 
@@ -43,19 +43,23 @@ def quantize(
     packed: bool = False,
     out: Array = None,
 ) -> Array:
-    """``saturate(rint(x / scale) + zero_point)``; to a float `dtype`, ``saturate(x / scale + zero_point)``.
+    """Return the codes ``saturate(rint(x / scale) + zero_point)``.
+
+    ``rint`` rounds half to even, and ``saturate`` clips to the range of `dtype`. For a float `dtype` the codes are
+    ``saturate(x / scale + zero_point)``.
 
     Parameters
     ----------
     scale, zero_point
-        Scalars; arrays that broadcast against `x` and have as many dims; one entry for each index along `dim`; or,
-        with `block_size`, shaped as `x` but with one entry for each block along `dim`.
+        Each is a scalar, an array that has as many dims as `x` and broadcasts against it, or a vector with one entry
+        for each index along `dim`. With `block_size`, it is shaped as `x`, but has one entry for each block along
+        `dim`.
     dtype
         An integer of 2 to 32 bits, or a signed float of 8 bits or fewer. The default is that of `out`, or int8.
     dim, block_size
-        One of each, or tuples.
+        The dim along which the scales vary, and how many neighbours along it share a scale. Tuples name several dims.
     quant_min, quant_max
-        The lowest and highest code, for less than the range of `dtype`.
+        The lowest and highest code, if the codes are to use less than the range of `dtype`.
     packed
         Gives 4-bit codes as uint8, two to a byte along the last dim, with the first in the low half.
 
@@ -66,18 +70,19 @@ def quantize(
     >>> sk.quantize(np.float32([1, 2, 3, 99]), 1, dtype="uint4", packed=True).tobytes().hex()
     '21f3'
     """
-    kind = checked_dtype(_default(dtype, None if packed is True else out, "int8"))
+    kind = checked_dtype(_dtype_or_default(dtype, None if packed is True else out, "int8"))
     if packed is not False or not is_code(kind):
         check_code_dtype(kind, packed)
     source = real_numbers(scaled_source(x, "x", kind), "x")
-    factors = checked_parameters(scale, zero_point, kind, scaling_dtype(source.dtype, kind))
+    scales, zeros, is_zero_whole = checked_parameters(scale, zero_point, kind, scaling_dtype(source.dtype, kind))
     limits = None if quant_min is None and quant_max is None else checked_limits(quant_min, quant_max, kind)
     blocks = checked_blocks(dim, block_size, source)
-    scales = spread_factor(factors[0], "scale", source, blocks)
-    zeros = spread_factor(factors[1], "zero_point", source, blocks)
+    scales = spread_factor(scales, "scale", source, blocks)
+    zeros = spread_factor(zeros, "zero_point", source, blocks)
     like = bytes_for(source) if packed else source
-    target = _target(like, like.dtype if packed else kind, out, source, scales, zeros)
-    if packed or limits or not (factors[2] and integer_range(kind)):
+    target = _destination(like, like.dtype if packed else kind, out, source, scales, zeros)
+    # A plain conversion can only give unpacked integers of the full range, with a whole zero point.
+    if packed or limits or not (is_zero_whole and integer_range(kind)):
         encode(target, source, scales, zeros, blocks, Coding(kind, bool(packed), limits))
     else:
         _convert("quantize", target, source, scales, zeros, blocks)
@@ -96,12 +101,13 @@ def dequantize(
     packed: DTypeLike | None = None,
     out: Array = None,
 ) -> Array:
-    """``(q - zero_point) * scale``, from integers or floats of 8 bits or fewer. The arguments are as for `quantize`.
+    """Return ``(q - zero_point) * scale``, for codes `q` that are integers, or floats of 8 bits or fewer.
 
-    If `q` is a `QuantizedArray`, it supplies all but `dtype` and `out`.
+    `scale`, `zero_point`, `dim` and `block_size` are as for `quantize`. If `q` is a `QuantizedArray`, it supplies all
+    arguments but `dtype` and `out`.
 
-    `dtype` is a float; the default is that of `out`, or float32. `packed` is the 4-bit dtype of codes that lie two to
-    a byte along the last dim of `q`. Then `block_size` counts codes, not bytes.
+    `dtype` is a float dtype; the default is that of `out`, or float32. If the codes lie two to a byte along the last
+    dim of `q`, pass their 4-bit dtype as `packed`. `block_size` then counts codes, not bytes.
 
     Examples
     --------
@@ -113,7 +119,8 @@ def dequantize(
     """
     if scale is None:
         raise TypeError("scale is missing, but only a QuantizedArray has its own")
-    source, kind = view_of(q, "q"), checked_dtype(_default(dtype, out, "float32"))
+    source = view_of(q, "q")
+    kind = checked_dtype(_dtype_or_default(dtype, out, "float32"))
     is_packed = packed is not None and packed is not False
     if type(zero_point) is not int and not is_packed:
         refuse_packed(source, zero_point)
@@ -122,11 +129,11 @@ def dequantize(
         raise TypeError(f"q has dtype {source.dtype}, but it must hold integers, or signed floats of 8 bits or fewer")
     if not is_float(kind):
         raise TypeError(f"dtype is {kind}, but it must be a float dtype")
-    factors = checked_parameters(scale, zero_point, like.dtype, scaling_dtype(like.dtype, kind))
+    scales, zeros, _ = checked_parameters(scale, zero_point, like.dtype, scaling_dtype(like.dtype, kind))
     blocks = checked_blocks(dim, block_size, like)
-    scales = spread_factor(factors[0], "scale", like, blocks)
-    zeros = spread_factor(factors[1], "zero_point", like, blocks)
-    target = _target(like, kind, out, source, scales, zeros)
+    scales = spread_factor(scales, "scale", like, blocks)
+    zeros = spread_factor(zeros, "zero_point", like, blocks)
+    target = _destination(like, kind, out, source, scales, zeros)
     if is_packed:
         decode_packed(target, source, scales, zeros, blocks, Coding(like.dtype, True))
     else:
@@ -135,7 +142,10 @@ def dequantize(
 
 
 def checked_parameters(scale: Any, zero_point: Any, codes: np.dtype, working: np.dtype) -> tuple[View, View, bool]:
-    """The scale and the zero point, in the working dtype, and whether the zero point is known to be whole."""
+    """Return the scale and the zero point as views, and whether the zero point is known to be whole.
+
+    `codes` is the dtype of the codes. Both views have the dtype `working`, in which the arithmetic is done.
+    """
     scale_limits, zero_limits = factor_limits(working, codes)
     scales = checked_factor(scale, scale_limits, working)
     if isinstance(zero_point, int) and type(zero_point) is not bool:
@@ -147,20 +157,24 @@ def checked_parameters(scale: Any, zero_point: Any, codes: np.dtype, working: np
     return scales, as_working(zeros, working), not (zeros.count() and is_float(zeros.dtype))
 
 
-def _default(dtype: Any, out: Any, otherwise: str) -> Any:
+def _dtype_or_default(dtype: Any, out: Any, otherwise: str) -> Any:
+    """Return `dtype` if it is given, or else the dtype of `out`, or else `otherwise`."""
     if dtype is not None:
         return dtype
     held = None if out is None else dtype_of(out)
     return otherwise if held is None else held
 
 
-def _target(like: View, dtype: np.dtype, out: Any, source: View, scales: View, zeros: View) -> View:
+def _destination(like: View, dtype: np.dtype, out: Any, source: View, scales: View, zeros: View) -> View:
+    """Return where to write the result, as `destination` does, but safe from the scales and zero points too."""
     target = destination(like, dtype, out, source)
     for factor in (scales, zeros):
-        target = safe_target(target, factor) if out is not None and target.array is out else target
+        if out is not None and target.array is out:
+            target = safe_target(target, factor)
     return target
 
 
 def _convert(rule: str, target: View, source: View, scales: View, zeros: View, blocks: dict[int, int]) -> None:
+    """Fill `target` by copies that convert by `rule`, which is "quantize" or "dequantize"."""
     for into, values, scale, zero in pieces(target, source, scales, zeros, blocks):
         driver_for(source).move(into, values, Conversion(rule, scale, zero))

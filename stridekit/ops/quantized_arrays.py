@@ -1,4 +1,4 @@
-"""Codes with their scales, and with what `dequantize` needs to know of their form."""
+"""`QuantizedArray`, which holds quantized codes with their scales and all else that `dequantize` needs."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
@@ -11,20 +11,26 @@ from stridekit.ops._support.arguments import Array, Ints, checked_dtype, distinc
 
 
 class _Parts(NamedTuple):
+    """The three fields of a `QuantizedArray` that make up its tuple."""
+
     values: Array
     scale: Any
     zero_point: Any
 
 
 class _ZeroOfPackedCodes(int):
-    """The zero point 0, as a mark in ``dequantize(*q)``: nothing else there tells packed codes from codes of uint8."""
+    """A zero point of 0 that says that its codes are packed.
+
+    ``dequantize(*q)`` loses the attribute `packed`, and packed codes look like codes of uint8. This type lets
+    `refuse_packed` notice the mistake.
+    """
 
 
 class QuantizedArray(_Parts):
-    """Codes that stand for ``(values - zero_point) * scale``, which ``dequantize(q)`` gives.
+    """Quantized codes that stand for ``(values - zero_point) * scale``, which ``dequantize(q)`` computes.
 
-    It is a named tuple of those three. Its attributes `dim`, `block_size` and `packed` are the keywords of
-    `dequantize`, and last through pickling, copying and ``_replace``.
+    It is a named tuple of `values`, `scale` and `zero_point`. It also has the attributes `dim`, `block_size` and
+    `packed`, which hold the keywords of `dequantize` and are kept by pickling, copying and ``_replace``.
     """
 
     dim: Ints | None = None
@@ -53,7 +59,7 @@ class QuantizedArray(_Parts):
         return super().__iter__()
 
     def __getnewargs__(self) -> tuple[Any, ...]:
-        return self[:]
+        return self[:]  # A slice does not go through `__iter__`, so it has the plain zero point.
 
     def _asdict(self) -> dict[str, Any]:
         return dict(zip(self._fields, self[:], strict=True))
@@ -65,24 +71,28 @@ class QuantizedArray(_Parts):
 
 
 def unpacked_arguments(*arguments: Any, **keywords: Any) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
-    """For a call of `dequantize` on a `QuantizedArray`, the same call on its parts. For any other call, `None`."""
+    """Turn the arguments of `dequantize` on a `QuantizedArray` into those of the same call on its parts.
+
+    The result is the positional arguments and the keywords, or `None` if `q` is not a `QuantizedArray`.
+    """
     q = arguments[0] if arguments else keywords.pop("q", None)
     if not isinstance(q, QuantizedArray):
         return None
     if len(arguments) > 1 or keywords.keys() & {"scale", "zero_point"}:
         raise TypeError("q is a QuantizedArray, which has its own scale and zero_point; pass dtype and out by name")
     for name in ("dim", "block_size", "packed"):
-        own = getattr(q, name)
+        stored = getattr(q, name)
         given = keywords.get(name)
-        if own is None:
+        if stored is None:
             continue
-        if given is not None and _normalized(name, given, q) != _normalized(name, own, q):
-            raise ValueError(f"{name} is {given!r}, but q was made with {own!r}; leave it out")
-        keywords[name] = own
+        if given is not None and _normalized(name, given, q) != _normalized(name, stored, q):
+            raise ValueError(f"{name} is {given!r}, but q was made with {stored!r}; leave it out")
+        keywords[name] = stored
     return tuple(q), keywords
 
 
 def _normalized(name: str, value: Any, q: QuantizedArray) -> Any:
+    """Return the value of the keyword `name` in a form in which two spellings of it compare equal."""
     if name == "packed":
         return value is not False and checked_dtype(value, name).name
     if name == "dim":

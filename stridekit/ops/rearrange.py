@@ -16,15 +16,15 @@ from stridekit.ops._support.results import deliver, driver_for
 from stridekit.ops._support.sources import asked_dtype, scaled_source, source_view
 from stridekit.ops.joins import is_stack, joined_destination, stack
 from stridekit.ops.reorder import (
+    box_view,
     checked_factors,
     checked_nan,
-    is_wide,
+    has_wide_integers,
     placed_factors,
     refuse_nan,
-    rounding,
-    run,
+    rounding_conversion,
+    run_boxes,
     target_dtype,
-    walked,
 )
 
 _ndarray = np.ndarray
@@ -44,16 +44,19 @@ def rearrange(
     out: Array = None,
     **sizes: SupportsIndex,
 ) -> Array:
-    """`x` with its axes split, moved, merged and repeated by a pattern of einops, and converted, in one pass.
+    """Split, move, merge and repeat the axes of `x` by an einops pattern, and convert it, all in one pass.
 
-    Each side of ``->`` names the axes of each dim. Parentheses hold those of one dim, outermost first; ``...`` stands
-    for the dims that are not named, and ``1`` or ``()`` for one of extent 1. An axis that is on the right only, or a
-    number there, repeats the data. A list of arrays is stacked first.
+    The left side of ``->`` names the axes of `x`, and the right side those of the result. Parentheses group the axes
+    that make up one dim, outermost first. ``...`` stands for the dims that are not named, and ``1`` or ``()`` for a dim
+    of extent 1. An axis that is only on the right, or a number there, repeats the data. A list of arrays is stacked
+    first.
 
     Parameters
     ----------
     dtype, scale, shift, nan
-        As for `reorder`. A vector runs along the axis `along`.
+        These convert the values as in `reorder`.
+    along
+        The axis along which a vector `scale` or `shift` runs.
     sizes
         The extents that the shape of `x` does not tell. An axis may be named like one of the keywords above: an integer
         for that keyword is then its size, as in einops.
@@ -69,60 +72,71 @@ def rearrange(
     """
     if not isinstance(pattern, str):
         raise TypeError(f"pattern is {reprlib.repr(pattern)}, but it must be a string such as 'h w c -> c h w'")
-    if keyword_axes(pattern):
+    if keyword_axes(pattern):  # An axis is named like a keyword, so that keyword may hold the axis's size.
         keywords: Any = {"dtype": dtype, "scale": scale, "shift": shift, "along": along, "nan": nan, "out": out}
         sizes.update(take_sizes(pattern, keywords))
         dtype, scale, shift, along, nan, out = keywords.values()
     if along is not None and not isinstance(along, str):
         raise TypeError(f"along is {reprlib.repr(along)}, but it must be the name of an axis")
-    scales, arrays = scale is not None or shift is not None, x
+    is_scaled = scale is not None or shift is not None
+    arrays = x
     items: Any = list(arrays) if is_stack(x) else None  # type: ignore[arg-type]
     if items is not None:
         source = view_of(items[0]).inserted(0, len(items))
-    elif are_arrays(x):
+    elif needs_stack(x):
         source = view_of(stack(arrays))  # type: ignore[arg-type]
-    elif scales:
+    elif is_scaled:
         source = view_of(scaled_source(x, "x", asked_dtype(dtype, out)))
     else:
         source = source_view(x, "x", dtype, out, "round", nan)
     plan, extent = pattern_plan(pattern, source.shape, named_sizes(sizes), along)
-    kind = target_dtype(source.dtype, dtype, out, scales)
+    kind = target_dtype(source.dtype, dtype, out, is_scaled)
     factors = checked_factors(scale, shift, "along", along, extent, source.dtype, kind)
     nan = checked_nan(nan, source.dtype, kind)
     if items is None:
-        return run(plan, factors, nan, source, kind, out, None)
+        return run_boxes(plan, factors, nan, source, kind, out, None)
     return rearranged_list(items, plan, factors, nan, kind, out)
 
 
-def are_arrays(x: Any) -> bool:
-    """Whether it is a list that `stack` is to join, since NumPy cannot or would not name an item that does not fit."""
+def needs_stack(x: Any) -> bool:
+    """Return whether `x` is a list of arrays that `stack` must join, rather than NumPy.
+
+    NumPy cannot join the arrays of another backend, and its error for unequal shapes does not name the item.
+    """
     if not isinstance(x, (list, tuple)) or not x or not (type(x[0]) is _ndarray or foreign_backend(type(x[0]))):
         return False
     return any([foreign_backend(type(item)) or getattr(item, "shape", x[0].shape) != x[0].shape for item in x])
 
 
 def named_sizes(sizes: dict[str, Any]) -> tuple[tuple[str, int], ...]:
+    """Check the sizes of the axes, and return them as (name, extent) pairs, which can be the key of a cache."""
     return tuple([(name, checked_size(integer(size, name), name)[0]) for name, size in sizes.items()])
 
 
 def rearranged_list(items: list[Any], plan: Plan, factors: Any, nan: int | None, dtype: np.dtype, out: Any) -> Any:
-    """In one pass, if the list is one axis and all items have the same scales."""
-    first, box = view_of(items[0]).inserted(0, len(items)), plan.boxes[0] if plan.boxes else None
+    """Return the rearranged stack of `items`, which are NumPy arrays of one shape and dtype.
+
+    The items are copied straight to the result if the list is the first dim of the plan's box, and the factors do not
+    vary along it. Otherwise they are stacked first, as are 64-bit integers with factors, whose values need a check.
+    """
+    first = view_of(items[0]).inserted(0, len(items))
+    box = plan.boxes[0] if plan.boxes else None
     is_axis = box and box.source and box.shape[:1] == (len(items),) and box.source.steps[0] == ((0, 1),)
     if (
         not (box and box.source and is_axis)
         or box.scale.steps[0]
-        or (factors and (is_wide(first) or is_wide(first.retyped(dtype))))
+        or (factors and (has_wide_integers(first) or has_wide_integers(first.retyped(dtype))))
     ):
-        return run(plan, factors, nan, view_of(stack(items, dtype=first.dtype)), dtype, out, None)
+        return run_boxes(plan, factors, nan, view_of(stack(items, dtype=first.dtype)), dtype, out, None)
     refuse_nan(nan, first)
     target = joined_destination(first.restrided(plan.shape, None), dtype, out, items, True)
     target, factors = placed_factors(factors, target, out)
-    whole = walked(target, box.shape, box.target)
+    whole = box_view(target, box.shape, box.target)
+    # If the pattern splits or repeats axes, each item needs a view with the dims of the box.
     if whole.shape != first.shape or () in box.source.steps:
         given = stacked(first, items, False)
         items = [given.item(place, first.itemsize).inserted(0, len(items)) for place in range(len(items))]
-        items = [walked(item, box.shape, box.source).selected(0, 0) for item in items]
-    factors = factors and [walked(factor, box.shape, box.scale).selected(0, 0) for factor in factors]
-    driver_for(whole).copy(parts(whole, 0, items, True), rounding(first.dtype, dtype, factors, nan))
+        items = [box_view(item, box.shape, box.source).selected(0, 0) for item in items]
+    factors = factors and [box_view(factor, box.shape, box.scale).selected(0, 0) for factor in factors]
+    driver_for(whole).copy(parts(whole, 0, items, True), rounding_conversion(first.dtype, dtype, factors, nan))
     return deliver(target, out)

@@ -12,16 +12,16 @@ from stridekit.ops._support.sources cimport scaled_source, source_view, unread
 from stridekit.ops._support.transfers cimport run_with_transfer
 
 @cython.locals(total=Py_ssize_t, dim=Py_ssize_t, amount=Py_ssize_t)
-cdef Py_ssize_t distance(View view, tuple terms) except? -1
+cdef Py_ssize_t byte_distance(View view, tuple terms) except? -1
 cdef View as_vector(View factor, View source, str name)
-cpdef View walked(View view, tuple shape, walk)
-cpdef bint is_wide(View view) noexcept
-cpdef target_dtype(source, dtype, out, bint scales)
+cpdef View box_view(View view, tuple shape, walk)
+cpdef bint has_wide_integers(View view) noexcept
+cpdef target_dtype(source, dtype, out, bint is_scaled)
 cpdef list checked_factors(scale, shift, str keyword, along, extent, source, target)
 cpdef tuple placed_factors(factors, View target, out)
-cpdef Conversion rounding(source, target, factors, nan)
+cpdef Conversion rounding_conversion(source, target, factors, nan)
 cpdef checked_nan(nan, source, target)
 cpdef refuse_nan(nan, View target)
 
 @cython.locals(target=View, zeros=View, into=View, shape=tuple, boxes=tuple)
-cpdef run(plan, factors, nan, View source, dtype, out, order)
+cpdef run_boxes(plan, factors, nan, View source, dtype, out, order)

@@ -1,4 +1,8 @@
-"""Changes of layout between tags, with a conversion and a scale in the same pass."""
+"""`reorder` and `Reorder`, which change an array's layout and convert and scale its values in the same pass.
+
+`_support/boxes.py` plans a change of layout as boxes, each of which is evenly strided in both layouts. This file checks
+the arguments and copies each box. The scale and the shift together are called the *factors*.
+"""
 
 import functools
 from collections.abc import Mapping
@@ -45,21 +49,23 @@ def reorder(
     backend: str | None = None,
     out: Array = None,
 ) -> Array:
-    """`x`, which has the layout of the tag `src`, in that of `dst`. See `Layout` for tags.
+    """Return a copy of `x`, which has the layout of the tag `src`, in the layout of the tag `dst`.
+
+    See `Layout` for tags. The values can be converted and scaled in the same pass.
 
     Parameters
     ----------
     sizes
-        The true extent of each letter that `src` blocks, such as ``{"c": 3}``.
+        The true extent of each letter that has blocks in `src`, such as ``{"c": 3}``.
     dtype
-        The result's. On their way to an integer, values round half to even and saturate, and NaN becomes `nan` or 0.
-        A value too large for a float becomes infinity, or the largest value if the dtype has no infinity.
+        The dtype of the result. On their way to an integer, values round half to even and saturate, and NaN becomes
+        `nan` or 0. A value too large for a float becomes infinity, or the largest value if the dtype has no infinity.
     scale, shift
         Each value becomes ``x * scale + shift``. Each is a scalar, or a vector along the letter `dim`.
     nan
         The integer that NaN becomes. It is not scaled, and NaN is then not reported as invalid.
     backend
-        Where the result goes.
+        The backend on which the result is made.
 
     Examples
     --------
@@ -73,7 +79,8 @@ def reorder(
         source = source_view(unread(x, backend, out), "x", dtype, out, "round", nan)
     else:
         source = view_of(scaled_source(unread(x, backend, out), "x", asked_dtype(dtype, out)))
-    src, dst = checked_tag(src, "src"), checked_tag(dst, "dst")
+    src = checked_tag(src, "src")
+    dst = checked_tag(dst, "dst")
     given = () if sizes is None else tuple(named_sizes(sizes, parse(src, "src"), "sizes").items())
     extents = true_sizes(src, dst, source.shape, given)
     kind = target_dtype(source.dtype, dtype, out, scale is not None or shift is not None)
@@ -81,12 +88,14 @@ def reorder(
     plan = cached_plan(src, dst, extents, letter, factors is None and kind == source.dtype)
     nan = checked_nan(nan, source.dtype, kind)
     if backend is None and out is None:
-        return run(plan, factors, nan, source, kind, None, None)
-    return run_with_transfer(functools.partial(run, plan, factors, nan), source, kind, out, None, backend)
+        return run_boxes(plan, factors, nan, source, kind, None, None)
+    return run_with_transfer(functools.partial(run_boxes, plan, factors, nan), source, kind, out, None, backend)
 
 
 class Reorder:
     """A `reorder` between two `Layout`s, checked once and then called as ``plan(x, out=None)``.
+
+    `src_dtype` is the dtype that `x` will have, and the keywords are those of `reorder`.
 
     `x` and `out` may be on different backends. A plan can be pickled and shared between threads.
 
@@ -115,7 +124,9 @@ class Reorder:
             extents = true_sizes(src.tag, dst.tag, src.shape, tuple(src.sizes.items()))
             if src.sizes != dst.sizes:
                 raise ValueError(f"src has sizes {src.sizes}, but dst has {dst.sizes}; they must be the same")
-            self._src, self._dst, self._src_dtype = src, dst, checked_dtype(src_dtype, "src_dtype")
+            self._src = src
+            self._dst = dst
+            self._src_dtype = checked_dtype(src_dtype, "src_dtype")
             self._dtype = target_dtype(self._src_dtype, dtype, None, scale is not None or shift is not None)
             letter, factors = lettered_factors(scale, shift, dim, extents, self._src_dtype, self._dtype)
             nan = checked_nan(nan, self._src_dtype, self._dtype)
@@ -123,24 +134,28 @@ class Reorder:
             raise_if_foreign(error)
             raise renamed(error, "Reorder") from None
         # The plan keeps scales of its own, which later changes to the caller's cannot reach.
-        owned = [to_copy(factor.array, backend="cpu") for factor in factors or ()]
-        self._scaling: dict[str, Any] = dict(zip(("scale", "shift"), owned, strict=False), dim=dim)
-        if nan is not None:  # An override need not know of it.
+        factor_copies = [to_copy(factor.array, backend="cpu") for factor in factors or ()]
+        self._scaling: dict[str, Any] = dict(zip(("scale", "shift"), factor_copies, strict=False), dim=dim)
+        if nan is not None:  # A backend's own `reorder` need not accept `nan`, so it is passed only if it is set.
             self._scaling["nan"] = nan
         plain = factors is None and self._dtype == self._src_dtype
         plan = cached_plan(src.tag, dst.tag, extents, letter, plain)
         self._plans = KeptPlans()
-        self._run = functools.partial(self._plans.run, run, plan, [view_of(factor) for factor in owned] or None, nan)
+        factor_views = [view_of(factor) for factor in factor_copies] or None
+        self._run = functools.partial(self._plans.run, run_boxes, plan, factor_views, nan)
 
     @property
     def src(self) -> Layout:
+        """The layout of `x`."""
         return self._src
 
     @property
     def dst(self) -> Layout:
+        """The layout of the result."""
         return self._dst
 
     def __call__(self, x: ArrayLike, out: Array = None) -> Array:
+        """Return `x` reordered, in `out` if that is given."""
         try:
             if type(out) is not np.ndarray and holds_tensors(out, "out"):
                 loans = Loans(False)
@@ -153,6 +168,7 @@ class Reorder:
             if source.dtype != self._src_dtype and not np.can_cast(source.dtype, self._src_dtype, "equiv"):
                 raise TypeError(f"x has dtype {source.dtype}, but the plan is for {self._src_dtype}")
             if not overridden:
+                # This call does not pass through `@op`, so it reports floating-point faults itself.
                 outer = start_watch()
                 result = run_with_transfer(self._run, source, self._dtype, out, None, None)
                 report(end_watch(outer))
@@ -173,9 +189,10 @@ class Reorder:
         return f"<Reorder of {self._src_dtype} {self._src!r} to {self._dtype} {self._dst!r}>"
 
 
-def target_dtype(source: np.dtype, dtype: Any, out: Any, scales: bool) -> np.dtype:
+def target_dtype(source: np.dtype, dtype: Any, out: Any, is_scaled: bool) -> np.dtype:
+    """Return the dtype of the result, after checking that a scale or a shift can be applied, if there is one."""
     target = result_dtype(dtype, out, source)
-    if scales:
+    if is_scaled:
         for name, kind in (("x has dtype", source), ("dtype is", target)):
             if not is_number(kind):
                 raise TypeError(f"{name} {kind}, but scale and shift need numbers")
@@ -187,7 +204,10 @@ def target_dtype(source: np.dtype, dtype: Any, out: Any, scales: bool) -> np.dty
 def lettered_factors(
     scale: Any, shift: Any, dim: Any, extents: tuple[tuple[str, int], ...], source: np.dtype, target: np.dtype
 ) -> tuple[str | None, list[View] | None]:
-    """The letter that scale and shift run along, and the two in the working dtype."""
+    """Return the letter along which the factors vary, and the factors as `checked_factors` gives them.
+
+    Both are `None` if there is no scale and no shift.
+    """
     if scale is None and shift is None and dim is None:
         return None, None
     sizes = dict(extents)
@@ -203,11 +223,19 @@ def lettered_factors(
 def checked_factors(
     scale: Any, shift: Any, keyword: str, along: Any, extent: int | None, source: np.dtype, target: np.dtype
 ) -> list[View] | None:
-    """Scale and shift in the working dtype. The argument `keyword` has named the dim `along`, of that `extent`."""
+    """Return the scale and the shift in the dtype in which they are applied, or `None` if neither is given.
+
+    Each must be a scalar, or a vector of `extent` values. For errors, `keyword` is the name of the op's argument that
+    chooses the vector's dim, and `along` is its value.
+    """
     if scale is None and shift is None:
         return None
-    factors, working = [], scaling_dtype(source, target)
-    scale, shift = 1.0 if scale is None else scale, -0.0 if shift is None else shift  # Adding +0 would turn -0 into +0.
+    factors = []
+    working = scaling_dtype(source, target)
+    if scale is None:
+        scale = 1.0
+    if shift is None:
+        shift = -0.0  # Adding +0 would turn -0 into +0.
     scale_limits, shift_limits = factor_limits(working, None)
     for value, limits in ((scale, scale_limits), (shift, shift_limits)):
         factor = checked_factor(value, limits, working)
@@ -223,10 +251,11 @@ def checked_factors(
 
 
 def checked_nan(nan: Any, source: np.dtype, target: np.dtype) -> int | None:
-    """`None` also where the source has no NaN."""
+    """Return the integer that NaN is to become, or `None` if none is given or the source cannot hold NaN."""
     if nan is None:
         return None
-    nan, limits = integer(nan, "nan"), integer_range(target)
+    nan = integer(nan, "nan")
+    limits = integer_range(target)
     if limits is None:
         raise TypeError(f"nan is {nan}, but it is only for a result of integers, not of {target}")
     if not limits[0] <= nan <= limits[1]:
@@ -235,22 +264,30 @@ def checked_nan(nan: Any, source: np.dtype, target: np.dtype) -> int | None:
 
 
 def refuse_nan(nan: int | None, target: View) -> None:
+    """Raise if `nan` is given and the backend of `target` cannot replace NaN."""
     if nan is not None and not backend_for(target).takes_nan:
         raise NotImplementedError(f"backend {backend_for(target).name!r} takes no nan=; convert on the CPU")
 
 
 def placed_factors(factors: Any, target: View, out: Any) -> tuple[View, Any]:
-    """The target, or a stand-in if it overlaps them; and scale and shift as vectors on its backend."""
+    """Return the view to write to, and the factors as vectors on its backend.
+
+    The view is `target`, or a new array in its place if `target` is the caller's `out` and overlaps a factor.
+    """
     if factors is None:
         return target, None
     factors = [as_vector(factors[0], target, "scale"), as_vector(factors[1], target, "shift")]
     for factor in factors:
-        target = safe_target(target, factor) if out is not None and target.array is out else target
+        if out is not None and target.array is out:
+            target = safe_target(target, factor)
     return target, factors
 
 
-def rounding(source: np.dtype, target: np.dtype, factors: Any, nan: int | None) -> Conversion | None:
-    """`factors` are in the shape of the data."""
+def rounding_conversion(source: np.dtype, target: np.dtype, factors: Any, nan: int | None) -> Conversion | None:
+    """Return the conversion that scales and rounds from `source` to `target`, or `None` for a plain copy.
+
+    The `factors` must already have the shape of the data.
+    """
     if factors is not None:
         return Conversion("round", factors[0], factors[1], nan)
     if nan is not None:
@@ -258,55 +295,66 @@ def rounding(source: np.dtype, target: np.dtype, factors: Any, nan: int | None) 
     return None if source is target or source == target else _ROUND
 
 
-def run(plan: Plan, factors: Any, nan: int | None, source: View, dtype: np.dtype, out: Any, order: None) -> Any:
+def run_boxes(plan: Plan, factors: Any, nan: int | None, source: View, dtype: np.dtype, out: Any, order: None) -> Any:
+    """Copy each box of `plan` from `source`, and return the result.
+
+    `order` is not used. It is there because `run_with_transfer` passes one.
+    """
     refuse_nan(nan, source)
-    if plan.first is not None:
-        unblocked = run(plan.first, None, None, source, source.dtype, None, None)
+    if plan.first is not None:  # The blocks of the two layouts fit badly, so the source leaves its blocks first.
+        unblocked = run_boxes(plan.first, None, None, source, source.dtype, None, None)
         source = view_of(unblocked).placed(source.backend, source.device)
-    shape, boxes = plan.shape, plan.boxes
+    shape = plan.shape
+    boxes = plan.boxes
     target = destination(source.restrided(shape, None), dtype, out, source)
-    if factors is not None and (is_wide(source) or is_wide(target)):
+    if factors is not None and (has_wide_integers(source) or has_wide_integers(target)):
         refuse_inexact(source, functools.partial(data_boxes, plan), dtype, *factors)
     target, factors = placed_factors(factors, target, out)
     zeros: Any = on_backend_of(view_of(np.zeros(plan.zeros, dtype)), source, "padding") if plan.zeros else None
     for box in boxes:
-        into = walked(target, box.shape, box.target)
-        if box.source is None:
+        into = box_view(target, box.shape, box.target)
+        if box.source is None:  # The box is all padding.
             driver_for(source).move(into, zeros.restrided(box.shape, None), None)
-        elif box.padding:
-            last, data = into.ndim - 1, walked(source, box.shape, box.source)
+        elif box.padding:  # Padding follows each row of the box, so a join writes both in one pass.
+            last = into.ndim - 1
+            data = box_view(source, box.shape, box.source)
             pieces = [data, zeros.spread(into, last).sliced(last, 0, box.padding)]
             whole = into.sliced(last, 0, into.extent(last) + box.padding)
-            driver_for(source).copy(parts(whole, last, pieces, True), rounding(source.dtype, dtype, None, nan))
+            driver_for(source).copy(
+                parts(whole, last, pieces, True), rounding_conversion(source.dtype, dtype, None, nan)
+            )
         else:
-            spread = factors and [walked(factor, box.shape, box.scale) for factor in factors]
-            conversion = rounding(source.dtype, dtype, spread, nan)
-            driver_for(source).move(into, walked(source, box.shape, box.source), conversion)
+            spread = factors and [box_view(factor, box.shape, box.scale) for factor in factors]
+            conversion = rounding_conversion(source.dtype, dtype, spread, nan)
+            driver_for(source).move(into, box_view(source, box.shape, box.source), conversion)
     return deliver(target, out)
 
 
-def is_wide(view: View) -> bool:
-    """Whether it has integers that float64 may not hold."""
+def has_wide_integers(view: View) -> bool:
+    """Return whether `view` has 64-bit integers, which float64 may not hold exactly."""
     return view.itemsize == 8 and view.has_integers()
 
 
 def data_boxes(plan: Plan, source: View) -> list[View]:
-    return [walked(source, box.shape, box.source) for box in plan.boxes if box.source is not None]
+    """Return a view of `source` for each box of `plan` that holds data, and not only padding."""
+    return [box_view(source, box.shape, box.source) for box in plan.boxes if box.source is not None]
 
 
 def as_vector(factor: View, source: View, name: str) -> View:
-    """With a stride of 0 if it has one value."""
+    """Return `factor` as a vector on the backend of `source`. If it has one value, its stride is 0."""
     if backend_for(factor).on_host and backend_for(source).on_host:
         factor = factor.placed(source.backend, 0)
     factor = on_backend_of(factor, source, name)
     return factor.restrided((1,), None) if factor.count() == 1 else factor
 
 
-def walked(view: View, shape: tuple[int, ...], walk: Walk) -> View:
-    return view.restrided(shape, [distance(view, terms) for terms in walk.steps], distance(view, walk.start))
+def box_view(view: View, shape: tuple[int, ...], walk: Walk) -> View:
+    """Return the box of the given `shape` that `walk` describes in `view`."""
+    return view.restrided(shape, [byte_distance(view, terms) for terms in walk.steps], byte_distance(view, walk.start))
 
 
-def distance(view: View, terms: tuple[tuple[int, int], ...]) -> int:
+def byte_distance(view: View, terms: tuple[tuple[int, int], ...]) -> int:
+    """Return how many bytes it takes to move through `view` by each (dim, amount) in `terms`."""
     total = 0
     for dim, amount in terms:
         total += view.stride(dim) * amount

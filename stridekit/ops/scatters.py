@@ -1,4 +1,4 @@
-"""Ops that write along one dim, where an array of indices says: the inverses of the gathers."""
+"""Ops that write along one dim, where an array of indices says. They are the inverses of those in `gathers.py`."""
 
 from typing import Any, SupportsIndex
 
@@ -26,10 +26,10 @@ from stridekit.ops.gathers import checked_indices, element_lookup, sent_indices
 
 @op("x", "source", "out")
 def index_copy(x: ArrayLike, dim: SupportsIndex, index: ArrayLike, source: ArrayLike, *, out: Array = None) -> Array:
-    """`x` with the slices of `source` along `dim` in the places that a 0-d or 1-D `index` names.
+    """Return `x` with the slices along `dim` that `index` names replaced by the slices of `source`.
 
-    With ``out=x`` it touches only those slices. Negative indices count from the end, and where one repeats, the last
-    slice wins. `source` is cast as in `assign`.
+    `index` is 0-d or 1-D. Negative indices count from the end, and where one repeats, the last slice wins. `source` is
+    cast as in `assign`. With ``out=x`` the op works in place, and touches only those slices.
 
     Examples
     --------
@@ -39,24 +39,27 @@ def index_copy(x: ArrayLike, dim: SupportsIndex, index: ArrayLike, source: Array
            [0, 0],
            [1, 2]])
     """
-    data, picks = view_of(x), checked_indices(index, "index")
-    whole, values = at_least_1d(data), at_least_1d(values_for(data, source, "source"))
+    data = view_of(x)
+    indices = checked_indices(index, "index")
+    whole = at_least_1d(data)
+    values = at_least_1d(values_for(data, source, "source"))
     along = checked_dim(dim, whole.ndim)
-    if picks.ndim > 1:
-        raise ValueError(f"index has shape {picks.shape}, but it must be 0-d or 1-D")
-    like = whole.repeated(along, picks.count())
+    if indices.ndim > 1:
+        raise ValueError(f"index has shape {indices.shape}, but it must be 0-d or 1-D")
+    like = whole.repeated(along, indices.count())
     if not values.has_shape_of(like):
         raise ValueError(f"source has shape {values.shape}, but for x and index it must have {like.shape}")
-    picks = at_least_1d(sent_indices(picks, data, whole.extent(along), "wrap", "index"))
-    return updated(data, along, picks, along, values, out)
+    indices = at_least_1d(sent_indices(indices, data, whole.extent(along), "wrap", "index"))
+    return updated(data, along, indices, along, values, out)
 
 
 @op("x", "source", "out")
 def scatter(x: ArrayLike, dim: SupportsIndex, index: ArrayLike, source: ArrayLike, *, out: Array = None) -> Array:
-    """`x` with, for each place in `index`, the element of `source` at that place, but for `dim`, where the index says.
+    """Return `x` with one element of `source` written for each element of `index`, at that position along `dim`.
 
-    `index` is as for `gather`. `source` is a scalar, or at least as large as `index` in each dim; it is cast as in
-    `assign`. With ``out=x`` only those elements are touched. Where an index repeats, the last value wins.
+    For two dims and ``dim=1``, ``result[i, index[i, j]]`` becomes ``source[i, j]``. `index` is as for `gather`, and
+    where an index repeats, the last value wins. `source` is a scalar, or is at least as large as `index` in each dim.
+    It is cast as in `assign`. With ``out=x`` the op works in place, and touches only those elements.
 
     Examples
     --------
@@ -64,44 +67,55 @@ def scatter(x: ArrayLike, dim: SupportsIndex, index: ArrayLike, source: ArrayLik
     array([[0, 0, 1],
            [1, 0, 0]])
     """
-    data, picks = view_of(x), checked_indices(index, "index")
-    values, along = values_for(data, source, "source"), checked_dim(dim, data.ndim or 1)
-    picks = at_least_1d(element_lookup(at_least_1d(data), along, picks).index)
-    fits = values.ndim == picks.ndim
-    for each in range(picks.ndim if fits else 0):
-        fits = fits and values.extent(each) >= picks.extent(each)
+    data = view_of(x)
+    indices = checked_indices(index, "index")
+    values = values_for(data, source, "source")
+    along = checked_dim(dim, data.ndim or 1)
+    indices = at_least_1d(element_lookup(at_least_1d(data), along, indices).index)
+    fits = values.ndim == indices.ndim
+    if fits:
+        for each in range(indices.ndim):
+            fits = fits and values.extent(each) >= indices.extent(each)
     if values.ndim and not fits:
-        raise ValueError(f"source has shape {values.shape}, but it must be a scalar or cover index, of {picks.shape}")
-    return updated(data, along, picks, 0, values.spread(picks, 0), out)
+        raise ValueError(f"source has shape {values.shape}, but it must be a scalar or cover index, of {indices.shape}")
+    return updated(data, along, indices, 0, values.spread(indices, 0), out)
 
 
 def updated(data: View, dim: int, index: View, first: int, source: View, out: Any) -> Any:
-    """`data` with `source` written along `dim`. The dims of `index` are those of `source` from `first` on."""
-    driver, extent = driver_for(data), at_least_1d(data).extent(dim)
+    """Return `data` with `source` written along `dim`, at the positions in `index`.
+
+    The dims of `index` line up with those of `source` from dim `first` on.
+    """
+    driver = driver_for(data)
+    extent = at_least_1d(data).extent(dim)
     target = destination(data, data.dtype, None, data) if out is None else checked_out(out, data, data.dtype)
-    driver.primitive("scatter")  # A backend that lacks it leaves `out` unchanged.
+    driver.primitive("scatter")  # If the backend cannot scatter, this raises before anything is written to `out`.
     driver.check(lookup(index, extent, 0, "wrap", "index"))
     source = castable(source, data.dtype)
     if out is None:
         driver.move(target, data, None)
     else:
-        source, index = apart(source, target), apart(index, target)
-        if not _is_same(target, data):
+        source = apart(source, target)
+        index = apart(index, target)
+        if not _is_same_memory(target, data):
             materialize(data, out)
     whole = at_least_1d(target)
     term = lookup(index.spread(source, first), extent, whole.stride(dim), "wrap", "index")
-    scattered(whole.repeated(dim, 1).spread(source, 0), source, (term,), first + index.ndim)
+    run_scatter(whole.repeated(dim, 1).spread(source, 0), source, (term,), first + index.ndim)
     return deliver(target, out)
 
 
-def _is_same(target: View, data: View) -> bool:
+def _is_same_memory(target: View, data: View) -> bool:
+    """Return whether `target` and `data` are the same elements, so that nothing needs to be copied."""
     if target.array is data.array:
         return True
     return backend_for(data).on_host and target.addresses == data.addresses and target.strides == data.strides
 
 
-def scattered(target: View, source: View, lookups: tuple[Lookup, ...], first: int) -> None:
-    """Write `source` by lookups that have been checked, and whose indices do not move along the dims from `first` on.
+def run_scatter(target: View, source: View, lookups: tuple[Lookup, ...], first: int) -> None:
+    """Write `source` to `target` by `lookups`, whose indices the caller has checked.
+
+    No index may change along the dims from `first` on. Those dims make up the slices that are written.
 
     The primitive needs values of the target's dtype, and is quickest if their slices are contiguous. Values that are
     not so are copied first, a portion at a time if they are many.
@@ -121,7 +135,10 @@ def scattered(target: View, source: View, lookups: tuple[Lookup, ...], first: in
 
 
 def write_fields(target: View, source: View, lookups: tuple[Lookup, ...]) -> None:
-    """Write values of the target's dtype by lookups, or with none as a copy does. The gaps of a record are kept."""
+    """Write `source`, which has the target's dtype, by `lookups`. With no lookups this is a plain copy.
+
+    Records with gaps between their fields are written a field at a time, so that the gaps keep their bytes.
+    """
     if not target.count():
         return
     if target.has_numbers() or not has_gaps(target.dtype):
@@ -132,10 +149,12 @@ def write_fields(target: View, source: View, lookups: tuple[Lookup, ...]) -> Non
 
 
 def _with_index(term: Lookup, index: View) -> Lookup:
+    """Return a copy of the lookup `term` that has other indices."""
     return lookup(index, term.extent, term.stride, term.mode, term.name)
 
 
 def _write(target: View, source: View, lookups: tuple[Lookup, ...]) -> None:
+    """Scatter whole elements of `source` by `lookups`, or copy them if there are no lookups."""
     if lookups:
         driver_for(target).primitive("scatter")(target, source, lookups)
     else:

@@ -13,5 +13,5 @@ cdef _select_in_portions(View target, View mask, View chosen, View other)
 cdef View _broadcast_input(View source, dtype, View target)
 cdef bint _is_ready(View source, dtype, View target) except -1
 cdef bint _is_transposed(View source, View target) except -1
-cdef View _ready(View source, dtype, View target)
+cdef View _made_ready(View source, dtype, View target)
 cdef _select(View target, View mask, View chosen, View other)

@@ -1,4 +1,4 @@
-"""The general gather, with StableHLO's dimension numbers."""
+"""`gather_slices`, the general gather, whose arguments are StableHLO's dimension numbers."""
 
 import math
 from typing import Any, SupportsIndex
@@ -20,7 +20,7 @@ from stridekit.ops._support.arguments import (
 )
 from stridekit.ops._support.dispatch import op
 from stridekit.ops._support.results import backend_for, driver_for, on_backend_of
-from stridekit.ops.gathers import checked_indices, compacted, gathered
+from stridekit.ops.gathers import checked_indices, compacted_if_small, run_gather
 
 
 @op("x", "out")
@@ -38,24 +38,25 @@ def gather_slices(
     mode: str = "raise",
     out: Array = None,
 ) -> Array:
-    """Slices of `x` that begin where `start_indices` say: StableHLO's ``gather``.
+    """Return the slices of `x` that begin at `start_indices`. This is StableHLO's ``gather``.
 
     Parameters
     ----------
     slice_sizes
         The extent of a slice in each dim of `x`.
     offset_dims
-        The dims of the result that run within a slice. Its others are those of `start_indices`.
+        The dims of the result that run within a slice. The result's other dims are those of `start_indices`.
     start_index_map
-        The dim of `x` for each entry of an index vector.
+        For each entry of an index vector, the dim of `x` along which it gives the start.
     collapsed_slice_dims
         Dims of `x` in which a slice has one element, and which the result lacks.
     operand_batching_dims, start_indices_batching_dims
-        Dims of `x` and of `start_indices` that run in step.
+        Dims of `x` and of `start_indices` that are paired: each index along one goes with the same along the other.
     index_vector_dim
         The dim of `start_indices` that holds the index vectors; ``start_indices.ndim`` for scalar indices.
     mode
-        For a slice that does not fit in `x`: ``"raise"`` an `IndexError`, or ``"clip"`` its start.
+        What happens to a slice that does not fit in `x`: ``"raise"`` gives an `IndexError`, and ``"clip"`` moves its
+        start so that it fits.
 
     Examples
     --------
@@ -67,7 +68,8 @@ def gather_slices(
     array([[ 0,  1],
            [25, 26]])
     """
-    data, index = view_of(x), checked_indices(start_indices, "start_indices")
+    data = view_of(x)
+    index = checked_indices(start_indices, "start_indices")
     mode = choice(mode, "mode", ("raise", "clip"))
     vector_dim = integer(index_vector_dim, "index_vector_dim")
     if vector_dim != index.ndim:
@@ -83,37 +85,41 @@ def gather_slices(
     batch = [dim for dim in range(index.ndim) if dim != vector_dim]
     offsets = _checked_offset_dims(offset_dims, len(within), len(batch))
     if not data.is_contiguous() and math.prod([*sizes, *[index.extent(dim) for dim in batch]]) >= data.count():
-        data = compacted(data)
+        data = compacted_if_small(data)  # The result has at least as many elements as `x`.
 
-    # How many starts fit in each mapped dim. A collapsed slice reads one element even where its size is 0.
+    # Count the valid starts along each mapped dim. A collapsed slice reads one element even where its size is 0.
     starts = [data.extent(dim) - (1 if dim in collapsed else sizes[dim]) + 1 for dim in mapped]
-    # Each dim of the result, as (extent, stride in x, dim of start_indices or None).
     partners = {paired[place]: batching[place] for place in range(len(paired))}
+    # Describe each dim of the result by its extent, its stride in `x`, and its dim in `start_indices` or None.
     dims: list[Any] = [(index.extent(dim), data.stride(partners[dim]) if dim in partners else 0, dim) for dim in batch]
     for place, dim in zip(offsets, within, strict=True):
         dims.insert(place, (sizes[dim], data.stride(dim), None))
     shape = [extent for extent, _, _ in dims]
     if 0 in shape or not backend_for(data).holds_data:
+        # No gather will read the indices, but a bad one is still an error.
         for entry, count in enumerate(starts):
             if mode == "raise":
-                driver_for(index).check(lookup(_entry(index, vector_dim, entry), count, 0, mode, "start_indices"))
+                entries = _vector_entry(index, vector_dim, entry)
+                driver_for(index).check(lookup(entries, count, 0, mode, "start_indices"))
     if 0 not in shape and not data.count():
         raise IndexError(f"x has shape {data.shape}, so no start in start_indices gives a slice with elements")
 
     index = on_backend_of(index, data, "start_indices")
     steps = [0 if dim is None else index.stride(dim) for _, _, dim in dims]
-    lookups = [
-        lookup(_entry(index, vector_dim, entry).restrided(shape, steps), count, data.stride(dim), mode, "start_indices")
-        for entry, (dim, count) in enumerate(zip(mapped, starts, strict=True))
-    ]
-    return gathered(data.restrided(shape, [stride for _, stride, _ in dims]), tuple(lookups), data, data.dtype, out)
+    lookups = []
+    for entry, count in enumerate(starts):
+        entries = _vector_entry(index, vector_dim, entry).restrided(shape, steps)
+        lookups.append(lookup(entries, count, data.stride(mapped[entry]), mode, "start_indices"))
+    return run_gather(data.restrided(shape, [stride for _, stride, _ in dims]), tuple(lookups), data, data.dtype, out)
 
 
-def _entry(index: View, vector_dim: int, entry: int) -> View:
+def _vector_entry(index: View, vector_dim: int, entry: int) -> View:
+    """Return a view of one `entry` of every index vector. Scalar indices are their own only entry."""
     return index.selected(vector_dim, entry) if vector_dim < index.ndim else index
 
 
 def _sorted_dims(values: Any, ndim: int, name: str) -> tuple[int, ...]:
+    """Return the argument `name` as distinct dims, and refuse them unless they are in ascending order."""
     dims = distinct_dims(values, ndim, name)
     if len(dims) > 1 and list(dims) != sorted(dims):
         raise ValueError(f"{name} is {dims}, but it must be in ascending order")
@@ -130,6 +136,7 @@ def _checked_slice_sizes(slice_sizes: Any, data: View) -> tuple[int, ...]:
 
 
 def _checked_offset_dims(offset_dims: Any, within: int, batch: int) -> tuple[int, ...]:
+    """Return `offset_dims`, checked for a result with `within` dims inside a slice and `batch` other dims."""
     dims = integers(offset_dims, "offset_dims")
     if len(dims) != within:
         raise ValueError(
@@ -144,6 +151,7 @@ def _checked_offset_dims(offset_dims: Any, within: int, batch: int) -> tuple[int
 def _check_operand_dims(
     data: View, sizes: tuple[int, ...], collapsed: tuple[int, ...], batching: tuple[int, ...], mapped: tuple[int, ...]
 ) -> None:
+    """Refuse lists of the dims of `x` that contradict each other or the sizes of a slice."""
     for name, dims in (("collapsed_slice_dims", collapsed), ("start_index_map", mapped)):
         if batching and set(dims) & set(batching):
             raise ValueError(f"{name} is {dims} and operand_batching_dims is {batching}, but no dim may be in both")
@@ -160,6 +168,11 @@ def _check_index_dims(
     mapped: tuple[int, ...],
     paired: tuple[int, ...],
 ) -> None:
+    """Refuse lists of dims that do not fit the shape of `start_indices`.
+
+    `batching`, `mapped` and `paired` are the checked `operand_batching_dims`, `start_index_map` and
+    `start_indices_batching_dims`.
+    """
     length = index.extent(vector_dim) if vector_dim < index.ndim else 1
     if len(mapped) != length:
         raise ValueError(

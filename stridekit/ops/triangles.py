@@ -1,4 +1,4 @@
-"""The lower and upper triangles of matrices."""
+"""Ops that keep the lower or the upper triangle of each matrix."""
 
 from typing import Any, SupportsIndex
 
@@ -12,7 +12,9 @@ from stridekit.ops._support.results import deliver, destination, driver_for
 
 @op("x", "out")
 def tril(x: ArrayLike, diagonal: SupportsIndex = 0, *, out: Array = None) -> Array:
-    """Each matrix in the last two dims, with zeros where ``column - row > diagonal``.
+    """Return the lower triangle of each matrix in the last two dims of `x`.
+
+    The elements with ``column - row > diagonal`` become zero.
 
     Examples
     --------
@@ -25,7 +27,9 @@ def tril(x: ArrayLike, diagonal: SupportsIndex = 0, *, out: Array = None) -> Arr
 
 @op("x", "out")
 def triu(x: ArrayLike, diagonal: SupportsIndex = 0, *, out: Array = None) -> Array:
-    """Each matrix in the last two dims, with zeros where ``column - row < diagonal``.
+    """Return the upper triangle of each matrix in the last two dims of `x`.
+
+    The elements with ``column - row < diagonal`` become zero.
 
     Examples
     --------
@@ -37,6 +41,7 @@ def triu(x: ArrayLike, diagonal: SupportsIndex = 0, *, out: Array = None) -> Arr
 
 
 def triangle(x: Any, diagonal: Any, upper: bool, out: Any) -> Any:
+    """Do the work of `triu` if `upper` is set, and of `tril` otherwise."""
     source = view_of(x)
     if source.ndim < 2:
         raise ValueError(f"x has shape {source.shape}, but it must have 2 dims or more")

@@ -1,4 +1,4 @@
-"""Ops that copy one view of their input."""
+"""Ops that copy one view of their input, such as a permutation, a slice or a diagonal."""
 
 import math
 from typing import Any, SupportsIndex
@@ -27,7 +27,7 @@ _BYTE = np.dtype(np.uint8)
 
 @op("x", "out")
 def copy(x: ArrayLike, *, out: Array = None) -> Array:
-    """A C-contiguous copy of any view.
+    """Return a C-contiguous copy of `x`, whatever its strides.
 
     Examples
     --------
@@ -41,9 +41,11 @@ def copy(x: ArrayLike, *, out: Array = None) -> Array:
 def as_strided_copy(
     x: ArrayLike, size: Ints, stride: Ints, storage_offset: SupportsIndex = 0, *, out: Array = None
 ) -> Array:
-    """The elements at ``storage_offset + sum(index * stride)`` of a C-contiguous `x`, for each index in `size`.
+    """Return a copy of the view of `x` that has the given `size`, `stride` and `storage_offset`.
 
-    Strides and offset count elements, and strides may be negative. Reaching outside `x` is a `ValueError`.
+    `x` must be C-contiguous. For each index in `size`, the result holds the element at the position
+    ``storage_offset + sum(index * stride)`` of the flattened `x`. Strides and offset count elements, and strides may be
+    negative. Reaching outside `x` is a `ValueError`.
 
     Examples
     --------
@@ -53,7 +55,8 @@ def as_strided_copy(
            [2, 3, 4]])
     """
     source = view_of(x)
-    extents, steps = checked_size(size, "size"), integers(stride, "stride")
+    extents = checked_size(size, "size")
+    steps = integers(stride, "stride")
     first = integer(storage_offset, "storage_offset")
     if not source.is_contiguous():
         raise ValueError(f"x has shape {source.shape} and strides {source.strides}, but it must be C-contiguous")
@@ -62,12 +65,14 @@ def as_strided_copy(
     if first < 0:
         raise ValueError(f"storage_offset is {first}, but it must be 0 or more")
     width = source.dtype.itemsize
-    offset, strides = first * width, [step * width for step in steps]
+    offset = first * width
+    strides = [step * width for step in steps]
     if any([abs(distance) >= 2**63 for distance in [offset, *strides]]):
         raise ValueError(f"stride {steps} or storage_offset {first} overflows 64 bits")
     if 0 in extents:
         return materialize(source.restrided(extents, None), out)
-    low, end = source.retyped(_BYTE).restrided(extents, steps, first - source.offset).bounds  # In elements.
+    # In a view of 1-byte elements, the bounds count elements.
+    low, end = source.retyped(_BYTE).restrided(extents, steps, first - source.offset).bounds
     high = end - 1
     if low < 0 or high >= source.count():
         raise ValueError(
@@ -79,7 +84,7 @@ def as_strided_copy(
 
 @op("x", "out")
 def permute_copy(x: ArrayLike, dims: Ints, *, out: Array = None) -> Array:
-    """`x` with its dims in the order `dims`.
+    """Return a copy of `x` with its dims in the order `dims`.
 
     Examples
     --------
@@ -92,7 +97,7 @@ def permute_copy(x: ArrayLike, dims: Ints, *, out: Array = None) -> Array:
 
 @op("x", "out")
 def transpose_copy(x: ArrayLike, dim0: SupportsIndex, dim1: SupportsIndex, *, out: Array = None) -> Array:
-    """`x` with two dims swapped.
+    """Return a copy of `x` with the dims `dim0` and `dim1` swapped.
 
     Examples
     --------
@@ -101,13 +106,14 @@ def transpose_copy(x: ArrayLike, dim0: SupportsIndex, dim1: SupportsIndex, *, ou
            [2, 4]])
     """
     source = view_of(x)
-    first, second = checked_dim(dim0, source.ndim or 1, "dim0"), checked_dim(dim1, source.ndim or 1, "dim1")
+    first = checked_dim(dim0, source.ndim or 1, "dim0")
+    second = checked_dim(dim1, source.ndim or 1, "dim1")
     return materialize(source.swapped(first, second) if source.ndim else source, out)
 
 
 @op("x", "out")
 def expand_copy(x: ArrayLike, size: Ints, *, out: Array = None) -> Array:
-    """`x` broadcast to `size`, in which -1 keeps an extent of `x`.
+    """Return a copy of `x` broadcast to `size`. A -1 in `size` keeps that extent of `x`.
 
     Examples
     --------
@@ -120,10 +126,12 @@ def expand_copy(x: ArrayLike, size: Ints, *, out: Array = None) -> Array:
     added = len(asked) - source.ndim
     if added < 0:
         raise ValueError(f"size is {asked}, but it needs an entry for each dim of x, which has shape {source.shape}")
-    extents, steps = list(asked), [0] * len(asked)
+    extents = list(asked)
+    steps = [0] * len(asked)
     for dim in range(source.ndim):
         if asked[added + dim] in (-1, source.extent(dim)):
-            extents[added + dim], steps[added + dim] = source.extent(dim), source.stride(dim)
+            extents[added + dim] = source.extent(dim)
+            steps[added + dim] = source.stride(dim)
         elif source.extent(dim) != 1:
             raise ValueError(f"size is {asked}, but x has shape {source.shape}; only an extent of 1 can expand")
     return materialize(source.restrided(checked_size(tuple(extents), "size"), steps), out)
@@ -131,7 +139,9 @@ def expand_copy(x: ArrayLike, size: Ints, *, out: Array = None) -> Array:
 
 @op("x", "out")
 def view_copy(x: ArrayLike, size: Ints, *, out: Array = None) -> Array:
-    """The elements of `x`, in C order, in the shape `size`. One extent may be -1, for what is left.
+    """Return a copy of the elements of `x`, in C order, with the shape `size`.
+
+    One extent may be -1, and is then worked out from the others.
 
     Examples
     --------
@@ -154,9 +164,10 @@ def view_copy(x: ArrayLike, size: Ints, *, out: Array = None) -> Array:
     reshaped = source.reshaped(extents)
     if reshaped is not None:
         return materialize(reshaped, out)
+    # No strides give the source the new shape, so the target is viewed in the source's shape instead.
     target = destination(source.restrided(extents, None), source.dtype, out, source)
     reshaped = target.reshaped(source.shape)
-    if reshaped is None:
+    if reshaped is None:  # The strides of `out` do not allow that either, so the copy goes by way of a new array.
         target = destination(target, source.dtype, None, source)
         reshaped = target.reshaped(source.shape)
     assert reshaped is not None  # A new array takes any shape.
@@ -166,7 +177,7 @@ def view_copy(x: ArrayLike, size: Ints, *, out: Array = None) -> Array:
 
 @op("x", "out")
 def squeeze_copy(x: ArrayLike, dim: Ints | None = None, *, out: Array = None) -> Array:
-    """`x` without its dims of extent 1, or without those of them that `dim` names.
+    """Return a copy of `x` without its dims of extent 1. If `dim` is given, only the dims that it names can go.
 
     Examples
     --------
@@ -181,7 +192,7 @@ def squeeze_copy(x: ArrayLike, dim: Ints | None = None, *, out: Array = None) ->
 
 @op("x", "out")
 def unsqueeze_copy(x: ArrayLike, dim: SupportsIndex, *, out: Array = None) -> Array:
-    """`x` with a new dim of extent 1.
+    """Return a copy of `x` with a new dim of extent 1 at position `dim`.
 
     Examples
     --------
@@ -194,7 +205,7 @@ def unsqueeze_copy(x: ArrayLike, dim: SupportsIndex, *, out: Array = None) -> Ar
 
 @op("x", "out")
 def select_copy(x: ArrayLike, dim: SupportsIndex, index: SupportsIndex, *, out: Array = None) -> Array:
-    """`x` at one index of `dim`, which goes away.
+    """Return a copy of the slice of `x` at `index` along `dim`, without that dim.
 
     Examples
     --------
@@ -203,7 +214,8 @@ def select_copy(x: ArrayLike, dim: SupportsIndex, index: SupportsIndex, *, out: 
     """
     source = view_of(x)
     along = checked_dim(dim, source.ndim)
-    extent, position = source.shape[along], integer(index, "index")
+    extent = source.shape[along]
+    position = integer(index, "index")
     if not -extent <= position < extent:
         raise IndexError(f"index is {position}, which is out of range for the extent {extent} of dim {along}")
     return materialize(source.selected(along, position % extent), out)
@@ -219,7 +231,7 @@ def slice_copy(
     *,
     out: Array = None,
 ) -> Array:
-    """``start:end:step`` of `x` along `dim`, by Python's rules.
+    """Return a copy of the slice ``start:end:step`` of `x` along `dim`, by Python's rules for slices.
 
     Examples
     --------
@@ -232,16 +244,21 @@ def slice_copy(
     end = None if end is None else integer(end, "end")
     if integer(step, "step") == 0:
         raise ValueError("step is 0, but it must be positive or negative")
-    taken = range(source.extent(along))[start:end:step]
-    count = len(taken)
-    return materialize(source.sliced(along, taken.start if count else 0, count, taken.step if count > 1 else 1), out)
+    positions = range(source.extent(along))[start:end:step]
+    count = len(positions)
+    # An empty range may start outside the dim, and a range of one position may have a step that overflows.
+    sliced = source.sliced(along, positions.start if count else 0, count, positions.step if count > 1 else 1)
+    return materialize(sliced, out)
 
 
 @op("x", "out")
 def diagonal_copy(
     x: ArrayLike, offset: SupportsIndex = 0, dim1: SupportsIndex = 0, dim2: SupportsIndex = 1, *, out: Array = None
 ) -> Array:
-    """The elements whose index along `dim2` is `offset` more than that along `dim1`, as the last dim.
+    """Return a copy of a diagonal of `x` in the dims `dim1` and `dim2`.
+
+    The diagonal holds the elements whose index along `dim2` is `offset` more than their index along `dim1`. It becomes
+    the last dim of the result, in place of those two.
 
     Examples
     --------
@@ -249,7 +266,8 @@ def diagonal_copy(
     array([1, 5])
     """
     source = view_of(x)
-    first, second = checked_dim(dim1, source.ndim, "dim1"), checked_dim(dim2, source.ndim, "dim2")
+    first = checked_dim(dim1, source.ndim, "dim1")
+    second = checked_dim(dim2, source.ndim, "dim2")
     if first == second:
         raise ValueError(f"dim1 is {dim1} and dim2 is {dim2}, but they must be different dims")
     shift = clamped(offset, "offset", -source.extent(first), source.extent(second))
