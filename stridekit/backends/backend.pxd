@@ -8,5 +8,5 @@ cdef class Backend:
     cdef readonly bint on_host
     cdef public bint holds_data, takes_nan
     cdef readonly Driver driver
-    cdef Driver _own_driver
-    cdef dict _driven
+    cdef Driver _custom_driver
+    cdef dict _custom_driver_primitives

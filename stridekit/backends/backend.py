@@ -1,4 +1,4 @@
-"""One row of the backend table: its primitives and op overrides."""
+"""The `Backend` class, which holds one backend's primitives and op overrides."""
 
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
@@ -11,7 +11,7 @@ from stridekit.backends.primitives import PRIMITIVES
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-OPS: set[str] = set()  # Filled as the ops are defined.
+OPS: set[str] = set()  # Each op adds its name to this set when it is defined.
 
 
 class Backend:
@@ -20,7 +20,9 @@ class Backend:
     Attributes
     ----------
     name : str
+        Callers pass this name as ``backend=``.
     array_type : type
+        Ops on instances of this type go to the backend.
     holds_data : bool
         Set it to False where arrays have no values, so that no work is done on data on its way there.
     takes_nan : bool
@@ -32,7 +34,7 @@ class Backend:
         self.array_type = array_type
         self.primitives: dict[str, Callable[..., Any]] = {}
         self.overrides: dict[str, Callable[..., Any]] = {}
-        self.on_host = array_type is np.ndarray
+        self.on_host = array_type is np.ndarray  # A host backend works on NumPy's own arrays.
         self.holds_data = True
         self.takes_nan = False
         self.use_driver(Driver(self))
@@ -41,11 +43,11 @@ class Backend:
         return f"<stridekit backend {self.name!r}>"
 
     def primitive(self, name: str, *, replace: bool = False) -> Callable[[Function], Function]:
-        """A decorator that supplies the primitive `name`."""
+        """Return a decorator that supplies the primitive `name`."""
         return self._registrar(self.primitives, "primitive", name, PRIMITIVES, replace)
 
     def impl(self, name: str, *, replace: bool = False) -> Callable[[Function], Function]:
-        """A decorator that overrides the op `name`.
+        """Return a decorator that overrides the op `name`.
 
         The function gets the call's arguments as given, and may return `NotImplemented` to leave the call to the
         primitives. A factory's override always gets ``backend=``, with the device index if there is one.
@@ -55,6 +57,7 @@ class Backend:
     def _registrar(
         self, entries: dict[str, Any], kind: str, name: str, known: Collection[str], replace: bool
     ) -> Callable[[Function], Function]:
+        """Return a decorator that stores its function in `entries`, under a name that must be among `known`."""
         if name not in known:
             raise ValueError(f"there is no {kind} {name!r}; the {kind}s are {', '.join(sorted(known))}")
 
@@ -64,24 +67,27 @@ class Backend:
             if name in entries and not replace:
                 raise ValueError(f"backend {self.name!r} already has the {kind} {name!r}; pass replace=True")
             entries[name] = function
-            self.driver = self._own_driver if self.primitives == self._driven else Driver(self)
+            self.driver = self._custom_driver if self.primitives == self._custom_driver_primitives else Driver(self)
             return function
 
         return register
 
     def use_driver(self, driver: Driver) -> None:
-        """Let a driver stand for the present primitives, for as long as none of them is replaced."""
-        self.driver = self._own_driver = driver
-        self._driven: dict[str, Any] = dict(self.primitives)
+        """Send the ops' calls through `driver`, for as long as the primitives stay as they are now.
+
+        A custom driver may bypass the primitives. So once one of them is replaced, a plain `Driver` takes over.
+        """
+        self.driver = self._custom_driver = driver
+        self._custom_driver_primitives: dict[str, Any] = dict(self.primitives)
 
     def call(self, name: str, *arguments: Any) -> Any:
-        """Run a primitive."""
+        """Run the primitive `name`, and return its result."""
         return self.driver.primitive(name)(*arguments)
 
     def view(self, array: Any) -> View:
-        """All of one of our arrays."""
+        """Return a view of the whole of an array that this backend serves."""
         return self.driver.view(array)
 
     def place_name(self, device: int) -> str:
-        """What to pass as ``backend=`` for one of our devices."""
+        """Return the string that selects one of this backend's devices when it is passed as ``backend=``."""
         return f"{self.name}:{device}" if device else self.name

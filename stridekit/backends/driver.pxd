@@ -4,7 +4,7 @@ from stridekit._view cimport View
 
 cdef class Driver:
     cdef readonly object backend
-    cdef bint wraps
+    cdef bint has_inner_views
 
     cpdef primitive(self, str name)
     cpdef View view(self, array)

@@ -1,4 +1,4 @@
-"""The calls that ops make on a backend, in terms of its primitives."""
+"""The `Driver`, which turns the calls that ops make into calls of a backend's primitives."""
 
 import functools
 from collections.abc import Callable, Iterable
@@ -14,15 +14,20 @@ CAST = Conversion("cast")
 
 
 class Driver:
-    """It serves any backend. The CPU has a subclass, which reaches the kernels without the cost of Python's calls."""
+    """Ops reach a backend through its driver.
+
+    This class serves any backend. The CPU has a subclass, which calls the kernels without going through Python.
+    """
 
     def __init__(self, backend: Any) -> None:
         self.backend = backend
-        self.wraps = False  # Whether the backend's views are of something inside its arrays.
+        # This becomes True once the `view` primitive returns a view of something inside an array, such as a buffer.
+        self.has_inner_views = False
 
     def primitive(self, name: str) -> Callable[..., Any]:
-        """The function to call for a primitive."""
-        fills_views, primitives = PRIMITIVES[name].fills_views, self.backend.primitives
+        """Return the function for a primitive, or raise an error that tells the backend's author what to register."""
+        fills_views = PRIMITIVES[name].fills_views
+        primitives = self.backend.primitives
         for needed in ("view", name) if fills_views else (name,):
             if needed not in primitives:
                 lacking = ", ".join([other for other in PRIMITIVES if other not in primitives])
@@ -32,84 +37,101 @@ class Driver:
                     f"or override this op with @backend.impl (the primitives that it lacks: {lacking})"
                 )
         function = primitives[name]
-        return functools.partial(self._on_own_views, function) if fills_views and self.wraps else function
+        return functools.partial(self._call_unwrapped, function) if fills_views and self.has_inner_views else function
 
-    def _on_own_views(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def _call_unwrapped(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return function(*self._unwrapped(arguments))
 
     def _unwrapped(self, value: Any) -> Any:
-        """Ops keep the user's array in a view, to return it. Primitives get back what `view` put there."""
+        """Return a primitive's argument with each view pointing at what the backend's `view` put in `.array`.
+
+        The ops keep the user's array there instead, because they have to return it.
+        """
         if isinstance(value, View):
-            return _view_like(value, self.primitive("view")(value.array).array).placed(self.backend, value.device)
+            return _view_with_array(value, self.primitive("view")(value.array).array).placed(self.backend, value.device)
         if isinstance(value, Lookup):
             return lookup(self._unwrapped(value.index), value.extent, value.stride, value.mode, value.name)
         if isinstance(value, Conversion):
-            scale, shift = self._unwrapped(value.scale), self._unwrapped(value.shift)
+            scale = self._unwrapped(value.scale)
+            shift = self._unwrapped(value.shift)
             return Conversion(value.rule, scale, shift, value.nan, value.limits)
         return type(value)(map(self._unwrapped, value)) if isinstance(value, (list, tuple)) else value
 
     def view(self, array: Any) -> View:
+        """Return a view of a whole array, which knows its backend and its device."""
         backend = self.backend
         is_described = hasattr(array, "shape") and hasattr(array, "dtype")
         if is_described and "view" not in backend.primitives and not backend.on_host:
-            return self._described(array)
-        seen = self.primitive("view")(array)
-        if not isinstance(seen, View):
-            if not all([hasattr(seen, field) for field in ("array", "dtype", "shape", "strides", "offset")]):
-                raise TypeError(f"the 'view' primitive of backend {backend.name!r} must return a View, not {seen!r}")
-            seen = _view_like(seen, seen.array)
+            return self._view_without_strides(array)
+        view = self.primitive("view")(array)
+        if not isinstance(view, View):
+            if not all([hasattr(view, field) for field in ("array", "dtype", "shape", "strides", "offset")]):
+                raise TypeError(f"the 'view' primitive of backend {backend.name!r} must return a View, not {view!r}")
+            view = _view_with_array(view, view.array)
         if backend.on_host:
-            if not isinstance(seen.array, np.ndarray):
+            if not isinstance(view.array, np.ndarray):
                 raise TypeError(f"backend {backend.name!r} serves NumPy's arrays, so its views must be of those")
-            return seen.placed(backend, 0)
-        device = seen.device or _device_of(array)
-        if seen.array is not array:
-            self.wraps, seen = True, _view_like(seen, array)
-        return seen.placed(backend, device)
+            return view.placed(backend, 0)
+        device = view.device or _device_of(array)
+        if view.array is not array:
+            self.has_inner_views = True
+            view = _view_with_array(view, array)
+        return view.placed(backend, device)
 
-    def _described(self, array: Any) -> View:
-        """A view that is good for checks and transfers, of an array whose strides are not known."""
-        seen = View(array, array.dtype, array.shape, [0] * len(array.shape))
-        return seen.restrided(seen.shape, seen.dense(seen.dtype, None).strides).placed(self.backend, _device_of(array))
+    def _view_without_strides(self, array: Any) -> View:
+        """Return a view in C order for a backend with no `view` primitive. It serves only checks and transfers."""
+        view = View(array, array.dtype, array.shape, [0] * len(array.shape))
+        return view.restrided(view.shape, view.dense(view.dtype, None).strides).placed(self.backend, _device_of(array))
 
     def allocate(self, layout: View) -> View:
-        self.primitive("view")  # Its lack is the first to report.
+        """Return a view of a new array with the shape, strides, dtype and device of `layout`."""
+        self.primitive("view")  # If both primitives are missing, the error names this one.
         stride = tuple([step // (layout.itemsize or 1) for step in layout.strides])
         return self.view(self.primitive("allocate")(layout.shape, stride, layout.dtype, layout.device))
 
     def move(self, target: View, source: View, conversion: Conversion | None) -> None:
+        """Copy one view to another, unless they are empty."""
         if target.count():
             self.primitive("copy")([(target, source)], conversion)
 
     def copy(self, pairs: Iterable[tuple[View, View]], conversion: Conversion | None) -> None:
+        """Copy each (target, source) pair."""
         if conversion is None or conversion.scale is None:
             self.primitive("copy")(list(pairs), conversion)
-        else:  # The primitive is given scales with one pair only.
+        else:  # A `copy` primitive may count on getting a single pair whenever it gets scales.
             for target, source in pairs:
                 self.move(target, source, conversion)
 
     def small_copy(self, source: View, out: Any) -> Any:
-        """A new array or `out`, filled with `source`. `None` where the op must go step by step, with its checks."""
+        """Copy a small `source` in one step, and return the new array or `out`.
+
+        Return `None` if the op must take its general path, with all of its checks.
+        """
         return None
 
     def small_join(self, items: list[Any], stacks: bool, out: Any) -> Any:
-        """The same for a join along dim 0. Nothing is known of the `items` yet."""
+        """Join small, unchecked `items` along dim 0 in one step. Return the result, or `None` to decline."""
         return None
 
     def small_take(self, table: Any, indices: Any, wraps: bool, out: Any) -> Any:
-        """The same for ``table[indices]``, where a negative index is bad unless it `wraps`."""
+        """Compute a small ``table[indices]`` in one step. Return the result, or `None` to decline.
+
+        A negative index counts from the end if `wraps` is set, and is out of range otherwise.
+        """
         return None
 
     def join_padded(
         self, whole: View, items: list[Any], constant: View, lead: int, conversion: Conversion | None
     ) -> bool:
-        """Stack items of one dtype along dim 0, with `lead` halves of their padding before them, and with no scales.
+        """Stack items of one dtype along dim 0 of `whole`, and pad them with `constant`.
 
-        Returns False, having written nothing, where there is no quicker way than item by item.
+        `lead` is 0, 1 or 2, to put none, half or all of an item's padding before it. The conversion has no scales.
+        Return False, having written nothing, if the backend has no quicker way than to go item by item.
         """
         return False
 
     def gather(self, target: View, source: View, lookups: tuple[Lookup, ...]) -> None:
+        """Gather into `target`. If its dtype is not the source's, gather into a temporary array and cast that."""
         if target.dtype == source.dtype:
             self.primitive("gather")(target, source, lookups)
         else:
@@ -121,7 +143,10 @@ class Driver:
         self.primitive("triangle")(target, source, diagonal, upper)
 
     def check(self, term: Lookup) -> None:
-        """Raise the lookup's error if one of its indices is bad, by a gather that reads one byte over and over."""
+        """Raise the lookup's error if one of its indices is bad.
+
+        No primitive only checks, so this runs a gather in which every index leads to the same byte.
+        """
         index = term.index.distinct()
         if index.count():
             target = self.allocate(index.dense(np.dtype(np.uint8), None))
@@ -129,15 +154,19 @@ class Driver:
             self.primitive("gather")(target, source, (lookup(index, term.extent, 0, term.mode, term.name),))
 
     def marks(self, spread: View, mask: View) -> Any:
-        """The elements that a mask over the first dims marks, if they can be moved without a list of their indices."""
+        """Return an object that moves the elements which a mask over the first dims of `spread` marks.
+
+        Return `None` if the op must turn the mask into indices instead.
+        """
         return None
 
 
-def _view_like(seen: Any, array: Any) -> View:
-    return View(array, seen.dtype, seen.shape, seen.strides, seen.offset, memory=getattr(seen, "memory", None))
+def _view_with_array(view: Any, array: Any) -> View:
+    """Return a `View` of `array` with the layout of `view`, which may be any object with a view's fields."""
+    return View(array, view.dtype, view.shape, view.strides, view.offset, memory=getattr(view, "memory", None))
 
 
 def _device_of(array: Any) -> int:
-    """The index in a `.device` such as 1 or "toy:1", else 0."""
+    """Return the index in an array's `.device`, such as 1 or "toy:1". Return 0 if there is none."""
     index = str(getattr(array, "device", 0)).rpartition(":")[2]
     return int(index) if index.isdecimal() else 0

@@ -55,7 +55,7 @@ def to_numpy(array: MetaArray) -> NoReturn:
 
 @backend.impl("add")
 def add(a: Any, b: Any, *, alpha: complex = 1, out: Any = None) -> Any:
-    """No primitive adds, so NumPy gives the dtype and the shape."""
+    """Return the shape and dtype of a sum. No primitive adds, so the dtype comes from adding two scalars on the CPU."""
     samples = [np.zeros((), x.dtype) if isinstance(x, MetaArray) else x for x in (a, b)]
     dtype = sk.add(samples[0], samples[1], alpha=alpha).dtype
     device = next(x.device for x in (a, b, out) if isinstance(x, MetaArray))

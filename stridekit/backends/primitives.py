@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 
 class Primitive(NamedTuple):
-    parameters: tuple[str, ...]
-    fills_views: bool = False  # It takes views and returns nothing, so a backend without values need not run it.
+    parameters: tuple[str, ...]  # The error for a missing primitive shows these names.
+    # Such a primitive takes views and returns nothing, so a backend without values need not run it.
+    fills_views: bool = False
 
 
 PRIMITIVES = {

@@ -17,12 +17,15 @@ BUNDLED = {name: f"stridekit.backends.{name}" for name in ("meta", "vulkan", "da
 
 CPU: Backend = cpu.backend
 _by_name: dict[str, Backend] = {"cpu": CPU, "numpy": reference.backend}
-by_type: dict[type, Backend | None] = {}
+by_type: dict[type, Backend | None] = {}  # This caches the answers of `backend_of_type`.
+# This holds the backend and the device index that `use_backend` has chosen for the thread or task.
 chosen: ContextVar[tuple[Backend, int]] = ContextVar("stridekit backend", default=(CPU, 0))
-ever_chosen: set[bool] = set()  # Empty until then, which spares most programs the look at `chosen`.
-_lock = fork_safe_lock()
-_loading = threading.RLock()  # Two threads may meet a backend for the first time together.
-_half_loaded: dict[str, int] = {}  # The thread that is running each backend's entry point.
+# This set is a flag that other modules can share. It is empty until `use_backend` is first called, so that most
+# programs never pay for reading `chosen`.
+ever_chosen: set[bool] = set()
+_lock = fork_safe_lock()  # This lock guards changes to `_by_name` and `by_type`.
+_loading = threading.RLock()  # This lock stops two threads from running an entry point together.
+_half_loaded: dict[str, int] = {}  # This maps each backend whose entry point is running to the thread that runs it.
 
 
 def register_backend(name: str, array_type: type) -> Backend:
@@ -68,12 +71,12 @@ def unregister_backend(name: str) -> None:
 
 
 def get_backend(name: str) -> Backend:
-    """The backend of that name, loaded if this is its first use."""
-    return _located(name, "get_backend")[0]
+    """Return the backend of that name, and load it if this is its first use."""
+    return _locate_for(name, "get_backend")[0]
 
 
 def list_backends() -> list[str]:
-    """The names of all backends, loaded or not.
+    """Return the names of all backends, loaded or not.
 
     Examples
     --------
@@ -86,7 +89,7 @@ def list_backends() -> list[str]:
 
 @contextmanager
 def use_backend(name: str) -> Iterator[Backend]:
-    """In this thread or task, make a backend the factories' default and, if its arrays are NumPy's, their server.
+    """Make a backend the factories' default in this thread or task. If its arrays are NumPy's, it serves those too.
 
     Examples
     --------
@@ -94,7 +97,7 @@ def use_backend(name: str) -> Iterator[Backend]:
     ...     sk.backend_of(np.ones(3))
     'numpy'
     """
-    place = _located(name, "use_backend")
+    place = _locate_for(name, "use_backend")
     ever_chosen.add(True)
     token = chosen.set(place)
     try:
@@ -104,7 +107,7 @@ def use_backend(name: str) -> Iterator[Backend]:
 
 
 def locate(name: str | None) -> tuple[Backend, int]:
-    """The backend and device index that a name such as "vulkan:1" stands for; the present default for `None`."""
+    """Return the backend and the device index for a name such as "vulkan:1". `None` stands for the present default."""
     if name is None:
         return chosen.get()
     if isinstance(name, Backend):
@@ -124,7 +127,7 @@ def locate(name: str | None) -> tuple[Backend, int]:
 
 
 def backend_of_type(kind: type) -> Backend | None:
-    """For a type that is not in `by_type` yet. It loads the backends that may serve it."""
+    """Return the backend for a type that is not in `by_type` yet, after loading the backends that may serve it."""
     if _registered_for(kind) is None and kind.__module__ not in ("builtins", "numpy"):
         for package in {str(base.__module__).partition(".")[0] for base in kind.__mro__}:
             _load_for_package(package)
@@ -133,7 +136,8 @@ def backend_of_type(kind: type) -> Backend | None:
     return backend
 
 
-def _located(name: str, caller: str) -> tuple[Backend, int]:
+def _locate_for(name: str, caller: str) -> tuple[Backend, int]:
+    """Call `locate`, and put the name of the public function `caller` in front of its errors."""
     try:
         return locate(name)
     except (TypeError, ValueError) as error:
@@ -143,6 +147,7 @@ def _located(name: str, caller: str) -> tuple[Backend, int]:
 
 
 def _registered_for(kind: type) -> Backend | None:
+    """Return the loaded backend that serves a type or its nearest base, or `None`. Host backends do not count."""
     backends = {backend.array_type: backend for backend in list(_by_name.values()) if not backend.on_host}
     for base in kind.__mro__:
         if base in backends:
@@ -151,12 +156,13 @@ def _registered_for(kind: type) -> Backend | None:
 
 
 def _entry_points() -> Any:
-    from importlib.metadata import entry_points  # Slower to import than all of stridekit.
+    from importlib.metadata import entry_points  # This import takes longer than all of stridekit's.
 
     return entry_points(group="stridekit.backends")
 
 
 def _load(key: str) -> None:
+    """Load the bundled or installed backend whose name in lower case is `key`, if there is one."""
     if key in BUNDLED:
         importlib.import_module(BUNDLED[key])
         return
@@ -178,7 +184,7 @@ def _load_for_package(package: str) -> None:
 
 
 def _load_entry(entry: Any) -> None:
-    """An entry point names a module that registers its backend on import, or a function that does when called."""
+    """Run an entry point. It names a module that registers a backend on import, or a function that registers one."""
     loaded = entry.load()
     key = entry.name.lower()
     with _loading:
@@ -191,7 +197,10 @@ def _load_entry(entry: Any) -> None:
 
 
 def _forget_other_threads_loads() -> None:
-    """A fork cannot wait for an entry point, which may do anything. So the child drops its work, and loads anew."""
+    """In a forked child, drop the backends that other threads were still loading, so that they are loaded anew.
+
+    The fork cannot wait for those threads instead, because an entry point may do anything.
+    """
     global _loading
     _loading = threading.RLock()
     for key, thread in list(_half_loaded.items()):

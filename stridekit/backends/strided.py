@@ -1,4 +1,4 @@
-"""What the arrays of the bundled backends have in common."""
+"""The base class of the `meta` and `vulkan` backends' arrays."""
 
 import math
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 
 @dataclass(frozen=True, eq=False)
 class StridedArray:
-    """What NumPy would say of an array, with `strides` in bytes."""
+    """An array's layout. Each attribute means what it does in NumPy, so `strides` are in bytes."""
 
     shape: tuple[int, ...]
     dtype: np.dtype

@@ -4,7 +4,7 @@ from stridekit.backends.backend cimport Backend
 cdef Backend CPU
 cdef dict _by_type
 cdef set _ever_chosen
-cdef object _chosen, _ndarray, _asarray
+cdef object _get_chosen, _ndarray, _asarray
 
 cpdef Backend host_backend()
 cpdef Backend foreign_backend(kind)

@@ -1,4 +1,7 @@
-"""The backend that serves an argument. Each call asks, so this reads the registry's tables directly."""
+"""Finding the backend that serves an argument.
+
+Every call of an op comes here, so this module is compiled and keeps the registry's tables in variables of its own.
+"""
 
 from typing import Any
 
@@ -10,12 +13,15 @@ from stridekit.backends import registry
 from stridekit.backends.backend import Backend
 
 CPU: Backend = registry.CPU
-_by_type, _chosen, _ever_chosen = registry.by_type, registry.chosen.get, registry.ever_chosen
-_ndarray, _asarray = np.ndarray, np.asarray
+_by_type = registry.by_type
+_get_chosen = registry.chosen.get
+_ever_chosen = registry.ever_chosen
+_ndarray = np.ndarray
+_asarray = np.asarray
 
 
 def backend_of(x: Any) -> str:
-    """The name of the backend that serves `x`.
+    """Return the name of the backend that serves `x`.
 
     Examples
     --------
@@ -26,13 +32,13 @@ def backend_of(x: Any) -> str:
 
 
 def host_backend() -> Backend:
-    """The backend that serves NumPy's arrays here and now."""
-    backend: Backend = _chosen()[0] if _ever_chosen else CPU
+    """Return the backend that serves NumPy's arrays in this thread or task."""
+    backend: Backend = _get_chosen()[0] if _ever_chosen else CPU
     return backend if backend.on_host else CPU
 
 
 def foreign_backend(kind: type) -> Backend | None:
-    """The backend registered for a type or one of its bases, unless that is NumPy's array."""
+    """Return the backend that is registered for a type or one of its bases. Return `None` for host data."""
     if kind is _ndarray:
         return None
     try:
@@ -42,7 +48,7 @@ def foreign_backend(kind: type) -> Backend | None:
 
 
 def view_of(x: Any, name: str = "x") -> View:
-    """All of an argument, on the backend that serves it."""
+    """Return a view of a whole argument, on the backend that serves it. Errors call the argument `name`."""
     if type(x) is _ndarray:
         return host_backend().driver.view(x)
     if is_plain_list(x):
@@ -52,7 +58,7 @@ def view_of(x: Any, name: str = "x") -> View:
 
 
 def is_plain_list(x: Any) -> bool:
-    """Whether it holds nothing but Python's integers and floats, so that there is nothing to look for in it."""
+    """Return whether `x` is a list of nothing but Python's integers and floats, which NumPy can read unchecked."""
     if type(x) is not list:
         return False
     for item in x:  # noqa: SIM110  (Compiled, the loop is many times as fast.)

@@ -18,13 +18,14 @@ def check_backend(backend: str, *, refuses: Collection[str] = (), send: Send | N
     Parameters
     ----------
     backend
-        Its name, with a device index if you like.
+        This is the backend's name, which may end in a device index.
     refuses
-        What the backend may answer with `NotImplementedError`: an op's name; ``"out"``; ``"strides"``, for arrays
-        that are not in C order; a dtype's name or ``"byteswapped"``, for one that it cannot hold; or one of those
-        after ``"convert:"``, for one that it cannot convert from or to. A result that it does give must be right.
+        This lists what the backend may answer with `NotImplementedError`: an op's name; ``"out"``; ``"strides"``,
+        for arrays that are not in C order; a dtype's name or ``"byteswapped"``, for a dtype that it cannot hold; or one
+        of those after ``"convert:"``, for a dtype that it cannot convert from or to. A result that it does give must be
+        right.
     send
-        Puts a NumPy array on the backend. The default is `to_copy`.
+        This function puts a NumPy array on the backend. The default is `to_copy`.
 
     Examples
     --------
@@ -43,9 +44,10 @@ def check_backend(backend: str, *, refuses: Collection[str] = (), send: Send | N
 
 
 def check_case(case: Case, backend: str, *, refuses: Collection[str] = (), send: Send | None = None) -> None:
-    """As `check_backend`, for one of `CASES`.
+    """Run one of `CASES` on a backend, and raise an `AssertionError` if it fails.
 
-    The call is made as it stands, with inputs in Fortran order, and with an `out` in either order.
+    The call is made with arrays in C order and in Fortran order, each with and without an `out`. `refuses` and `send`
+    mean what they do in `check_backend`.
     """
     if unknown := sorted(set(refuses) - FEATURES):
         raise ValueError(f"refuses holds {unknown}, but it may hold only {', '.join(sorted(FEATURES))}")
@@ -64,22 +66,26 @@ def check_case(case: Case, backend: str, *, refuses: Collection[str] = (), send:
 
 
 class _Trial:
+    """One case on one backend."""
+
     def __init__(self, case: Case, name: str, send: Send | None) -> None:
-        self.case, self.backend = case, sk.get_backend(name)
+        self.case = case
+        self.backend = sk.get_backend(name)
         self.send = send or (lambda array: sk.to_copy(array, backend=name))
 
     def run(self, *, with_out: bool, fortran: bool) -> None:
+        """Make the call once. Check its result or its error, and that it changed no array that it should not have."""
         case = self.case
         sent: list[tuple[Any, np.ndarray]] = []
-        arguments = [self.placed(value, fortran, sent) for value in case.arguments]
-        keywords = {key: self.placed(value, fortran, sent) for key, value in case.keywords.items()}
-        before = [_dirty(result) for result in case.results] if with_out else []
-        outs = [self.put(array, fortran) for array in before]
+        arguments = [self.with_data_sent(value, fortran, sent) for value in case.arguments]
+        keywords = {key: self.with_data_sent(value, fortran, sent) for key, value in case.keywords.items()}
+        junk = [_filled_with_junk(result) for result in case.results] if with_out else []
+        outs = [self.send_in_order(array, fortran) for array in junk]
         if with_out:
             keywords["out"] = outs if isinstance(case.expected, tuple) else outs[0]
         if case.raises:
-            self.expect(case.raises, arguments, keywords)
-            sent += zip(outs, before, strict=True)
+            self.expect_error(case.raises, arguments, keywords)
+            sent += zip(outs, junk, strict=True)
         else:
             got = case.call(*arguments, **keywords)
             if case.is_in_place:
@@ -95,23 +101,27 @@ class _Trial:
         for array, original in sent:
             self.compare("an array that must not change", array, original, values=True)
 
-    def placed(self, value: Any, fortran: bool, sent: list[tuple[Any, np.ndarray]]) -> Any:
+    def with_data_sent(self, value: Any, fortran: bool, sent: list[tuple[Any, np.ndarray]]) -> Any:
+        """Return an argument with each `Data` in it sent to the backend. Add each array and its original to `sent`."""
         if isinstance(value, list):
-            return [self.placed(item, fortran, sent) for item in value]
+            return [self.with_data_sent(item, fortran, sent) for item in value]
         if not isinstance(value, Data):
             return value
-        array = self.put(value.array, fortran and not self.case.needs_c_order)
+        array = self.send_in_order(value.array, fortran and not self.case.needs_c_order)
         sent.append((array, value.array))
         return array
 
-    def put(self, array: np.ndarray, fortran: bool) -> Any:
-        placed = self.send(array.copy())
-        return sk.to_dim_order_copy(placed, range(array.ndim)[::-1]) if fortran else placed
+    def send_in_order(self, array: np.ndarray, fortran: bool) -> Any:
+        """Return a copy of an array on the backend, in C or Fortran order."""
+        on_backend = self.send(array.copy())
+        return sk.to_dim_order_copy(on_backend, range(array.ndim)[::-1]) if fortran else on_backend
 
     def fetch(self, array: Any) -> Any:
+        """Return an array's values on the host. If the backend holds no values, return the array as it is."""
         return sk.to_copy(array, backend="cpu") if self.backend.holds_data and not self.backend.on_host else array
 
-    def expect(self, kind: type[Exception], arguments: list[Any], keywords: dict[str, Any]) -> None:
+    def expect_error(self, kind: type[Exception], arguments: list[Any], keywords: dict[str, Any]) -> None:
+        """Require that the call raises `kind`, either at once or when its result is fetched."""
         try:
             result = self.case.call(*arguments, **keywords)
         except kind as error:
@@ -122,23 +132,30 @@ class _Trial:
             _require(self.case.raises_on_values and not self.backend.holds_data, f"no {kind.__name__} was raised")
 
     def compare(self, what: str, got: Any, expected: np.ndarray, *, values: bool) -> None:
+        """Require that an array has the expected type, shape and dtype, and the expected bits if `values` is set."""
         _require(isinstance(got, self.backend.array_type), f"{what} is a {type(got)}")
         _require(tuple(got.shape) == expected.shape, f"{what} has shape {got.shape}, not {expected.shape}")
         _require(got.dtype == expected.dtype, f"{what} has dtype {got.dtype}, not {expected.dtype}")
         if values and self.backend.holds_data:
-            held = self.fetch(got)
-            same = held.tolist() == expected.tolist() if held.dtype.hasobject else held.tobytes() == expected.tobytes()
+            fetched = self.fetch(got)
+            same = (
+                fetched.tolist() == expected.tolist()
+                if fetched.dtype.hasobject
+                else fetched.tobytes() == expected.tobytes()
+            )
             if not same:
-                raise AssertionError(f"{what} is {_shown(held)}, not {_shown(expected)}")
+                raise AssertionError(f"{what} is {_shown(fetched)}, not {_shown(expected)}")
 
     def compare_strides(self, got: Any, expected: np.ndarray) -> None:
+        """Require that a result has the expected strides, apart from those of dims of extent 1."""
         if "view" in self.backend.primitives and expected.size:
             strides = self.backend.view(got).strides
             same = all(n == 1 or a == b for n, a, b in zip(expected.shape, strides, expected.strides, strict=True))
             _require(same, f"the result has strides {strides}, not {expected.strides}")
 
 
-def _dirty(like: np.ndarray) -> np.ndarray:
+def _filled_with_junk(like: np.ndarray) -> np.ndarray:
+    """Return an array to use as `out`, whose contents give away any element that an op fails to write."""
     if like.dtype.hasobject:
         return np.full(like.shape, "dirty", like.dtype)
     return np.full(like.nbytes, 1 if like.dtype.kind == "b" else 5, np.uint8).view(like.dtype).reshape(like.shape)

@@ -36,7 +36,7 @@ def rng():
 def windows(request, monkeypatch):
     """Runs the test again on a device so small that its arrays need many bindings and rows of workgroups."""
     if request.param == "windowed":
-        monkeypatch.setattr(get_device(0), "largest_window", 8192)
+        monkeypatch.setattr(get_device(0), "largest_binding", 8192)
         monkeypatch.setattr(get_device(0), "widest_dispatch", 3)
 
 

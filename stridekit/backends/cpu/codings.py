@@ -1,4 +1,4 @@
-"""The CPU's `encode` and `decode`: in one pass where the arrays lie well for it, and else in steps."""
+"""The CPU's `encode` and `decode`. They take one pass where the kernel allows the layout, and else go in steps."""
 
 import dataclasses
 
@@ -22,23 +22,28 @@ from stridekit.backends.codings import (
 )
 from stridekit.backends.driver import CAST
 
-MOST_PARTS = 64  # Of a large block, for threads to share.
+MOST_PARTS = 64  # A large block is cut into at most this many parts, for threads to share.
+MOST_DIMS_TO_SPLIT = 62  # Finding extremes in parts takes two more dims, and a NumPy array has at most 64.
 
 
 def encode(codes: View | None, values: View, scale: View, shift: View, coding: Coding) -> None:
-    driver, rule = values.backend.driver, "quantize" if coding.scheme else "encode"
+    driver = values.backend.driver
+    rule = "quantize" if coding.scheme else "encode"
     if codes is None or not (coding.packed or coding.scheme):
         encode_in_steps(driver, _find_scales, codes, values, scale, shift, coding)
-    elif not _in_one_pass(rule, codes, values, scale, shift, coding):
-        for into, slab, scales, shifts in block_slabs(codes, values, scale, shift, coding):
-            slab = _laid_out(slab, coding)
-            if not _in_one_pass(rule, into, slab, scales, shifts, coding):
-                encode_in_steps(driver, _find_scales, into, slab, scales, shifts, coding)
+    elif not _try_one_pass(rule, codes, values, scale, shift, coding):
+        for code_slab, slab, scales, shifts in block_slabs(codes, values, scale, shift, coding):
+            slab = _staged_for_one_pass(slab, coding)
+            if not _try_one_pass(rule, code_slab, slab, scales, shifts, coding):
+                encode_in_steps(driver, _find_scales, code_slab, slab, scales, shifts, coding)
 
 
-def _laid_out(slab: View, coding: Coding) -> View:
-    """As the pass would have it, if that takes no large copy."""
-    dtype = slab.dtype if _is_measured(slab.dtype) else scaling_dtype(slab.dtype, coding.dtype)
+def _staged_for_one_pass(slab: View, coding: Coding) -> View:
+    """Return a contiguous copy of a slab, in a dtype that the one-pass kernel reads.
+
+    Return the slab itself if it already suits the kernel, is too large to copy, or needs float64.
+    """
+    dtype = slab.dtype if _kernel_finds_extremes(slab.dtype) else scaling_dtype(slab.dtype, coding.dtype)
     if slab.count() > SLAB or dtype.itemsize > 4 or (slab.is_contiguous() and dtype == slab.dtype):
         return slab
     staged = slab.backend.driver.allocate(slab.dense(dtype, None))
@@ -46,50 +51,62 @@ def _laid_out(slab: View, coding: Coding) -> View:
     return staged
 
 
-def _is_measured(dtype: np.dtype) -> bool:
+def _kernel_finds_extremes(dtype: np.dtype) -> bool:
+    """Return whether the one-pass kernel can find the extremes of values of this dtype."""
     return dtype.type.__name__ in ("float32", "float16", "bfloat16") and dtype.isnative
 
 
 def decode(values: View, codes: View, scale: View, shift: View, coding: Coding) -> None:
-    if not _in_one_pass("dequantize", codes, values, scale, shift, coding):
+    if not _try_one_pass("dequantize", codes, values, scale, shift, coding):
         decode_in_steps(values.backend.driver, values, codes, scale, shift, coding)
 
 
-def _in_one_pass(rule: str, codes: View | None, values: View, scale: View, shift: View, coding: Coding) -> bool:
+def _try_one_pass(rule: str, codes: View | None, values: View, scale: View, shift: View, coding: Coding) -> bool:
+    """Run the kernel that codes blocks in one pass. Return False if it does not take these dtypes or this layout."""
     working = scaling_dtype(values.dtype, coding.dtype)
     if working.itemsize != 4 or not (has_format(values.dtype) and has_format(scale.dtype)):
         return False
-    if coding.scheme and not _is_measured(values.dtype):
+    if coding.scheme and not _kernel_finds_extremes(values.dtype):
         return False
     ranges = schemes.ranges_of(coding.scheme, coding.dtype, scale.dtype, working)
     return code_blocks(rule, codes, values, scale, shift, coding, tuple(ranges))
 
 
 def _find_scales(values: View, scale: View, shift: View, coding: Coding) -> None:
-    is_done = _in_one_pass("quantize", None, values, scale, shift, coding) or _in_parts(values, scale, shift, coding)
+    """Write the factors of a scheme, with the kernel if it can find the extremes, and else with NumPy."""
+    is_done = _try_one_pass("quantize", None, values, scale, shift, coding) or _try_in_parts(
+        values, scale, shift, coding
+    )
     if not is_done and leaves_to_numpy():
         schemes.find_scales(values, scale, shift, coding)
 
 
-def _in_parts(values: View, scale: View, shift: View, coding: Coding) -> bool:
-    """Blocks too large for one thread: each is cut along one dim, and the extremes of its parts are joined."""
-    within = [dim for dim in range(values.ndim) if not scale.stride(dim) and values.extent(dim) > 1]
-    if not within or values.ndim > 62:
+def _try_in_parts(values: View, scale: View, shift: View, coding: Coding) -> bool:
+    """Find the scales of blocks that are too large for one thread. Return False if the kernel cannot do so.
+
+    Each block is cut along one dim. The kernel finds the extremes of each part, and NumPy combines them.
+    """
+    block_dims = [dim for dim in range(values.ndim) if not scale.stride(dim) and values.extent(dim) > 1]
+    if not block_dims or values.ndim > MOST_DIMS_TO_SPLIT:
         return False
-    dim = max(within, key=lambda n: (min(values.extent(n), MOST_PARTS), abs(values.stride(n))))
-    extent, shape = values.extent(dim), compact(scale).shape
+    dim = max(block_dims, key=lambda n: (min(values.extent(n), MOST_PARTS), abs(values.stride(n))))
+    extent = values.extent(dim)
+    shape = compact(scale).shape
     parts = max(min(MOST_PARTS, extent, values.count() // compact(scale).count() // SMALL_BLOCK), 1)
     length = -(-extent // parts)
-    whole, rest = divmod(extent, length)
-    extremes = np.zeros((2, whole + 1, *shape), np.float32)
+    full_parts, rest = divmod(extent, length)
+    extremes = np.zeros((2, full_parts + 1, *shape), np.float32)
     measuring = dataclasses.replace(coding, scheme="extremes")
-    for first, count, size in ((0, whole, length), (whole, 1, rest))[: 1 + bool(rest)]:
+    groups = [(0, full_parts, length)]  # Each group has `count` parts of one `size`, from part number `first` on.
+    if rest:
+        groups.append((full_parts, 1, rest))
+    for first, count, size in groups:
         piece = values.sliced(dim, first * length, 0).split(dim, count, size)
         highs, lows = (
             like_factor(host_view(side[first], None), scale).repeated(dim, size).inserted(dim, count, side.strides[0])
             for side in extremes
         )
-        if not _in_one_pass("quantize", None, piece, highs, lows, measuring):
+        if not _try_one_pass("quantize", None, piece, highs, lows, measuring):
             return False
     if leaves_to_numpy():
         with np.errstate(invalid="ignore"):

@@ -8,7 +8,7 @@ import numpy as np
 
 import stridekit as sk
 from stridekit._view import View
-from stridekit.backends.dask.chunks import reshaped, unset
+from stridekit.backends.dask.chunks import lazy_empty, reshaped
 from stridekit.backends.dask.overrides import backend, from_numpy, lazy, refuse_memory, stand_in, without_empty_chunks
 from stridekit.backends.table import view_of
 from stridekit.ops._support.axes import resolve, take_sizes
@@ -23,13 +23,16 @@ from stridekit.ops.collate import (
 )
 from stridekit.ops.rearrange import named_sizes
 
+MOST_AXES = 25  # `reorder` names each dim by a letter, and "z" is kept for a spare dim, which lets `x` be 0-d.
+
 
 def _converted(x: da.Array, order: list[int], dtype: np.dtype, dim: int | None, **conversion: Any) -> da.Array:
-    """`reorder`, with dims by number."""
-    if x.ndim > 25:
-        raise NotImplementedError(f"backend 'dask' takes 25 axes at most, but there are {x.ndim}")
+    """Permute, cast and scale `x` with `reorder`, given dims by number and not by letter."""
+    if x.ndim > MOST_AXES:
+        raise NotImplementedError(f"backend 'dask' takes {MOST_AXES} axes at most, but there are {x.ndim}")
     src = string.ascii_lowercase[: x.ndim]
-    dst, letter = "".join(src[each] for each in order), None if dim is None else src[dim]
+    dst = "".join(src[axis] for axis in order)
+    letter = None if dim is None else src[dim]
     return sk.reorder(x[None], "z" + src, "z" + dst, dtype=dtype, dim=letter, **conversion)[0]
 
 
@@ -41,14 +44,17 @@ def rearrange(x: Any, pattern: str, /, **keywords: Any) -> da.Array:
     checked = {name: stand_in(value, name) for name, value in keywords.items()}
     like = sk.rearrange(stand_in(x, "x"), pattern, **(checked | sizes))
     if not like.size:
-        return unset(like, tuple((extent,) for extent in like.shape))
+        return lazy_empty(like, tuple((extent,) for extent in like.shape))
     keywords.pop("dtype", None)
     along = keywords.pop("along", None)
     conversion = {name: keywords.pop(name, None) for name in ("scale", "shift", "nan")}
     axes = resolve(pattern, x.shape, dict(named_sizes(keywords | sizes)))
-    names, own = list(axes.extents), {name for group in axes.source for name in group}
-    x = reshaped(without_empty_chunks(x), [extent if name in own else 1 for name, extent in axes.extents.items()])
-    if len(own) < len(names):
+    names = list(axes.extents)
+    source_names = {name for group in axes.source for name in group}
+    x = reshaped(
+        without_empty_chunks(x), [extent if name in source_names else 1 for name, extent in axes.extents.items()]
+    )
+    if len(source_names) < len(names):
         x = sk.expand_copy(x, tuple(axes.extents.values()))
     order = [names.index(name) for group in axes.target for name in group]
     return reshaped(_converted(x, order, like.dtype, along and names.index(along), **conversion), like.shape)
@@ -72,8 +78,8 @@ def collate(
     **conversion: Any,
 ) -> Any:
     like, item_lengths = like if lengths else (like, None)
-    if not like.size:  # Only beside lengths does an empty batch get here.
-        return unset(like, tuple((extent,) for extent in like.shape)), item_lengths
+    if not like.size:  # `lazy` handles an empty batch itself, unless it comes in a tuple with its lengths.
+        return lazy_empty(like, tuple((extent,) for extent in like.shape)), item_lengths
     items = list(arrays)
     names, order, blocked = item_layout(src, dst, items[0].shape)
     outlines = [View(None, item.dtype, item.shape, item.shape) for item in items]
@@ -82,25 +88,26 @@ def collate(
     along = None if dim is None else item_dim(dim, names, len(extents), "dim")
     fills = fill_values(fill, view_of(like), None if along is None else extents[along])
     if fills.ndim:
-        fills = fills.reshape([-1 if each == along else 1 for each in order])
+        fills = fills.reshape([-1 if axis == along else 1 for axis in order])
     lead = ALIGNMENTS.index(align.lower())
     padded = []
     for item in items:
-        item = _cut(item, limits, lead)
-        spare = [extent - own for extent, own in zip(extents, item.shape, strict=True)]
+        item = _truncated(item, limits, lead)
+        spare = [extent - length for extent, length in zip(extents, item.shape, strict=True)]
         widths = [(cells * lead // 2, cells - cells * lead // 2) for cells in spare]
-        own = dict(conversion)
+        item_conversion = dict(conversion)
         for name in ("scale", "shift"):
-            if along is not None and np.shape(own[name]) not in ((), (1,)):
-                own[name] = own[name][widths[along][0] :][: item.shape[along]]
-        item = _converted(item, list(order), like.dtype, along, **own)
-        padded.append(_padded(item, [widths[each] for each in order], fills) if any(spare) else item)
+            if along is not None and np.shape(item_conversion[name]) not in ((), (1,)):
+                item_conversion[name] = item_conversion[name][widths[along][0] :][: item.shape[along]]
+        item = _converted(item, list(order), like.dtype, along, **item_conversion)
+        padded.append(_padded(item, [widths[axis] for axis in order], fills) if any(spare) else item)
     batch = sk.stack(padded, dtype=like.dtype)
     batch = sk.reorder(batch, *blocked) if blocked else batch
     return (batch, item_lengths) if lengths else batch
 
 
-def _cut(item: da.Array, limits: dict[int, int], lead: int) -> da.Array:
+def _truncated(item: da.Array, limits: dict[int, int], lead: int) -> da.Array:
+    """Return an item cut down to the `limits` of its dims. `lead` says whether its start, middle or end is kept."""
     for dim, limit in limits.items():
         if item.shape[dim] > limit:
             start = kept_start(item.shape[dim] - limit, lead)
@@ -109,7 +116,7 @@ def _cut(item: da.Array, limits: dict[int, int], lead: int) -> da.Array:
 
 
 def _padded(item: da.Array, widths: list[tuple[int, int]], fills: np.ndarray) -> da.Array:
-    """`fills` is 0-d, or has the rank of the item and broadcasts to the result."""
+    """Return an item padded with `fills`, which is 0-d, or has the item's rank and broadcasts to the result."""
     padded = sk.pad(item, widths, value=fills.flat[0])
     if not fills.ndim:
         return padded

@@ -13,18 +13,20 @@ from dask.tokenize import tokenize
 import stridekit as sk
 from stridekit.ops._support.records import has_gaps
 
-Lengths = tuple[int, ...]  # Of the chunks along one dim.
-Operand = tuple[Any, Iterable[Hashable] | None]  # An array and a label for each of its dims; `None` for a constant.
+Lengths = tuple[int, ...]  # These are the lengths of the chunks along one dim.
+# An operand is an array with a label for each of its dims, or a constant with `None` in place of the labels.
+Operand = tuple[Any, Iterable[Hashable] | None]
 
 
 def on_chunks(
     kernel: Callable[..., Any], dtype: np.dtype, chunks: Mapping[Any, Lengths], *operands: Operand
 ) -> da.Array:
-    """``kernel(*chunks of the operands)`` for each chunk of a result, whose dims are the labels in `chunks`.
+    """Return a lazy array, each of whose chunks is what `kernel` returns for the matching chunks of the operands.
 
-    Dims with one label have as many chunks each, and a dim whose label the result lacks has one.
+    `chunks` maps the label of each of the result's dims to its chunk lengths. Dims that share a label must have the
+    same number of chunks. An operand's dim whose label the result lacks must be in one chunk.
     """
-    chunks = {str(label): lengths for label, lengths in chunks.items()}  # Dask sorts labels.
+    chunks = {str(label): lengths for label, lengths in chunks.items()}  # Dask sorts labels, so they need one type.
     labelled = [(array, None if labels is None else tuple(map(str, labels))) for array, labels in operands]
     known = {label for _, labels in labelled for label in labels or ()}
     return da.blockwise(
@@ -40,17 +42,21 @@ def on_chunks(
 
 
 def task_name(label: str, dtype: np.dtype, *parts: Any) -> str:
-    """The same for equal calls only. Dask's own names do not tell apart the dtypes of `ml_dtypes`, or records."""
+    """Return a task name that only equal calls share.
+
+    Dask's own names do not tell apart the dtypes of `ml_dtypes`, or records, so the dtype's text is hashed too.
+    """
     return f"{label}-{tokenize(repr(dtype), *parts)}"
 
 
 def from_host(array: np.ndarray, chunks: Any) -> da.Array:
+    """Return a NumPy array as a Dask array with the given chunks."""
     return da.from_array(array, chunks, name=task_name("array", array.dtype, array, chunks))
 
 
-def unset(like: Any, chunks: tuple[Lengths, ...]) -> da.Array:
-    """A lazy `empty`."""
-    sides = [one_each(lengths, dim) for dim, lengths in enumerate(chunks)]
+def lazy_empty(like: Any, chunks: tuple[Lengths, ...]) -> da.Array:
+    """Return a lazy array with the dtype of `like` and the given chunks, whose values are not set."""
+    sides = [number_per_chunk(lengths, dim) for dim, lengths in enumerate(chunks)]
     return on_chunks(functools.partial(_empty, like.dtype), like.dtype, dict(enumerate(chunks)), *sides)
 
 
@@ -59,48 +65,60 @@ def _empty(dtype: np.dtype, *sides: np.ndarray) -> np.ndarray:
 
 
 def with_zero_gaps(result: Any) -> Any:
-    """An op's result or results. Dask's own steps keep what lies in a record's gaps, so such chunks are copied."""
+    """Return an op's result, or tuple of results, with zeros in the gaps between a record's fields.
+
+    Dask's own steps keep whatever lies in those gaps, so each chunk of such a dtype goes through our `copy`.
+    """
     if type(result) is tuple:
         return tuple(map(with_zero_gaps, result))
     if not isinstance(result, da.Array) or not has_gaps(result.dtype):
         return result
-    return on_chunks(sk.copy, result.dtype, chunks_of(result), whole(result))
+    return on_chunks(sk.copy, result.dtype, chunks_of(result), labelled_by_dim(result))
 
 
 def _run(kernel: Callable[..., np.ndarray], dtype: str, *chunks: Any) -> np.ndarray:
-    """`dtype` is here to be part of the task's name: see `task_name`."""
+    """Call a kernel on chunks. The unused `dtype` makes Dask's name for the task differ from dtype to dtype."""
     return kernel(*map(_unnested, chunks))
 
 
 def _unnested(chunk: Any) -> Any:
-    """Dask puts a chunk in one list for each label that the result lacks. Its `concatenate=True` would copy."""
+    """Return a chunk without the lists that Dask wraps it in, one for each label that the result lacks.
+
+    Dask's ``concatenate=True`` would remove them too, but it copies.
+    """
     return _unnested(chunk[0]) if isinstance(chunk, list) else chunk
 
 
-def whole(x: da.Array) -> Operand:
-    """With each dim labelled by its number."""
+def labelled_by_dim(x: da.Array) -> Operand:
+    """Return `x` as an operand in which each dim's label is its number."""
     return x, range(x.ndim)
 
 
 def chunks_of(x: da.Array) -> dict[Any, Lengths]:
+    """Return the chunk lengths of `x`, keyed by the number of each dim."""
     return dict(enumerate(x.chunks))
 
 
-def one_each(values: Iterable[int], label: Hashable) -> Operand:
-    """An operand that tells each chunk along a dim a number of its own, as an array of one element."""
+def number_per_chunk(values: Iterable[int], label: Hashable) -> Operand:
+    """Return an operand that gives each chunk along a dim one of `values`, as an array of one element."""
     return da.from_array(np.array(list(values), np.int64), 1), (label,)
 
 
 def cut_at(ends: Iterable[int]) -> Lengths:
+    """Return the lengths of the chunks that end at the given positions, leaving out empty chunks."""
     return tuple(end - start for start, end in itertools.pairwise(sorted({0, *ends})))
 
 
 def divided(lengths: Lengths, block: int) -> Lengths:
+    """Return each length divided by `block`, rounded up."""
     return tuple(-(-length // block) for length in lengths)
 
 
 def aligned(x: da.Array, blocks: Mapping[int, int]) -> da.Array:
-    """With each chunk edge that cuts a block moved back to that block's start. The others stay."""
+    """Rechunk `x` so that no chunk edge cuts a block. `blocks` maps dims to the lengths of their blocks.
+
+    An edge inside a block moves back to that block's start, and the other edges stay.
+    """
     chunks = list(x.chunks)
     for dim, block in blocks.items():
         chunks[dim] = cut_at([x.shape[dim], *(end - end % block for end in itertools.accumulate(x.chunks[dim][:-1]))])
@@ -111,15 +129,18 @@ def rechunked(x: da.Array, chunks: tuple[Lengths, ...]) -> da.Array:
     return x if x.chunks == chunks else x.rechunk(chunks)
 
 
-def uncut(x: da.Array, dims: Collection[int]) -> da.Array:
-    """In one chunk along `dims`, and thinner along the others where that keeps chunks to Dask's usual size."""
+def in_one_chunk(x: da.Array, dims: Collection[int]) -> da.Array:
+    """Rechunk `x` into one chunk along `dims`. The other dims are cut so that chunks keep Dask's usual size."""
     if all(x.numblocks[dim] == 1 for dim in dims):
         return x
     return x.rechunk(auto_chunks(x, {dim: -1 for dim in dims}))
 
 
 def auto_chunks(like: Any, fixed: Mapping[int, Any] | None = None) -> tuple[Lengths, ...]:
-    """Dask's choice, for any dtype and for empty arrays too."""
+    """Return the chunks that Dask would choose for an array, with those of the dims in `fixed` as given.
+
+    Unlike Dask's own choice, this works for any dtype and for empty arrays.
+    """
     asked = tuple((fixed or {}).get(dim, "auto" if like.size else -1) for dim in range(like.ndim))
     return normalize_chunks(asked, like.shape, dtype=np.dtype(f"V{like.dtype.itemsize or 1}"))
 
@@ -132,4 +153,5 @@ def reshaped(x: da.Array, shape: Sequence[int]) -> da.Array:
 
 
 def along(x: da.Array, dim: int, key: Any) -> da.Array:
+    """Index one dim of `x` with `key`."""
     return x[(*[slice(None)] * dim, key)]

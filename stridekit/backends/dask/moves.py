@@ -16,27 +16,29 @@ from stridekit.backends.dask.chunks import (
     auto_chunks,
     chunks_of,
     divided,
+    labelled_by_dim,
+    lazy_empty,
+    number_per_chunk,
     on_chunks,
-    one_each,
     reshaped,
-    unset,
-    whole,
 )
 from stridekit.backends.dask.conversions import cast
-from stridekit.backends.dask.overrides import backend, lazy, no_strides, without_empty_chunks
+from stridekit.backends.dask.overrides import backend, lazy, no_strides_error, without_empty_chunks
 from stridekit.ops._support.arguments import checked_dim, clamped, distinct_dims
 from stridekit.ops.factories import number_beside
 
 
 @lazy
 def copy(like: Any, x: da.Array) -> da.Array:
-    return on_chunks(sk.copy, x.dtype, chunks_of(x), whole(x))
+    return on_chunks(sk.copy, x.dtype, chunks_of(x), labelled_by_dim(x))
 
 
 @lazy
 def permute_copy(like: Any, x: da.Array, dims: Any) -> da.Array:
     order = distinct_dims(dims, x.ndim, "dims")
-    return on_chunks(partial(sk.permute_copy, dims=order), x.dtype, {dim: x.chunks[dim] for dim in order}, whole(x))
+    return on_chunks(
+        partial(sk.permute_copy, dims=order), x.dtype, {dim: x.chunks[dim] for dim in order}, labelled_by_dim(x)
+    )
 
 
 @lazy
@@ -49,7 +51,11 @@ def transpose_copy(like: Any, x: da.Array, dim0: Any, dim1: Any) -> da.Array:
 
 @lazy
 def expand_copy(like: Any, x: da.Array, size: Any) -> da.Array:
-    kept = {dim: x.chunks[own] for own, dim in enumerate(range(like.ndim - x.ndim, like.ndim)) if x.shape[own] > 1}
+    kept = {
+        dim: x.chunks[source_dim]
+        for source_dim, dim in enumerate(range(like.ndim - x.ndim, like.ndim))
+        if x.shape[source_dim] > 1
+    }
     return copy(like, da.broadcast_to(x, like.shape, auto_chunks(like, kept)))
 
 
@@ -61,7 +67,7 @@ def view_copy(like: Any, x: da.Array, size: Any) -> da.Array:
 @lazy
 def squeeze_copy(like: Any, x: da.Array, dim: Any) -> da.Array:
     named = range(x.ndim) if dim is None else distinct_dims(dim, x.ndim or 1, "dim")
-    return x[tuple(0 if extent == 1 and each in named else slice(None) for each, extent in enumerate(x.shape))]
+    return x[tuple(0 if extent == 1 and axis in named else slice(None) for axis, extent in enumerate(x.shape))]
 
 
 @lazy
@@ -76,10 +82,10 @@ def select_copy(like: Any, x: da.Array, dim: Any, index: Any) -> da.Array:
 
 @lazy
 def slice_copy(like: Any, x: da.Array, dim: Any, start: Any, end: Any, step: Any) -> da.Array:
-    taken = range(x.shape[dim])[start:end:step]
-    step = taken.step if len(taken) > 1 else 1
-    end = taken[-1] + (1 if step > 0 else -1)
-    return without_empty_chunks(along(x, checked_dim(dim, x.ndim), slice(taken[0], end if end >= 0 else None, step)))
+    indices = range(x.shape[dim])[start:end:step]
+    step = indices.step if len(indices) > 1 else 1
+    end = indices[-1] + (1 if step > 0 else -1)
+    return without_empty_chunks(along(x, checked_dim(dim, x.ndim), slice(indices[0], end if end >= 0 else None, step)))
 
 
 @lazy
@@ -98,12 +104,14 @@ def triu(like: Any, x: da.Array, diagonal: Any) -> da.Array:
 
 
 def _triangles(op: Callable[..., Any], x: da.Array, diagonal: Any) -> da.Array:
+    """Run `tril` or `triu` on each chunk, and tell each the row and the column at which it starts."""
     edge = clamped(diagonal, "diagonal", -x.shape[-2], x.shape[-1])
-    corner = [one_each(itertools.accumulate((0, *x.chunks[dim][:-1])), dim) for dim in (x.ndim - 2, x.ndim - 1)]
-    return on_chunks(partial(_triangle, op, edge), x.dtype, chunks_of(x), whole(x), *corner)
+    corner = [number_per_chunk(itertools.accumulate((0, *x.chunks[dim][:-1])), dim) for dim in (x.ndim - 2, x.ndim - 1)]
+    return on_chunks(partial(_triangle, op, edge), x.dtype, chunks_of(x), labelled_by_dim(x), *corner)
 
 
 def _triangle(op: Callable[..., Any], diagonal: int, x: np.ndarray, row: np.ndarray, column: np.ndarray) -> Any:
+    """Run `op` on a chunk that starts at `row` and `column`, with the diagonal shifted to match."""
     return op(x, diagonal + row.item() - column.item())
 
 
@@ -139,20 +147,31 @@ def unbind_copy(like: Any, x: da.Array, dim: Any) -> tuple[da.Array, ...]:
 
 @lazy
 def pixel_shuffle(like: Any, x: da.Array, upscale_factor: Any, mode: str) -> da.Array:
-    r, c = operator.index(upscale_factor), x.ndim - 3
-    x = aligned(x, {c: r * r if mode.upper() == "CRD" else x.shape[c]})
-    wide = {dim: tuple(length * r for length in x.chunks[dim]) for dim in (c + 1, c + 2)}
-    chunks = chunks_of(x) | {c: divided(x.chunks[c], r * r)} | wide
-    return on_chunks(partial(sk.pixel_shuffle, upscale_factor=r, mode=mode), x.dtype, chunks, whole(x))
+    factor = operator.index(upscale_factor)
+    channel_dim = x.ndim - 3
+    x = aligned(x, {channel_dim: factor * factor if mode.upper() == "CRD" else x.shape[channel_dim]})
+    wide = {dim: tuple(length * factor for length in x.chunks[dim]) for dim in (channel_dim + 1, channel_dim + 2)}
+    chunks = chunks_of(x) | {channel_dim: divided(x.chunks[channel_dim], factor * factor)} | wide
+    return on_chunks(partial(sk.pixel_shuffle, upscale_factor=factor, mode=mode), x.dtype, chunks, labelled_by_dim(x))
 
 
 @lazy
 def pixel_unshuffle(like: Any, x: da.Array, downscale_factor: Any, mode: str) -> da.Array:
-    r, c = operator.index(downscale_factor), x.ndim - 3
-    x = aligned(x, {c: 1 if mode.upper() == "CRD" else x.shape[c], c + 1: r, c + 2: r})
-    narrow = {dim: divided(x.chunks[dim], r) for dim in (c + 1, c + 2)}
-    chunks = chunks_of(x) | {c: tuple(length * r * r for length in x.chunks[c])} | narrow
-    return on_chunks(partial(sk.pixel_unshuffle, downscale_factor=r, mode=mode), x.dtype, chunks, whole(x))
+    factor = operator.index(downscale_factor)
+    channel_dim = x.ndim - 3
+    x = aligned(
+        x,
+        {
+            channel_dim: 1 if mode.upper() == "CRD" else x.shape[channel_dim],
+            channel_dim + 1: factor,
+            channel_dim + 2: factor,
+        },
+    )
+    narrow = {dim: divided(x.chunks[dim], factor) for dim in (channel_dim + 1, channel_dim + 2)}
+    chunks = chunks_of(x) | {channel_dim: tuple(length * factor * factor for length in x.chunks[channel_dim])} | narrow
+    return on_chunks(
+        partial(sk.pixel_unshuffle, downscale_factor=factor, mode=mode), x.dtype, chunks, labelled_by_dim(x)
+    )
 
 
 @lazy
@@ -165,14 +184,14 @@ def add(like: Any, a: Any, b: Any, alpha: Any) -> da.Array:
 
 @lazy
 def empty(like: Any, **arguments: Any) -> da.Array:
-    return unset(like, auto_chunks(like))
+    return lazy_empty(like, auto_chunks(like))
 
 
 @lazy
 def empty_like(like: Any, x: Any, **arguments: Any) -> da.Array:
-    return unset(like, x.chunks if isinstance(x, da.Array) else auto_chunks(like))
+    return lazy_empty(like, x.chunks if isinstance(x, da.Array) else auto_chunks(like))
 
 
 @backend.impl("empty_strided")
 def empty_strided(*positional: Any, **keywords: Any) -> da.Array:
-    raise no_strides("stride")
+    raise no_strides_error("stride")

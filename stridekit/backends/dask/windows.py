@@ -18,73 +18,86 @@ from stridekit.backends.dask.overrides import lazy
 from stridekit.ops._support.arguments import integers
 
 
-class Window(NamedTuple):
+class FlatView(NamedTuple):
+    """The arguments of `as_strided_copy`: a view of an array's elements in C order, counted in elements."""
+
     size: tuple[int, ...]
     stride: tuple[int, ...]
     offset: int
 
-    def halves(self, dim: int) -> list["Window"]:
-        half, offset = self.size[dim] // 2, self.offset
+    def halves(self, dim: int) -> list["FlatView"]:
+        """Return the two views that result from cutting this one in the middle of `dim`."""
+        half = self.size[dim] // 2
+        offset = self.offset
         parts = (half, offset), (self.size[dim] - half, offset + half * self.stride[dim])
-        return [Window((*self.size[:dim], n, *self.size[dim + 1 :]), self.stride, start) for n, start in parts]
+        return [FlatView((*self.size[:dim], n, *self.size[dim + 1 :]), self.stride, start) for n, start in parts]
 
 
 @lazy
 def as_strided_copy(like: Any, x: da.Array, size: Any, stride: Any, storage_offset: Any) -> da.Array:
     x = da.atleast_1d(x)
     edges = [list(itertools.accumulate(lengths)) for lengths in x.chunks]
-    room = max(parse_bytes(dask.config.get("array.chunk-size")) // (x.dtype.itemsize or 1), 1)
+    elements_per_chunk = max(parse_bytes(dask.config.get("array.chunk-size")) // (x.dtype.itemsize or 1), 1)
 
-    def chunks_read(window: Window) -> int:
-        spans = zip(edges, _enclosed(window, x.shape)[0], strict=True)
-        return math.prod(bisect.bisect(e, span.stop - 1) - bisect.bisect(e, span.start) + 1 for e, span in spans)
+    def chunks_read(window: FlatView) -> int:
+        """Return how many chunks of `x` the box around a window touches."""
+        spans = zip(edges, _enclosing_box(window, x.shape)[0], strict=True)
+        return math.prod(
+            bisect.bisect(ends, span.stop - 1) - bisect.bisect(ends, span.start) + 1 for ends, span in spans
+        )
 
-    def elements_held(window: Window) -> int:
-        return max(math.prod(window.size), math.prod(s.stop - s.start for s in _enclosed(window, x.shape)[0]))
+    def elements_held(window: FlatView) -> int:
+        """Return the number of elements in a window or in the box around it, whichever is larger."""
+        return max(
+            math.prod(window.size), math.prod(span.stop - span.start for span in _enclosing_box(window, x.shape)[0])
+        )
 
-    def built(window: Window) -> da.Array:
+    def build(window: FlatView) -> da.Array:
+        """Return a window as a lazy array. It is halved while that reads fewer chunks, or while it is too large."""
         cuts = {dim: window.halves(dim) for dim, extent in enumerate(window.size) if extent > 1}
         dim = min(cuts, key=lambda dim: sum(map(chunks_read, cuts[dim])), default=None)
         if dim is not None and sum(map(chunks_read, cuts[dim])) >= chunks_read(window):
-            is_large = elements_held(window) > room
+            is_large = elements_held(window) > elements_per_chunk
             dim = min(cuts, key=lambda dim: sum(map(elements_held, cuts[dim]))) if is_large else None
         if dim is not None:
-            return da.concatenate([built(half) for half in cuts[dim]], dim)
-        box, inner = _enclosed(window, x.shape)
+            return da.concatenate([build(half) for half in cuts[dim]], dim)
+        box, inner = _enclosing_box(window, x.shape)
         chunks = {dim: (extent,) for dim, extent in enumerate(window.size)}
         labels = [f"box {dim}" for dim in range(x.ndim)]
         return on_chunks(partial(_as_strided_copy, *inner), x.dtype, chunks, (x[box].rechunk(-1), labels))
 
-    steps = tuple(step * (n > 1) for n, step in zip(like.shape, integers(stride, "stride"), strict=True))
-    return built(Window(like.shape, steps, operator.index(storage_offset)))
+    steps = tuple(step if n > 1 else 0 for n, step in zip(like.shape, integers(stride, "stride"), strict=True))
+    return build(FlatView(like.shape, steps, operator.index(storage_offset)))
 
 
 def _as_strided_copy(size: tuple[int, ...], stride: tuple[int, ...], offset: int, box: np.ndarray) -> np.ndarray:
     return sk.as_strided_copy(np.ascontiguousarray(box), size, stride, offset)
 
 
-def _enclosed(window: Window, shape: tuple[int, ...]) -> tuple[tuple[slice, ...], Window]:
-    """A box of an array that holds a window of it, and that window within a copy of the box."""
+def _enclosing_box(window: FlatView, shape: tuple[int, ...]) -> tuple[tuple[slice, ...], FlatView]:
+    """Return a box of an array that holds all of a window, and the same window as a view of a copy of that box."""
     loops = list(zip(window.size, window.stride, strict=True))
-    first = _index(window.offset + sum((n - 1) * step for n, step in loops if step < 0), shape)
-    last = _index(window.offset + sum((n - 1) * step for n, step in loops if step > 0), shape)
-    moves = [_index(abs(step), shape) for _, step in loops]
+    lowest_index = _unravelled(window.offset + sum((n - 1) * step for n, step in loops if step < 0), shape)
+    highest_index = _unravelled(window.offset + sum((n - 1) * step for n, step in loops if step > 0), shape)
+    moves = [_unravelled(abs(step), shape) for _, step in loops]
     box: list[slice] = []
+    # Positions add up like numbers whose digits are indices. A dim that carries into the next one is needed whole.
     carry = 0
     for dim in reversed(range(len(shape))):
-        end = first[dim] + carry + sum((n - 1) * move[dim] for n, move in zip(window.size, moves, strict=True))
+        end = lowest_index[dim] + carry + sum((n - 1) * move[dim] for n, move in zip(window.size, moves, strict=True))
         carry = end // shape[dim]
-        box.insert(0, slice(0, shape[dim]) if carry else slice(first[dim], end + 1))
-    box[0] = slice(first[0], last[0] + 1)
+        box.insert(0, slice(0, shape[dim]) if carry else slice(lowest_index[dim], end + 1))
+    box[0] = slice(lowest_index[0], highest_index[0] + 1)
     pitches = [math.prod(span.stop - span.start for span in box[dim + 1 :]) for dim in range(len(box))]
     stride = [
-        sum(map(operator.mul, move, pitches)) * (-1 if s < 0 else 1)
-        for move, s in zip(moves, window.stride, strict=True)
+        sum(map(operator.mul, move, pitches)) * (-1 if step < 0 else 1)
+        for move, step in zip(moves, window.stride, strict=True)
     ]
-    lowest = sum((index - span.start) * pitch for index, span, pitch in zip(first, box, pitches, strict=True))
+    lowest = sum((index - span.start) * pitch for index, span, pitch in zip(lowest_index, box, pitches, strict=True))
     offset = lowest - sum((n - 1) * step for n, step in zip(window.size, stride, strict=True) if step < 0)
-    return tuple(box), Window(window.size, tuple(stride), offset)
+    return tuple(box), FlatView(window.size, tuple(stride), offset)
 
 
-def _index(position: int, shape: tuple[int, ...]) -> list[int]:
+def _unravelled(position: int, shape: tuple[int, ...]) -> list[int]:
+    """Return the index along each dim of the element at `position` in C order."""
     return [int(index) for index in np.unravel_index(position, shape)]

@@ -18,11 +18,11 @@ class VulkanArray(StridedArray):
     Attributes
     ----------
     shape, dtype, strides, ndim, size, nbytes
-        As NumPy's.
+        These mean what they do in NumPy.
     device : int
-        The index in a name such as ``"vulkan:1"``.
+        This is the index in a name such as ``"vulkan:1"``.
     buffer : wgpu.GPUBuffer
-        The storage, with the first element at offset 0.
+        This buffer holds the data, with the first element at offset 0.
     """
 
     device: int

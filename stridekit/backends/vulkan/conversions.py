@@ -1,4 +1,4 @@
-"""The kernel for each rule of `Conversion`, and the check of scales that ops could not read."""
+"""The shader code for each rule of `Conversion`, and the check of scales that are already on the device."""
 
 import numpy as np
 
@@ -10,16 +10,17 @@ from stridekit.backends.limits import factor_limits
 from stridekit.backends.vulkan import arrays
 from stridekit.backends.vulkan.device import Device, Dispatch
 from stridekit.backends.vulkan.formats import format_of, has_format, words
-from stridekit.backends.vulkan.jobs import dispatches, job_of
-from stridekit.backends.vulkan.shaders import Kernel
+from stridekit.backends.vulkan.jobs import dispatches, loop_nest_of
+from stridekit.backends.vulkan.shaders import ElementCode
 
 _FAULTS = ("OVERFLOW", f"{OVERFLOW}u"), ("INVALID", f"{INVALID}u")
 
 
-def conversion_kernel(device: Device, conversion: Conversion, source: np.dtype, target: np.dtype) -> Kernel:
+def conversion_code(device: Device, conversion: Conversion, source: np.dtype, target: np.dtype) -> ElementCode:
+    """Return the shader code that converts one element. Raise `NotImplementedError` if the device cannot do it."""
     rule = conversion.rule
     if rule in ("pack", "unpack"):
-        return Kernel(("nibbles",), (("PACKS", str(rule == "pack").lower()),))
+        return ElementCode(("nibbles",), (("PACKS", str(rule == "pack").lower()),))
     if not (has_format(source) and has_format(target)):
         raise NotImplementedError(
             f"backend 'vulkan' cannot convert {source} to {target}, only among bool, integers and real floats of "
@@ -27,7 +28,9 @@ def conversion_kernel(device: Device, conversion: Conversion, source: np.dtype, 
         )
     formats = ("SOURCE", format_of(source)), ("TARGET", format_of(target)), *_FAULTS
     if conversion.scale is None:
-        return Kernel(("wide", "numbers", "faults", "convert"), (*formats, ("ROUNDS", str(rule == "round").lower())))
+        return ElementCode(
+            ("wide", "numbers", "faults", "convert"), (*formats, ("ROUNDS", str(rule == "round").lower()))
+        )
     working = conversion.scale.dtype
     if working.itemsize == 8 and not device.has_float64:
         raise NotImplementedError(
@@ -37,11 +40,11 @@ def conversion_kernel(device: Device, conversion: Conversion, source: np.dtype, 
     low, high = conversion.limits or (number_range(target) if rule == "encode" else (0, 0))
     limits = ("LOWEST", f"Real({float(low)!r})"), ("HIGHEST", f"Real({float(high)!r})")
     constants = (*formats, *limits, ("WORKING", format_of(working)), ("RULE", rule.upper()))
-    return Kernel(("wide", "numbers", "faults", f"real{8 * working.itemsize}", "scale"), constants)
+    return ElementCode(("wide", "numbers", "faults", f"real{8 * working.itemsize}", "scale"), constants)
 
 
 def is_watched(conversion: Conversion, source: np.dtype, target: np.dtype) -> bool:
-    """Whether a conversion can meet a fault that the caller wants to hear of."""
+    """Return whether a conversion can meet an overflow or an invalid value that `np.errstate` does not ignore."""
     widens = is_float(target) and target.itemsize >= max(source.itemsize, 4)
     if conversion.scale is None and (widens or not (is_float(source) or is_float(target))):
         return False
@@ -49,21 +52,22 @@ def is_watched(conversion: Conversion, source: np.dtype, target: np.dtype) -> bo
 
 
 def check_factors(device: Device, rule: str, scale: View, shift: View, source: np.dtype, target: np.dtype) -> None:
-    """Refuse a bad scale, shift or zero point.
+    """Raise `ValueError` if a scale, shift or zero point is out of range.
 
-    All of their arrays is read, since an op may copy in several steps, and `out` must not change before it fails.
+    The whole array behind each view is checked. An op may copy in several steps, and it must fail before the first of
+    them changes `out`.
     """
     working = scale.dtype
     limits = factor_limits(working, {"quantize": target, "encode": target, "dequantize": source}.get(rule))
-    kernel = Kernel(("wide", "numbers", "check_range"), (("WORKING", format_of(working)),))
+    element_code = ElementCode(("wide", "numbers", "check_range"), (("WORKING", format_of(working)),))
     bits = np.dtype(f"u{working.itemsize}")
-    unused = arrays.view(arrays.allocate((), (), np.dtype(np.uint32), scale.device))
+    dummy_target = arrays.view(arrays.allocate((), (), np.dtype(np.uint32), scale.device))
     work: list[Dispatch] = []
     for code, factor in enumerate((scale, shift)):
         values = arrays.view(factor.array).distinct()
         lowest, highest = np.array([limits[code].low, limits[code].high], working).view(bits).tolist()
-        job = job_of(unused.spread(values, 0), values)
-        work += dispatches(device, kernel, job, (*words(lowest), *words(highest), code))
+        nest = loop_nest_of(dummy_target.spread(values, 0), values)
+        work += dispatches(device, element_code, nest, (*words(lowest), *words(highest), code))
     if fault := device.run_checked(work):
         value = np.array(fault.bits, bits).view(working).item()
         raise limits[fault.code].error(

@@ -16,23 +16,23 @@ try:
 except ModuleNotFoundError as error:
     raise ImportError("backend 'vulkan' needs the wgpu package: pip install 'stridekit[vulkan]'") from error
 
-ALIGNMENT = 256  # No device asks more of a binding's offset.
-OPERANDS = 4
-JOB_BYTES = 1280  # The Job of job.wgsl, up to a multiple of ALIGNMENT.
+ALIGNMENT = 256  # Every device accepts a binding whose offset is a multiple of this.
+OPERANDS = 4  # A shader has a target, a source and two more operands.
+JOB_BYTES = 1280  # This is the size of the struct `Job` in job.wgsl, rounded up to a multiple of ALIGNMENT.
 
 _FLOAT64_FEATURES = {"shader-f64", "shader-int64"}
 _INTERFACES = ("Vulkan", "Metal", "D3D12")
 _PREFERENCE = {"DiscreteGPU": 0, "IntegratedGPU": 1, "CPU": 3}
-_ADDRESSABLE = 2**31 - 1  # Shaders keep offsets in 32 bits, with a sign.
-_STAGED = 32 << 20  # Bytes on their way to or from the host at a time.
-_BATCH = 256  # Dispatches in one submission.
+_LARGEST_OFFSET = 2**31 - 1  # Shaders keep offsets in 32 bits, with a sign.
+_TRANSFER_BYTES = 32 << 20  # A transfer to or from the host moves this many bytes at a time.
+_DISPATCHES_PER_SUBMISSION = 256  # One submission holds at most this many dispatches.
 
 _lock = threading.Lock()
 _devices: dict[int, "Device"] = {}
 
 
-class Window(NamedTuple):
-    """The part of a buffer that is bound."""
+class Binding(NamedTuple):
+    """The range of a buffer's bytes that a shader sees as one of its operands."""
 
     buffer: wgpu.GPUBuffer
     offset: int
@@ -40,42 +40,50 @@ class Window(NamedTuple):
 
 
 class Dispatch(NamedTuple):
+    """One run of a shader."""
+
     shader: Shader
-    windows: tuple[Window, ...]
-    job: bytes
-    groups: int
+    bindings: tuple[Binding, ...]  # There is one for each operand.
+    job: bytes  # These bytes fill the struct `Job` in job.wgsl.
+    groups: int  # The run needs this many workgroups.
 
 
 class Fault(NamedTuple):
-    """What a shader passed to `raise`."""
+    """A bad value that a shader has reported with `raise`."""
 
-    code: int
-    bits: int
+    code: int  # This tells which lookup or factor held the value.
+    bits: int  # These are the bits of the value.
 
 
 class Device:
+    """An open GPU, with its limits and its compiled shaders."""
+
     def __init__(self, adapter: wgpu.GPUAdapter) -> None:
         self.name = adapter.info["device"]
         self.has_float64 = adapter.features >= _FLOAT64_FEATURES
         self.gpu = adapter.request_device_sync(required_features=sorted(_FLOAT64_FEATURES) if self.has_float64 else [])
         limits = self.gpu.limits
-        self.largest_buffer = min(limits["max-buffer-size"], _ADDRESSABLE) // 16 * 16
-        self.largest_window = min(limits["max-storage-buffer-binding-size"], _ADDRESSABLE) // ALIGNMENT * ALIGNMENT
+        self.largest_buffer = min(limits["max-buffer-size"], _LARGEST_OFFSET) // 16 * 16
+        self.largest_binding = min(limits["max-storage-buffer-binding-size"], _LARGEST_OFFSET) // ALIGNMENT * ALIGNMENT
         self.widest_dispatch = min(limits["max-compute-workgroups-per-dimension"], 65535)
+        # The slots hold the target, the other operands, the job and the flag, in that order.
         kinds = ["storage", *["read-only-storage"] * (OPERANDS - 1), "read-only-storage", "storage"]
-        self._bindings = self.gpu.create_bind_group_layout(
+        self._binding_layout = self.gpu.create_bind_group_layout(
             entries=[
                 {"binding": slot, "visibility": wgpu.ShaderStage.COMPUTE, "buffer": {"type": kind}}
                 for slot, kind in enumerate(kinds)
             ]
         )
-        self._layout = self.gpu.create_pipeline_layout(bind_group_layouts=[self._bindings])
+        self._layout = self.gpu.create_pipeline_layout(bind_group_layouts=[self._binding_layout])
         self.pipeline = functools.cache(self._compiled)
-        self.zeros = self.buffer(16)
-        self._idle_flag = self.buffer(16)
+        self.zeros = self.buffer(16)  # This buffer is bound in place of an operand that has no memory.
+        self._idle_flag = self.buffer(16)  # This flag is bound when nobody will read it.
 
     def buffer(self, nbytes: int) -> wgpu.GPUBuffer:
-        """Zeros, in whole 16-byte cells and never none, since an empty binding aborts the process."""
+        """Return a new buffer of zeros, with its size rounded up to a multiple of 16 bytes.
+
+        The buffer is never empty, because binding an empty one aborts the process.
+        """
         if nbytes > self.largest_buffer:
             raise MemoryError(f"the array needs {nbytes} bytes, but one on {self.name} holds {self.largest_buffer}")
         usage = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
@@ -85,19 +93,19 @@ class Device:
             raise MemoryError(f"the array needs {nbytes} bytes, which {self.name} does not have free") from error
 
     def upload(self, data: np.ndarray) -> wgpu.GPUBuffer:
-        """A buffer with the given bytes."""
+        """Return a new buffer that holds the given bytes."""
         buffer = self.buffer(data.size)
-        for start in range(0, data.size, _STAGED):
-            piece = data[start : start + _STAGED]
+        for start in range(0, data.size, _TRANSFER_BYTES):
+            piece = data[start : start + _TRANSFER_BYTES]
             self.gpu.queue.write_buffer(buffer, start, np.pad(piece, (0, -piece.size % 4)) if piece.size % 4 else piece)
             self.gpu.queue.submit([])
         return buffer
 
     def download(self, buffer: wgpu.GPUBuffer) -> np.ndarray:
-        """A buffer's bytes, once the work before is done."""
+        """Wait for the queued work, and return a buffer's bytes."""
         data = np.empty(buffer.size, np.uint8)
-        for start in range(0, data.size, _STAGED):
-            piece = data[start : start + _STAGED]
+        for start in range(0, data.size, _TRANSFER_BYTES):
+            piece = data[start : start + _TRANSFER_BYTES]
             piece[:] = self.gpu.queue.read_buffer(buffer, start, piece.size)
         return data
 
@@ -109,27 +117,33 @@ class Device:
         self._submit(iter(dispatches), self._idle_flag)
 
     def run_watched(self, dispatches: Iterable[Dispatch]) -> list[int]:
-        """Run the dispatches, and wait for the words of their flag."""
+        """Run the dispatches, wait for them, and return the four words of the struct `Flag` in job.wgsl."""
         flag = self.buffer(16)
         self._submit(iter(dispatches), flag)
         return self.download(flag).view(np.uint32).tolist()
 
     def run_checked(self, dispatches: Iterable[Dispatch]) -> Fault | None:
-        """Run the dispatches, and wait to learn whether one raised its flag."""
+        """Run the dispatches, wait for them, and return the bad value that one has reported, if any."""
         raised, code, low, high = self.run_watched(dispatches)
         return Fault(code, high << 32 | low) if raised else None
 
     def _submit(self, dispatches: Iterator[Dispatch], flag: wgpu.GPUBuffer) -> None:
-        while batch := list(itertools.islice(dispatches, _BATCH)):
+        """Queue the dispatches in batches, with `flag` as the buffer to which they report."""
+        while batch := list(itertools.islice(dispatches, _DISPATCHES_PER_SUBMISSION)):
             jobs = self.buffer(len(batch) * JOB_BYTES)
             self.gpu.queue.write_buffer(jobs, 0, b"".join(dispatch.job.ljust(JOB_BYTES, b"\0") for dispatch in batch))
             encoder = self.gpu.create_command_encoder()
             compute = encoder.begin_compute_pass()
             for place, dispatch in enumerate(batch):
-                windows = (*dispatch.windows, Window(jobs, place * JOB_BYTES, JOB_BYTES), Window(flag, 0, flag.size))
-                entries = [{"binding": slot, "resource": window._asdict()} for slot, window in enumerate(windows)]
+                bindings = (
+                    *dispatch.bindings,
+                    Binding(jobs, place * JOB_BYTES, JOB_BYTES),
+                    Binding(flag, 0, flag.size),
+                )
+                entries = [{"binding": slot, "resource": binding._asdict()} for slot, binding in enumerate(bindings)]
                 compute.set_pipeline(self.pipeline(dispatch.shader))
-                compute.set_bind_group(0, self.gpu.create_bind_group(layout=self._bindings, entries=entries))
+                compute.set_bind_group(0, self.gpu.create_bind_group(layout=self._binding_layout, entries=entries))
+                # A device limits the workgroups along one axis, so they are laid out in rows.
                 rows = -(-dispatch.groups // self.widest_dispatch)
                 compute.dispatch_workgroups(-(-dispatch.groups // rows), rows)
             compute.end()
@@ -141,7 +155,7 @@ class Device:
 
 
 def get_device(index: int) -> Device:
-    """The device of that index, opened if this is its first use."""
+    """Return the device with that index, and open it if this is its first use."""
     adapters = _adapters()
     if not adapters:
         raise RuntimeError(
@@ -158,7 +172,7 @@ def get_device(index: int) -> Device:
 
 
 def list_devices() -> list[str]:
-    """The names of "vulkan:0", "vulkan:1" and so on: discrete GPUs first, software drivers last."""
+    """Return the names of "vulkan:0", "vulkan:1" and so on. Discrete GPUs come first, and software drivers last."""
     return [adapter.info["device"] for adapter in _adapters()]
 
 
@@ -168,6 +182,7 @@ def synchronize(device: int = 0) -> None:
 
 
 def _adapters() -> list[wgpu.GPUAdapter]:
+    """Return the usable GPUs, best first. Raise `RuntimeError` in a forked child, where they cannot be used."""
     # This check comes before any use of the lock, which a forked child may have inherited while it was held.
     if _first_process() != os.getpid():
         raise RuntimeError("backend 'vulkan' was in use before this process forked; start workers with 'spawn'")
@@ -176,6 +191,7 @@ def _adapters() -> list[wgpu.GPUAdapter]:
 
 @functools.cache
 def _first_process() -> int:
+    """Return the id of the process that first used this backend. A forked child inherits the cached answer."""
     return os.getpid()
 
 
@@ -184,9 +200,10 @@ def _discovered() -> list[wgpu.GPUAdapter]:
     with _lock:
         found = wgpu.gpu.enumerate_adapters_sync()
     adapters = sorted((adapter for adapter in found if adapter.info["backend_type"] in _INTERFACES), key=_rank)
-    # A GPU appears once for each interface that reaches it, so only that of the best adapter counts.
+    # A GPU appears once for each interface that reaches it, so only the best adapter's interface is kept.
     return [adapter for adapter in adapters if _rank(adapter)[1] == _rank(adapters[0])[1]]
 
 
 def _rank(adapter: wgpu.GPUAdapter) -> tuple[int, int]:
+    """Return a key that sorts adapters by their kind of GPU and then by their interface, best first."""
     return _PREFERENCE.get(adapter.info["adapter_type"], 2), _INTERFACES.index(adapter.info["backend_type"])

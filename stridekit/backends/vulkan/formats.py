@@ -15,6 +15,7 @@ def has_format(dtype: np.dtype) -> bool:
 
 @functools.cache
 def format_of(dtype: np.dtype) -> str:
+    """Return the WGSL expression for the `Format` of a dtype."""
     row = formats.format_of(dtype)
     assert row is not None
     flags = ", ".join(str(flag).lower() for flag in (row.is_signed, dtype.itemsize > 1 and not dtype.isnative))
@@ -23,5 +24,5 @@ def format_of(dtype: np.dtype) -> str:
 
 
 def words(value: int) -> tuple[int, int]:
-    """The low and the high half of 64 bits."""
+    """Return the low and the high 32 bits of a 64-bit value."""
     return value & 0xFFFFFFFF, value >> 32

@@ -1,6 +1,6 @@
 // Raises the flag for a float of the format WORKING that is NaN or outside the given limits.
 
-// Floats of any sign in the order of their values, with the two zeros as one.
+// Returns an unsigned integer that sorts as the float's value does. Both zeros give the same one.
 fn rank(bits: Wide) -> Wide {
     return negated_if(bits & low_bits(WORKING.bits - 1), is_negative(bits, WORKING)) ^ TOP;
 }

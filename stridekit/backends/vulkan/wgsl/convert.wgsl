@@ -1,4 +1,4 @@
-// The rules "cast" and, with no scale, "round".
+// Converts an element under the rule "cast", or under the rule "round" when there is no scale.
 
 fn element(at: vec4u) -> vec4u {
     var bits = native(load1(at.y).xy, SOURCE);

@@ -10,7 +10,8 @@ fn is_finite(number: Number) -> bool {
     return !number.nan & (number.exponent < BEYOND / 2);
 }
 
-// NumPy casts a float by way of an integer of 32 bits at least.
+// Returns whether NumPy would report a cast of this float as invalid. NumPy casts by way of an integer of at least
+// 32 bits, and reports only the values that do not fit that integer.
 fn is_past_casting(number: Number) -> bool {
     let top = select(31, 63, TARGET.bits == 64);
     if number.negative && number.exponent == top {
@@ -19,7 +20,8 @@ fn is_past_casting(number: Number) -> bool {
     return number.exponent >= top + i32(!number.negative && !TARGET.is_signed && TARGET.bits >= 32);
 }
 
-// `source` became `value` by any arithmetic, and that became the bits `result`.
+// Notes the faults of one conversion. `source` is the input, `value` is the input after any scaling, and `result` holds
+// the bits that are stored.
 fn note_faults(source: Number, value: Number, result: Wide, rounds: bool) {
     let holds_nan = TARGET.kind == BOOL || any(TARGET.nan != Wide());
     note_if(value.nan & !(source.nan & holds_nan), INVALID);

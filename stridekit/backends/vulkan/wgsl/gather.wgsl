@@ -1,10 +1,11 @@
-// Operand 2 holds the byte offsets that resolve.wgsl made of the indices.
+// Gathers an element from the source. Operand 2 holds the byte offsets that resolve.wgsl made of the indices.
 
 fn address(at: vec4u) -> u32 {
     return at.y + load2(at.z).x;
 }
 
-// A source larger than a binding takes one dispatch for each window onto it.
+// Returns whether the element lies in the part of the source that is bound. A source that is larger than a binding
+// takes one dispatch for each part.
 fn is_due(at: vec4u) -> bool {
     return address(at) / max(WIDTH, 4) < arrayLength(&operand1);
 }

@@ -1,3 +1,5 @@
+// Makes float32 the type in which scale.wgsl does its arithmetic.
+
 alias Real = f32;
 
 fn real(bits: Wide) -> Real {

@@ -1,3 +1,5 @@
+// Makes float64 the type in which scale.wgsl does its arithmetic.
+
 alias Real = f64;
 
 fn real(bits: Wide) -> Real {

@@ -1,4 +1,4 @@
-// Checks an index, and adds its distance in bytes to that of the lookups before it, which is operand 2.
+// Checks an index and turns it into a byte offset. Operand 2 holds the earlier lookups' offsets, which are added.
 
 const WRAP = 1u;
 const CLIP = 2u;

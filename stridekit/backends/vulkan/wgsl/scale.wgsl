@@ -1,9 +1,9 @@
-// The rules with a scale and a shift, which are operands 2 and 3, in the format WORKING.
+// Converts an element under a rule with a scale and a shift. They are operands 2 and 3, in the format WORKING.
 
 const ROUND = 0;
 const QUANTIZE = 1;
 const DEQUANTIZE = 2;
-const ENCODE = 3;  // Between LOWEST and HIGHEST.
+const ENCODE = 3;  // This rule clamps its codes between LOWEST and HIGHEST.
 
 fn is_working(format: Format) -> bool {
     return format.kind == FLOAT && format.bits == WORKING.bits;
@@ -19,12 +19,12 @@ fn source_value(bits: Wide) -> Real {
     return real(as_float(decoded(bits, SOURCE), WORKING));
 }
 
-// The compiler cannot see through this, so it cannot fuse the operations on either side.
+// Returns its argument. The compiler cannot know that, so it cannot fuse the operations on either side into one.
 fn rounded(value: Real) -> Real {
     return real(bits_of(value) ^ Wide(job.zero));
 }
 
-// Ties to even. Some devices' own `round` does otherwise in float64.
+// Rounds to the nearest integer, with ties to even. Some devices' own `round` breaks ties otherwise in float64.
 fn nearest(value: Real) -> Real {
     let least_whole = Real(1u << (WORKING.fraction_bits / 2)) * Real(1u << ((WORKING.fraction_bits + 1) / 2));
     let size = rounded(abs(value) + least_whole) - least_whole;

@@ -5,6 +5,7 @@
 
 const ELEMENT_MASK = (1u << (8 * WIDTH)) - 1;
 
+// A thread collects `held_bits` for the word at index `held_word`. `held_mask` marks the bits that it has so far.
 var<private> held_word: u32;
 var<private> held_bits: u32;
 var<private> held_mask: u32;
@@ -29,10 +30,12 @@ fn flush() {
     held_mask = 0;
 }
 
+// Returns an element shifted to its place in a word, which holds LANES elements.
 fn in_lane(cell: Cell, lane: u32) -> Cell {
     return (cell & ELEMENT_MASK) << (8 * WIDTH * lane);
 }
 
+// Returns a word shifted so that the element in `lane` is in its low bits.
 fn from_lane(cell: Cell, lane: u32) -> Cell {
     return cell >> (8 * WIDTH * lane);
 }

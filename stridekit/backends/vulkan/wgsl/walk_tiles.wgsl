@@ -6,7 +6,7 @@ const CELLS = 1024u;
 
 var<workgroup> tile: array<Cell, CELLS + CELLS / 32>;
 
-// One spare cell in 32 spreads both directions over all the banks.
+// Returns a cell's index in `tile`. A spare cell after every 32 spreads rows and columns alike over all memory banks.
 fn padded(cell: u32) -> u32 {
     return cell + cell / 32;
 }

@@ -1,4 +1,4 @@
-// Unsigned 64-bit integers, which not every device has, as (low, high).
+// Implements unsigned 64-bit integers as pairs of words (low, high), because not every device has them.
 
 alias Wide = vec2u;
 
@@ -22,7 +22,7 @@ fn negated_if(a: Wide, condition: bool) -> Wide {
     return select(a, plus(~a, ONE), condition);
 }
 
-// Both shifts give 0 from 64 places on.
+// `left` and `right` shift by any number of places, and give 0 for 64 or more.
 fn left(a: Wide, places: u32) -> Wide {
     let n = places % 32;
     let near = Wide(a.x << n, (a.y << n) | ((a.x >> 1) >> (31 - n)));
@@ -35,6 +35,7 @@ fn right(a: Wide, places: u32) -> Wide {
     return select(select(Wide(), Wide(near.y, 0), places < 64), near, places < 32);
 }
 
+// Shifts right and rounds to the nearest, with ties to even.
 fn right_to_even(a: Wide, places: u32) -> Wide {
     let kept = right(a, places);
     let dropped = left(a, 64 - places);
