@@ -1,4 +1,7 @@
-"""The `dask` backend: a `dask.array.Array` in gives a lazy one out. It overrides ops, and has no scheduler."""
+"""The `dask` backend, in which an op on a Dask array returns a lazy Dask array.
+
+It overrides each op to build a graph, which any of Dask's schedulers can run.
+"""
 
 try:
     import dask.array
@@ -11,7 +14,7 @@ if dask.array.array_expr_enabled():
         "turn that setting off before dask.array is imported, as DASK_ARRAY__QUERY_PLANNING=False does"
     )
 
-from stridekit.backends.dask import (  # noqa: F401  (They register ops.)
+from stridekit.backends.dask import (  # noqa: F401  (Importing these modules registers their overrides.)
     batches,
     conversions,
     gathers,

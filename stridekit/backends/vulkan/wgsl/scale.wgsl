@@ -41,7 +41,8 @@ fn scaled(x: Real, scale: Real, shift: Real) -> Real {
         let nan = is_nan(bits_of(x), WORKING);
         let steps = select(rounded(x / scale), Real(), nan | (scale == 0));
         let sum = select(steps, nearest(steps), TARGET.kind == INTEGER && nearest(shift) == shift) + shift;
-        return select(select(select(sum, HIGHEST, sum > HIGHEST), LOWEST, sum < LOWEST), x, nan && TARGET.kind == FLOAT);
+        let clamped = select(select(sum, HIGHEST, sum > HIGHEST), LOWEST, sum < LOWEST);
+        return select(clamped, x, nan && TARGET.kind == FLOAT);
     }
     if RULE == DEQUANTIZE {
         return rounded(x - shift) * scale;
