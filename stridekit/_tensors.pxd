@@ -6,9 +6,10 @@ from stridekit._view cimport View
 
 @cython.final
 cdef class Library:
-    cdef ExchangeTable* table
-    cdef readonly object torch
-    cdef readonly bint suits_numpy
+    cdef ExchangeTable* table  # This is NULL if the tensors must be read through `__dlpack__`.
+    cdef readonly object torch  # This is the `torch` module, or None for another library's tensors.
+    cdef readonly bint suits_numpy  # This is true if NumPy can read the tensors itself, through `__array__`.
+    # These attributes of PyTorch's classes are looked up once, and not for each tensor.
     cdef object requires_grad, is_neg, storage, storage_start, storage_size
 
 

@@ -1,8 +1,9 @@
-"""Other libraries' tensors as NumPy arrays over the same memory, through DLPack.
+"""Makes NumPy arrays over the memory of other libraries' tensors, through DLPack.
 
-Its C table, where a type offers one, gives a tensor's fields for far less than `__dlpack__` costs. Neither tells of
-PyTorch's gradients, lazy signs, traces and missing memory, so those are asked for. A message here lacks its subject,
-which the caller adds.
+A tensor type may offer DLPack's table of C functions, which gives a tensor's fields for far less than `__dlpack__`
+costs. Neither way tells of PyTorch's gradients, lazy signs, traces or missing memory, so this file asks PyTorch.
+
+The error messages here have no subject, because the caller puts the argument's name in front.
 """
 
 cimport cython
@@ -22,7 +23,8 @@ import numpy as np
 
 cnp.import_array()
 
-DTYPE_NAMES = (  # By DLPack's code.
+# DLPack's code for a dtype is its place here, and its width in bits fills the braces.
+DTYPE_NAMES = (
     "int{}", "uint{}", "float{}", "opaque{}", "bfloat{}", "complex{}", "bool", "float8_e3m4", "float8_e4m3",
     "float8_e4m3b11fnuz", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu",
 )
@@ -30,18 +32,22 @@ TRACED_MESSAGE = (
     "cannot be used under a trace, a transform of torch.func or a dispatch mode, which would not see what the op does; "
     "call the op outside, or wrap it with torch.library.custom_op"
 )
-cdef enum:  # These are the bits of a state of PyTorch, which is asked for once in a call.
+cdef enum:  # These are the bits of the result of `torch_state`.
     TRACED = 1
     RECORDS_GRADIENTS = 2
-    HAS_TANGENTS = 4
-cdef dict libraries = {}
-cdef list dtypes = [None] * (1 << 13)  # By code and width.
-cdef cnp.ndarray anchor = np.empty(1, np.uint8)  # What the offset of a lent view counts from.
+    HAS_TANGENTS = 4  # Forward-mode differentiation is on.
+
+cdef enum:
+    MOST_DIMS = 64  # NumPy allows an array this many dims.
+
+cdef dict libraries = {}  # This caches the result of `library_of` for each type.
+cdef list dtypes = [None] * (1 << 13)  # This caches dtypes, by 8 bits of code and 5 bits of width in bytes.
+cdef cnp.ndarray anchor = np.empty(1, np.uint8)  # A lent view has no array, so its offset counts from this one.
 
 
 @cython.final
-cdef class Questions:
-    """PyTorch's functions that tell what this thread is doing, looked up once."""
+cdef class TorchQueries:
+    """PyTorch's functions that tell what this thread is doing. They are looked up once, which keeps each call quick."""
 
     cdef object is_tracing, count_modes, has_transforms, has_key, pre_dispatch, is_grad_enabled, forward_ad, compiler
 
@@ -56,61 +62,64 @@ cdef class Questions:
         self.compiler = torch._C._dynamo.eval_frame.get_eval_frame_callback
 
 
-cdef Questions questions = None
+cdef TorchQueries queries = None
 
 
 cdef inline bint has_torch() except -1:
-    global questions
-    if questions is None and (torch := sys.modules.get("torch")) is not None:
-        questions = Questions(torch)
-    return questions is not None
+    """Return whether the program has imported PyTorch, and fill in `queries` the first time that it has."""
+    global queries
+    if queries is None and (torch := sys.modules.get("torch")) is not None:
+        queries = TorchQueries(torch)
+    return queries is not None
 
 
 cpdef bint is_traced() except -1:
-    """Whether PyTorch records or transforms this thread's operators, and so would miss what an op does."""
+    """Return whether PyTorch records or transforms this thread's operators, and so would miss what an op does."""
     if not has_torch():
         return False
-    if questions.is_tracing() or questions.count_modes() or questions.has_transforms():
+    if queries.is_tracing() or queries.count_modes() or queries.has_transforms():
         return True
-    return questions.has_key(questions.pre_dispatch)
+    return queries.has_key(queries.pre_dispatch)
 
 
 cpdef bint is_compiling() except -1:
-    """Whether `torch.compile` would take over any Python function that is called now, ours included."""
-    return has_torch() and bool(questions.compiler())
+    """Return whether `torch.compile` would take over any Python function that is called now, ours included."""
+    return has_torch() and bool(queries.compiler())
 
 
 cpdef uncompiled(function):
-    """Return a function that runs as it is written, although `is_compiling`."""
+    """Return a version of `function` that `torch.compile` leaves alone."""
     return sys.modules["torch"].compiler.disable(function)
 
 
 cpdef int torch_state() except -1:
-    """What `array_of` and `lent_view` need to know of PyTorch's state. It holds for all the tensors of a call."""
+    """Return the bits of PyTorch's state that `array_of` and `lent_view` need. One answer serves a whole call."""
     if not has_torch():
         return 0
     cdef int state = TRACED if is_traced() else 0
-    if questions.is_grad_enabled():
+    if queries.is_grad_enabled():
         state |= RECORDS_GRADIENTS
-    if questions.forward_ad._current_level >= 0:
+    if queries.forward_ad._current_level >= 0:
         state |= HAS_TANGENTS
     return state
 
 
 @cython.final
 cdef class Library:
-    """How to read the tensors of one type."""
+    """What we need to know to read the tensors of one type."""
 
     def __init__(self, kind):
         torch = sys.modules.get("torch")
         if issubclass(kind, getattr(torch, "Tensor", ())):
-            self.torch, self.requires_grad, self.is_neg = torch, torch.Tensor.requires_grad, torch.Tensor.is_neg
+            self.torch = torch
+            self.requires_grad = torch.Tensor.requires_grad
+            self.is_neg = torch.Tensor.is_neg
             self.storage = torch.Tensor.untyped_storage
             self.storage_start = torch.UntypedStorage.data_ptr
             self.storage_size = torch.UntypedStorage.nbytes
         self.suits_numpy = self.torch is None and hasattr(kind, "__array__")
         capsule = getattr(kind, "__dlpack_c_exchange_api__", None)
-        # The table does not say what is read-only, and only of PyTorch's tensors do we know.
+        # The table does not tell whether a tensor is read-only, so we use it only for PyTorch's, which never are.
         if self.torch is not None and PyCapsule_IsValid(capsule, "dlpack_exchange_api"):
             self.table = <ExchangeTable*>PyCapsule_GetPointer(capsule, "dlpack_exchange_api")
         while self.table != NULL and self.table.major != MAJOR_VERSION:
@@ -120,11 +129,12 @@ cdef class Library:
 
 
 cdef bint has_own_dispatch(kind, torch) except -1:
+    """Return whether a subclass of `torch.Tensor` redefines the operators, so that its memory may not be its values."""
     return kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
 
 
 cpdef Library library_of(kind):
-    """`None` unless the type is one of tensors."""
+    """Return the `Library` of a type of tensors, or None for any other type."""
     try:
         return libraries[kind]
     except KeyError:
@@ -133,9 +143,13 @@ cpdef Library library_of(kind):
 
 
 cpdef array_of(tensor, Library library, bint lasts, int state):
-    """Unless it `lasts`, the array is good only until the tensor is next given other memory."""
+    """Return an array over a tensor's memory.
+
+    If `lasts` is true, the array keeps that memory alive. Otherwise it is cheaper to make, but is valid only until the
+    tensor is given other memory.
+    """
     cdef Tensor fields
-    if not lasts and describes(&fields, tensor, library, state):
+    if not lasts and describe_by_table(&fields, tensor, library, state):
         return new_array(&fields, tensor, True)
     if library.torch is not None:
         tensor = plain_tensor(tensor, library.torch, state)
@@ -158,13 +172,17 @@ cpdef array_of(tensor, Library library, bint lasts, int state):
 
 
 cpdef View lent_view(tensor, Library library, backend, int state):
-    """For one of many tensors, at a third of the cost of an array; `None` for one that needs `array_of`."""
+    """Return a view of a tensor, which costs a third of an array, or None if the tensor needs `array_of`."""
     cdef Tensor fields
-    if not describes(&fields, tensor, library, state) or fields.ndim > INLINE_DIMS or fields.lanes != 1:
+    if not describe_by_table(&fields, tensor, library, state) or fields.ndim > INLINE_DIMS or fields.lanes != 1:
         return None
     cdef View view = View.__new__(View)
-    view.array, view.memory, view.backend, view.dtype = anchor, tensor, backend, dtype_for(&fields)
-    view.data, view.itemsize = cnp.PyArray_BYTES(anchor), fields.bits // 8
+    view.array = anchor
+    view.memory = tensor
+    view.backend = backend
+    view.dtype = dtype_for(&fields)
+    view.data = cnp.PyArray_BYTES(anchor)
+    view.itemsize = fields.bits // 8
     view.offset = fields.data + fields.byte_offset - view.data
     view.reserve(fields.ndim)
     read_layout(view.extents, view.steps, &fields)
@@ -172,11 +190,15 @@ cpdef View lent_view(tensor, Library library, backend, int state):
 
 
 cpdef bint is_lent(item) noexcept:
+    """Return whether `item` is a view that `lent_view` has made."""
     return type(item) is View and (<View>item).array is anchor
 
 
 cpdef note_write(tensor, array):
-    """After a write to what `array_of` has given."""
+    """Tell PyTorch that an op has written to `array`, which `array_of` made from `tensor`.
+
+    If the tensor has a lazy sign or conjugate, the array is a copy, which is written back here.
+    """
     torch = library_of(type(tensor)).torch
     if torch is None:
         return
@@ -185,8 +207,11 @@ cpdef note_write(tensor, array):
     torch.autograd.graph.increment_version(tensor)
 
 
-cdef inline bint describes(Tensor* fields, tensor, Library library, int state) except -1:
-    """Whether the table has given fields that tell all about a tensor. The slow way names what is wrong."""
+cdef inline bint describe_by_table(Tensor* fields, tensor, Library library, int state) except -1:
+    """Fill in `fields` through the C table, and return whether they tell all about the tensor.
+
+    After False, the caller goes by `__dlpack__`, and that way has the error messages.
+    """
     cdef size_t start
     if library.table == NULL or state & (TRACED | HAS_TANGENTS) or library.is_neg(tensor):
         return False
@@ -202,14 +227,16 @@ cdef inline bint describes(Tensor* fields, tensor, Library library, int state) e
         return False
     if fields.code == COMPLEX and tensor.is_conj():
         return False
-    if fields.code < FLOAT or not state & RECORDS_GRADIENTS:
+    if fields.code < FLOAT or not state & RECORDS_GRADIENTS:  # Lower codes are integers, which have no gradient.
         return True
+    # This reads ``tensor.requires_grad`` without the cost of looking the attribute up.
     return not Py_TYPE(library.requires_grad).tp_descr_get(library.requires_grad, tensor, None)
 
 
 cdef inline size_t end_of(const Tensor* fields) noexcept:
-    """The address after a tensor's last element. None of PyTorch's strides is negative."""
-    cdef size_t count = 1, last = 0
+    """Return the address after a tensor's last element. None of PyTorch's strides is negative."""
+    cdef size_t count = 1
+    cdef size_t last = 0
     cdef int dim
     for dim in range(fields.ndim):
         count *= fields.shape[dim]
@@ -221,7 +248,7 @@ cdef inline size_t end_of(const Tensor* fields) noexcept:
 
 
 cdef bint has_memory(tensor) except -1:
-    """Whether a tensor's storage holds all its elements. PyTorch itself crashes on some that fail this."""
+    """Return whether a tensor's storage holds all its elements. PyTorch itself crashes on some that fail this."""
     if not tensor.numel():
         return True
     try:
@@ -234,7 +261,7 @@ cdef bint has_memory(tensor) except -1:
 
 
 cdef plain_tensor(tensor, torch, int state):
-    """One of PyTorch's with the same values, and nothing that DLPack would lose."""
+    """Return a PyTorch tensor with the same values and no lazy sign. Raise if DLPack would lose anything else."""
     if state & TRACED:
         raise TypeError(TRACED_MESSAGE)
     if has_own_dispatch(type(tensor), torch):
@@ -253,12 +280,13 @@ cdef plain_tensor(tensor, torch, int state):
 
 
 cdef new_array(const Tensor* fields, owner, bint is_writable):
-    cdef Py_ssize_t extents[64]
-    cdef Py_ssize_t steps[64]
+    """Return an array over the memory that `fields` describes, which holds a reference to `owner`."""
+    cdef Py_ssize_t extents[MOST_DIMS]
+    cdef Py_ssize_t steps[MOST_DIMS]
     if fields.device_type not in (CPU_DEVICE, CUDA_PINNED, ROCM_PINNED):
         raise TypeError(f"is a tensor on DLPack's device {fields.device_type, fields.device_id}, not on the CPU")
-    if not 0 <= fields.ndim <= 64:
-        raise TypeError(f"is a tensor of {fields.ndim} dims, but an array has 64 at most")
+    if not 0 <= fields.ndim <= MOST_DIMS:
+        raise TypeError(f"is a tensor of {fields.ndim} dims, but an array has {MOST_DIMS} at most")
     dtype = dtype_for(fields)
     read_layout(extents, steps, fields)
     cdef char* data = fields.data + fields.byte_offset
@@ -275,10 +303,13 @@ cdef new_array(const Tensor* fields, owner, bint is_writable):
 
 
 cdef inline void read_layout(Py_ssize_t* extents, Py_ssize_t* steps, const Tensor* fields) noexcept:
-    cdef size_t width = fields.bits // 8, dense = width
+    """Store a tensor's shape in `extents`, and its strides in bytes in `steps`."""
+    cdef size_t width = fields.bits // 8
+    cdef size_t dense = width
     cdef int dim
     for dim in reversed(range(fields.ndim)):
-        extents[dim], steps[dim] = fields.shape[dim], dense if fields.strides == NULL else fields.strides[dim] * width
+        extents[dim] = fields.shape[dim]
+        steps[dim] = dense if fields.strides == NULL else fields.strides[dim] * width
         dense *= fields.shape[dim]
 
 
@@ -292,6 +323,7 @@ cdef inline dtype_for(const Tensor* fields):
 
 
 cdef named_dtype(int code, int bits):
+    """Return the dtype of NumPy or ml_dtypes that has DLPack's `code` and this many bits."""
     name = DTYPE_NAMES[code].format(bits) if code < len(DTYPE_NAMES) else f"DLPack's code {code}"
     if not hasattr(np, name):
         try:

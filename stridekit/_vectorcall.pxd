@@ -1,14 +1,20 @@
-"""Python's way to call without building a tuple and a dict."""
+"""Python's vectorcall protocol, which calls a function without building a tuple and a dict.
 
-from cpython.object cimport PyObject, PyTypeObject
+A vectorcall passes `values`, which holds the positional arguments and then the values of the keywords; `flags`, which
+holds the number of positional arguments; and `names`, which is a tuple of the keywords, or NULL.
+"""
+
+from cpython.object cimport PyObject
 
 
 cdef extern from *:
-    """
-    #define enable_vectorcall(type, offset) \
-        ((type)->tp_vectorcall_offset = (offset), (type)->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL)
-    """
-    void enable_vectorcall(PyTypeObject* kind, Py_ssize_t offset)
     object PyObject_Vectorcall(object function, PyObject** values, size_t flags, PyObject* names)
-    object PyVectorcall_Call(object function, tuple arguments, dict keywords)
     Py_ssize_t PyVectorcall_NARGS(size_t flags)
+
+
+cdef class FunctionWrapper:
+    cdef void* vectorcall  # Python calls this C function, with the wrapper as its first argument.
+    cdef dict __dict__
+    cdef object __weakref__
+
+    cdef wrap(self, function, void* vectorcall)

@@ -4,7 +4,7 @@ import sys
 
 
 def options_and_module() -> tuple[list[str], str | None]:
-    """The interpreter's own options, and the module that follows ``-m``, if there is one.
+    """Return the interpreter's own options, and the module that follows ``-m``, if there is one.
 
     Options that share a word are taken apart: ``-IOWerror`` gives ``-I``, ``-O``, ``-W`` and ``error``.
     """

@@ -1,9 +1,12 @@
-"""The way into NumPy, and all that stridekit assumes of its insides.
+"""The hooks that `accelerate` puts into NumPy. All that stridekit assumes of NumPy's internals is in this file.
 
-Each hook is one pointer, swapped in an object that stays what it was. It offers a large call to an attempt, and hands
-any other to the function that it replaced. A copy of a hook that outlives `unhook` only hands on.
+Each hook is one pointer, swapped inside one of NumPy's objects, so references that the program already holds see it. A
+hook offers a large call to an attempt, and hands any other call to the function that it replaced. If a copy of a hook's
+pointer outlives `unhook`, it hands every call on.
 
-Where NumPy makes a large record array, it may lie in recycled memory. So each hook that sees one clears its gaps.
+A large record array that NumPy makes may lie in recycled memory, so each hook zeroes the gaps between its fields.
+
+These are the pointers that are swapped:
 
     methods      the definition that their descriptor points to, where even specialised bytecode looks on each call
     built-ins    their definition too; and Python's hash of a built-in, which would else change with its C function
@@ -15,17 +18,17 @@ Where NumPy makes a large record array, it may lie in recycled memory. So each h
 cimport numpy as cnp
 from cpython.object cimport PyObject
 
+from stridekit._accelerate.reshapes cimport reshaped_view
+from stridekit._accelerate.rules cimport (
+    ARRAY, AS_ANY_ARRAY, AS_ARRAY, AS_C, AS_F, ASTYPE, COMPRESS, COPY, EMPTY, EMPTY_LIKE, BY_FIRST, FLATTEN, HOOK_KINDS,
+    JOIN, RAVEL, REPEAT, RESHAPE, BY_SECOND, TAKE, TOBYTES, WHERE, HookKind, NumpyCall, PyDict_CheckExact, bytes_of,
+    has_indices, is_array, is_builtin, is_large, picks_few, picks_much, starts_with_indices,
+)
 from stridekit._engine.runtime.cache cimport SMALLEST_BLOCK
 from stridekit._vectorcall cimport PyVectorcall_NARGS
 from stridekit.backends.table cimport CPU, host_backend
-from stridekit.numpy._functions cimport clear_numpys_gaps, tried
+from stridekit.numpy._attempts cimport clear_numpys_gaps, try_attempt
 from stridekit.numpy._operands cimport memmap
-from stridekit._accelerate.shortcuts cimport bare_result, is_bare, is_its_own_result, picked, reshaped_view
-from stridekit._accelerate.rules cimport (
-    ARRAY, AS_ANY_ARRAY, AS_ARRAY, AS_C, AS_F, ASTYPE, COMPRESS, COPY, EMPTY, EMPTY_LIKE, FIRST, FLATTEN, JOIN, RAVEL,
-    REPEAT, RESHAPE, RULES, SECOND, TAKE, TOBYTES, WHERE, Call, PyDict_CheckExact, Rule, bytes_of, has_indices,
-    is_array, is_builtin, is_large, picks_few, picks_much, starts_with_indices,
-)
 
 import sys
 import types
@@ -44,9 +47,10 @@ cnp.import_array()
 
 cdef extern from *:
     """
+    /* This is true while the thread runs an attempt. */
     static _Thread_local int is_attempting;
 
-    /* Each rule has C functions of its own, one for each calling convention, into which its test is inlined. */
+    /* Each kind of hook has a C function for each calling convention, into which its size test is inlined. */
     #undef CYTHON_INLINE
     #define CYTHON_INLINE inline __attribute__((always_inline))
     #define INLINED static CYTHON_INLINE PyObject*
@@ -54,6 +58,7 @@ cdef extern from *:
     INLINED on_function(int, PyObject*, PyObject**, size_t, PyObject*);
     static __attribute__((noinline)) PyObject* offer(void*, PyObject*, PyObject**, Py_ssize_t, PyObject*);
     static __attribute__((noinline)) int on_scatter(PyObject*, PyObject*, PyObject*);
+    /* These numbers are the values of HookKind. */
     #define METHODS(make) make(0) make(1) make(2) make(3) make(4) make(5) make(6) make(7) make(8)
     #define BUILTINS(make) make(9) make(10) make(11) make(12) make(13) make(14)
     #define FUNCTIONS(make) make(15) make(16) make(17) make(18) make(19)
@@ -109,7 +114,6 @@ cdef extern from *:
     Type PyCFunction_Type
 
     PyObject* Py_NotImplemented
-    PyObject* Py_NewRef(PyObject* value)
     void Py_XDECREF(PyObject* value)
     object PyMethod_New(object function, object first)
     void* PyVectorcall_Function(object function)
@@ -123,88 +127,82 @@ ctypedef Py_hash_t (*Hash)(PyObject*) noexcept
 ctypedef PyObject* (*Clearing)(int, PyObject*) noexcept
 ctypedef PyObject* (*Offer)(void*, PyObject*, PyObject**, Py_ssize_t, PyObject*) noexcept
 
-METHOD_RULES = {
+METHOD_KINDS = {
     "copy": COPY, "flatten": FLATTEN, "tobytes": TOBYTES, "compress": COMPRESS, "astype": ASTYPE, "reshape": RESHAPE,
     "ravel": RAVEL, "take": TAKE, "repeat": REPEAT,
 }
 # The other functions of `stridekit.numpy` only call a method or one of these.
-FUNCTION_RULES = {
+FUNCTION_KINDS = {
     "array": ARRAY, "asarray": AS_ARRAY, "asanyarray": AS_ANY_ARRAY, "ascontiguousarray": AS_C, "asfortranarray": AS_F,
     **dict.fromkeys(["concatenate", "stack", "hstack", "vstack", "dstack", "column_stack"], JOIN),
-    **dict.fromkeys(["copyto", "tril", "triu", "tile", "roll", "pad"], FIRST),
-    **dict.fromkeys(["take_along_axis", "put_along_axis"], SECOND),
+    **dict.fromkeys(["copyto", "tril", "triu", "tile", "roll", "pad"], BY_FIRST),
+    **dict.fromkeys(["take_along_axis", "put_along_axis"], BY_SECOND),
     "where": WHERE,
-    "empty": EMPTY, "empty_like": EMPTY_LIKE,  # These two have no attempt; only their results matter.
+    "empty": EMPTY, "empty_like": EMPTY_LIKE,  # These two have no attempt, and are hooked only to zero their gaps.
 }
 
-cdef void* originals[RULES]
-cdef PyMethodDef definitions[RULES]
-cdef void* numpys_read
-cdef void* numpys_write
-cdef void* pythons_hash
-cdef dict attempts = {}  # By the address of a function, or of what is kept here for a definition or a slot.
-cdef Py_ssize_t least_bytes = 0
+cdef void* originals[HOOK_KINDS]  # These are NumPy's own C functions, one for each kind of hook.
+cdef PyMethodDef definitions[HOOK_KINDS]  # These are copies of NumPy's definitions that call our hooks.
+cdef void* numpys_read  # This is NumPy's own function for ``x[key]``.
+cdef void* numpys_write  # This is NumPy's own function for ``x[key] = value``.
+cdef void* pythons_hash  # This is Python's own hash of a built-in function.
+# The key is the address of a NumPy function, of an entry of `definitions`, or of `numpys_read` or `numpys_write`.
+cdef dict attempts = {}
+cdef Py_ssize_t least_bytes = 0  # A call that moves fewer bytes goes straight to NumPy.
 cdef bint is_hooked = False
-cdef list swaps = []  # Each is an address, with NumPy's pointer and ours. They are made once, and never change.
+cdef list swaps = []  # Each swap holds an address, NumPy's pointer and our pointer. The list is filled once.
 
 
-# The hooks. They handle raw pointers, so that a small call is a test and a jump, and an error gains no frame.
+# The hooks below handle raw pointers, so that a small call costs only a test and a jump, and so that an error gains no
+# frame in its traceback. They call the functions that use Python objects through a cast, for the same reason.
 
 cdef inline PyObject* on_method "on_method"(
-    int rule, PyObject* array, PyObject** values, Py_ssize_t count, PyObject* packed, PyObject* keywords
+    int kind, PyObject* array, PyObject** values, Py_ssize_t count, PyObject* packed, PyObject* keywords
 ) noexcept:
-    cdef Call call = Call(array, values, count, keywords)
-    if is_bare(<Rule>rule, call) and cnp.PyArray_IS_C_CONTIGUOUS(<cnp.ndarray>array):
-        return finished(rule, bare_result(<Rule>rule, array))
-    if packed == NULL and is_its_own_result(<Rule>rule, call):
-        return Py_NewRef(array)
-    if is_array(array) and is_large(<Rule>rule, call, least_bytes):
-        result = reshaped_view(call) if rule == RESHAPE else Py_NotImplemented
+    """Handle a call of a method. `packed` is the tuple of arguments, or NULL if the method is called without one."""
+    cdef NumpyCall call = NumpyCall(array, values, count, keywords)
+    if is_array(array) and is_large(<HookKind>kind, call, least_bytes):
+        result = reshaped_view(call) if kind == RESHAPE else Py_NotImplemented
         if result == Py_NotImplemented:
-            result = offer(&definitions[rule], array, values, count, keywords)
+            result = offer(&definitions[kind], array, values, count, keywords)
         if result != Py_NotImplemented:
             return result
-    if (rule == TAKE or rule == REPEAT) and (result := picked(<Rule>rule, call)) != Py_NotImplemented:
-        return finished(rule, result)
     if packed == NULL:
-        return finished(rule, (<FastCall>originals[rule])(array, values, count, keywords))
-    return finished(rule, (<TupleCall>originals[rule])(array, packed, keywords))
+        return checked_for_gaps(kind, (<FastCall>originals[kind])(array, values, count, keywords))
+    return checked_for_gaps(kind, (<TupleCall>originals[kind])(array, packed, keywords))
 
 
 cdef inline PyObject* on_function "on_function"(
-    int rule, PyObject* owner, PyObject** values, size_t flags, PyObject* names
+    int kind, PyObject* owner, PyObject** values, size_t flags, PyObject* names
 ) noexcept:
-    """`owner` is a built-in's module, or else the function itself."""
+    """Handle a call of a function. `owner` is the module of a built-in, and otherwise the function itself."""
     cdef Py_ssize_t count = PyVectorcall_NARGS(flags)
-    if count and is_its_own_result(<Rule>rule, Call(values[0], values + 1, count - 1, names)):
-        return Py_NewRef(values[0])
-    if count and is_large(<Rule>rule, Call(values[0], values + 1, count - 1, names), least_bytes):
-        place = <void*>&definitions[rule] if is_builtin(rule) else <void*>owner
+    if count and is_large(<HookKind>kind, NumpyCall(values[0], values + 1, count - 1, names), least_bytes):
+        place = <void*>&definitions[kind] if is_builtin(kind) else <void*>owner
         result = offer(place, values[0], values + 1, count - 1, names)
         if result != Py_NotImplemented:
             return result
-    if count and is_bare(<Rule>rule, Call(values[0], values + 1, count - 1, names)):
-        return finished(rule, bare_result(<Rule>rule, values[0]))
-    if is_builtin(rule):
-        return finished(rule, (<FastCall>originals[rule])(owner, values, count, names))
-    return finished(rule, (<Vectorcall>originals[rule])(owner, values, flags, names))
+    if is_builtin(kind):
+        return checked_for_gaps(kind, (<FastCall>originals[kind])(owner, values, count, names))
+    return checked_for_gaps(kind, (<Vectorcall>originals[kind])(owner, values, flags, names))
 
 
-cdef inline PyObject* finished(int rule, PyObject* result) noexcept:
-    """What NumPy has returned, with zeros in the gaps if it is a large, new record array."""
+cdef inline PyObject* checked_for_gaps(int kind, PyObject* result) noexcept:
+    """Return NumPy's `result`, with zeros in its gaps if it is a large, new record array."""
     if result == NULL or not cnp.PyArray_Check(<object>result):
         return result
     if cnp.PyArray_TYPE(<cnp.ndarray>result) != cnp.NPY_VOID or not is_hooked:
         return result
     if cnp.PyArray_NBYTES(<cnp.ndarray>result) < SMALLEST_BLOCK:
         return result
-    return (<Clearing><void*>with_zero_gaps)(rule, result)
+    return (<Clearing><void*>with_zero_gaps)(kind, result)
 
 
-cdef object with_zero_gaps(int rule, PyObject* stolen):
+cdef object with_zero_gaps(int kind, PyObject* stolen):
+    """Take over the reference `stolen` to a record array, and return an array like it whose gaps are zero."""
     result = <object>stolen
     Py_XDECREF(stolen)
-    if rule == EMPTY and type(result) is cnp.ndarray and has_gaps(result.dtype) and not result.dtype.hasobject:
+    if kind == EMPTY and type(result) is cnp.ndarray and has_gaps(result.dtype) and not result.dtype.hasobject:
         # NumPy's zeros leave fresh pages untouched, as its empty arrays do.
         shape = result.shape
         dtype = result.dtype
@@ -216,6 +214,7 @@ cdef object with_zero_gaps(int rule, PyObject* stolen):
 
 
 cdef Py_hash_t on_hash(PyObject* function) noexcept:
+    """Return the hash that a built-in had before it was hooked, so that sets and dicts still find it."""
     cdef PyCFunctionObject as_it_was = (<PyCFunctionObject*>function)[0]
     cdef PyMethodDef definition
     if &definitions[<int>ARRAY] <= as_it_was.m_ml <= &definitions[<int>EMPTY]:
@@ -225,18 +224,21 @@ cdef Py_hash_t on_hash(PyObject* function) noexcept:
 
 
 cdef PyObject* on_read(PyObject* array, PyObject* key) noexcept:
+    """Handle ``array[key]``."""
     return (<Subscript>(<void*>on_gather if has_indices(key) else numpys_read))(array, key)
 
 
 cdef PyObject* on_gather(PyObject* array, PyObject* key) noexcept:
+    """Handle ``array[key]`` for a key that holds indices."""
     if starts_with_indices(key) and not picks_few(array, key, least_bytes) and picks_much(array, key, least_bytes):
         result = offer(&numpys_read, array, &key, 1, NULL)
         if result != Py_NotImplemented:
             return result
-    return finished(TAKE, (<Subscript>numpys_read)(array, key))
+    return checked_for_gaps(TAKE, (<Subscript>numpys_read)(array, key))
 
 
 cdef int on_write(PyObject* array, PyObject* key, PyObject* value) noexcept:
+    """Handle ``array[key] = value``, or ``del array[key]`` if `value` is NULL."""
     if value != NULL and starts_with_indices(key):
         is_little = picks_few(array, key, least_bytes)
         return (<Assignment>(numpys_write if is_little else <void*>on_scatter))(array, key, value)
@@ -245,13 +247,16 @@ cdef int on_write(PyObject* array, PyObject* key, PyObject* value) noexcept:
 
 
 cdef int on_scatter "on_scatter"(PyObject* array, PyObject* key, PyObject* value) noexcept:
+    """Handle ``array[key] = value`` for a key that starts with indices."""
     cdef bint is_much = picks_much(array, key, least_bytes)
     return (<Assignment>(<void*>offer_write if is_much else numpys_write))(array, key, value)
 
 
 cdef int offer_write(PyObject* array, PyObject* key, PyObject* value) noexcept:
+    """Offer a write to its attempt, and give it to NumPy if the attempt declines."""
     cdef PyObject* rest[2]
-    rest[0], rest[1] = key, value
+    rest[0] = key
+    rest[1] = value
     result = offer(&numpys_write, array, rest, 2, NULL)
     if result == Py_NotImplemented:
         return (<Assignment>numpys_write)(array, key, value)
@@ -262,28 +267,28 @@ cdef int offer_write(PyObject* array, PyObject* key, PyObject* value) noexcept:
 cdef PyObject* offer "offer"(
     void* place, PyObject* first, PyObject** rest, Py_ssize_t count, PyObject* keywords
 ) noexcept:
-    """An attempt's result, NULL for its exception, or a borrowed `NotImplemented`."""
+    """Run the attempt whose key is `place`. Return its result, NULL if it raised, or a borrowed `NotImplemented`."""
     global is_attempting
-    if is_attempting or not is_hooked:  # What an attempt asks of NumPy is NumPy's to do.
+    if is_attempting or not is_hooked:  # A call that an attempt itself makes to NumPy goes straight to NumPy.
         return Py_NotImplemented
     is_attempting = True
-    result = (<Offer><void*>attempted)(place, first, rest, count, keywords)
+    result = (<Offer><void*>run_attempt)(place, first, rest, count, keywords)
     is_attempting = False
     if result == Py_NotImplemented:
         Py_XDECREF(result)
     return result
 
 
-cdef object attempted(void* place, first, PyObject** rest, Py_ssize_t count, PyObject* keywords):
+cdef object run_attempt(void* place, first, PyObject** rest, Py_ssize_t count, PyObject* keywords):
     if host_backend() is not CPU or is_explaining():
         return NotImplemented
     bound = PyMethod_New(attempts[<size_t>place], first)
     if keywords != NULL and PyDict_CheckExact(keywords):
-        return tried(partial(bound, **<dict>keywords), first, rest, count, NULL)
-    return tried(bound, first, rest, count, keywords)
+        return try_attempt(partial(bound, **<dict>keywords), first, rest, count, NULL)
+    return try_attempt(bound, first, rest, count, keywords)
 
 
-# Putting them in and taking them out. The caller holds a lock.
+# The functions below put the hooks in and take them out. Their caller holds a lock.
 
 def hook(Py_ssize_t least):
     """Offer calls that move `least` bytes or more to the attempts. On an unknown NumPy, raise and change nothing."""
@@ -292,30 +297,34 @@ def hook(Py_ssize_t least):
         swaps.extend(planned_swaps())
     for address, numpys, _ in swaps:
         expect((<void**><size_t>address)[0] == <void*><size_t>numpys, "something else has hooked it")
-    is_hooked, least_bytes = True, least
+    is_hooked = True
+    least_bytes = least
     for address, _, ours in swaps:
         (<void**><size_t>address)[0] = <void*><size_t>ours
 
 
 def unhook():
+    """Put back each of NumPy's pointers, unless something else has replaced ours meanwhile."""
     global is_hooked
     is_hooked = False
     for address, numpys, ours in reversed(swaps):
         replace(<void*><size_t>address, <void*><size_t>ours, <void*><size_t>numpys)
-    cdef list kinds = [np.ndarray]
-    while kinds:  # A subclass copies the slots when it is made.
-        kind = kinds.pop()
-        replace(&(<Type*>kind).tp_as_mapping.mp_subscript, <void*>on_read, numpys_read)
-        replace(&(<Type*>kind).tp_as_mapping.mp_ass_subscript, <void*>on_write, numpys_write)
-        kinds += type.__subclasses__(kind)
+    cdef list classes = [np.ndarray]
+    while classes:  # A subclass that was made under `accelerate` has its own copies of our pointers.
+        array_class = classes.pop()
+        replace(&(<Type*>array_class).tp_as_mapping.mp_subscript, <void*>on_read, numpys_read)
+        replace(&(<Type*>array_class).tp_as_mapping.mp_ass_subscript, <void*>on_write, numpys_write)
+        classes += type.__subclasses__(array_class)
 
 
 cdef void replace(void* address, void* old, void* new) noexcept:
+    """Store the pointer `new` at `address`, if that still holds `old`."""
     if (<void**>address)[0] == old:
         (<void**>address)[0] = new
 
 
 cdef expect(bint holds, str otherwise):
+    """Raise `RuntimeError`, with `otherwise` as the reason, unless an assumption about NumPy holds."""
     if not holds:
         raise RuntimeError(
             f"accelerate: NumPy {np.__version__} on {sys.implementation.name} is not as stridekit knows it, since "
@@ -324,60 +333,70 @@ cdef expect(bint holds, str otherwise):
 
 
 cdef tuple swap(void* address, void* ours):
+    """Return the entry of `swaps` that would put the pointer `ours` at `address`."""
     return <size_t>address, <size_t>(<void**>address)[0], <size_t>ours
 
 
 cdef list planned_swaps():
+    """Check NumPy's internals and return all the swaps, without making any of them."""
     global pythons_hash
     expect(sys.implementation.name == "cpython" and np.__version__.startswith("2."), "that is not NumPy 2 on CPython")
     pythons_hash = PyCFunction_Type.tp_hash
     cdef list found = [swap(&PyCFunction_Type.tp_hash, <void*>on_hash), *key_swaps(), memory_swap()]
-    for name, rule in METHOD_RULES.items():
-        found.append(method_swap(name, rule))
-    for name, rule in FUNCTION_RULES.items():
-        found.append(function_swap(name, rule))
+    for name, kind in METHOD_KINDS.items():
+        found.append(method_swap(name, kind))
+    for name, kind in FUNCTION_KINDS.items():
+        found.append(function_swap(name, kind))
     return found
 
 
-cdef tuple method_swap(str name, int rule):
+cdef tuple method_swap(str name, int kind):
     descriptor = vars(np.ndarray).get(name)
     expect(type(descriptor) is types.MethodDescriptorType, f"ndarray.{name} is not a method in C")
     cdef PyMethodDef** definition = &(<PyMethodDescrObject*>descriptor).d_method
     cdef bint is_fast = definition[0].ml_flags == METH_FASTCALL | METH_KEYWORDS
     expect(is_fast or definition[0].ml_flags == METH_VARARGS | METH_KEYWORDS, f"ndarray.{name} takes no keywords")
-    return definition_swap(definition, rule, fast_hooks[rule] if is_fast else hooks[rule], METHODS[name])
+    return definition_swap(definition, kind, fast_hooks[kind] if is_fast else hooks[kind], METHODS[name])
 
 
-cdef tuple function_swap(str name, int rule):
+cdef tuple function_swap(str name, int kind):
     function = FUNCTIONS[name].original if name in FUNCTIONS else getattr(np, name)
     attempt = FUNCTIONS[name].attempt if name in FUNCTIONS else None
-    kind = "builtin_function_or_method" if is_builtin(rule) else "_ArrayFunctionDispatcher"
-    expect(type(function).__name__ == kind and PyVectorcall_Function(function) != NULL, f"np.{name} has been replaced")
-    if is_builtin(rule):
+    type_name = "builtin_function_or_method" if is_builtin(kind) else "_ArrayFunctionDispatcher"
+    is_numpys = type(function).__name__ == type_name and PyVectorcall_Function(function) != NULL
+    expect(is_numpys, f"np.{name} has been replaced")
+    if is_builtin(kind):
         definition = &(<PyCFunctionObject*>function).m_ml
         expect(definition[0].ml_flags == METH_FASTCALL | METH_KEYWORDS, f"np.{name} is called in another way")
-        return definition_swap(definition, rule, hooks[rule], attempt)
+        return definition_swap(definition, kind, hooks[kind], attempt)
     cdef void* shared = PyVectorcall_Function(function)
-    expect(originals[rule] == NULL or originals[rule] == shared, f"np.{name} is called in another way")
-    originals[rule], attempts[<size_t><void*>function] = shared, attempt
-    return swap(<char*><void*>function + (<Type*>(<PyObject*>function).ob_type).tp_vectorcall_offset, hooks[rule])
+    expect(originals[kind] == NULL or originals[kind] == shared, f"np.{name} is called in another way")
+    originals[kind] = shared
+    attempts[<size_t><void*>function] = attempt
+    return swap(<char*><void*>function + (<Type*>(<PyObject*>function).ob_type).tp_vectorcall_offset, hooks[kind])
 
 
-cdef tuple definition_swap(PyMethodDef** definition, int rule, void* hook, attempt):
-    attempts[<size_t>&definitions[rule]] = attempt
-    originals[rule], definitions[rule] = definition[0].ml_meth, definition[0][0]
-    definitions[rule].ml_meth = hook
-    return swap(definition, &definitions[rule])
+cdef tuple definition_swap(PyMethodDef** definition, int kind, void* hook, attempt):
+    """Return the swap that points a method or a built-in at a copy of its definition that calls `hook`."""
+    attempts[<size_t>&definitions[kind]] = attempt
+    originals[kind] = definition[0].ml_meth
+    definitions[kind] = definition[0][0]
+    definitions[kind].ml_meth = hook
+    return swap(definition, &definitions[kind])
 
 
 cdef list key_swaps():
+    """Return the swaps that hook ``x[key]`` and ``x[key] = value``."""
     global numpys_read, numpys_write
     cdef PyMappingMethods* slots = (<Type*>cnp.ndarray).tp_as_mapping
-    numpys_read, numpys_write = slots.mp_subscript, slots.mp_ass_subscript
-    attempts[<size_t>&numpys_read], attempts[<size_t>&numpys_write] = getitem, setitem
+    numpys_read = slots.mp_subscript
+    numpys_write = slots.mp_ass_subscript
+    attempts[<size_t>&numpys_read] = getitem
+    attempts[<size_t>&numpys_write] = setitem
     cdef list found = [swap(&slots.mp_subscript, <void*>on_read), swap(&slots.mp_ass_subscript, <void*>on_write)]
     for name in ("__getitem__", "__setitem__", "__delitem__"):
-        wrapper, reads = vars(np.ndarray).get(name), name == "__getitem__"
+        wrapper = vars(np.ndarray).get(name)
+        reads = name == "__getitem__"
         expect(type(wrapper) is types.WrapperDescriptorType, f"ndarray.{name} is not a slot")
         wrapped = &(<PyWrapperDescrObject*>wrapper).d_wrapped
         expect(wrapped[0] == (numpys_read if reads else numpys_write), f"ndarray.{name} is not its mapping slot")
@@ -388,8 +407,10 @@ cdef list key_swaps():
 
 
 cdef tuple memory_swap():
+    """Return the swap that makes our allocator NumPy's default in every thread."""
     variable, numpys, ours = handlers()
-    cdef PyObject** default = <PyObject**>(<PyObject*>variable + 1) + 1  # It follows the header and the name.
+    # In Python's struct of a context variable, the default follows the object's header and the name.
+    cdef PyObject** default = <PyObject**>(<PyObject*>variable + 1) + 1
     cdef bint fits = type(variable).__basicsize__ >= <char*>(default + 1) - <char*><void*>variable
     expect(fits and default[0] == <PyObject*>numpys, "its allocator is kept elsewhere")
     return swap(default, <void*>ours)

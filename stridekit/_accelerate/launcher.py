@@ -13,13 +13,13 @@ Run a program, and its Python child processes, with NumPy's large copies on stri
 
 
 def is_requested() -> bool:
-    """Whether Python is importing stridekit only on its way to `stridekit.__main__`."""
+    """Return whether Python is importing stridekit only on its way to `stridekit.__main__`."""
     # Python keeps "-m" in the place of the program's name while it looks for the module.
     return sys.argv[:1] == ["-m"] and options_and_module()[1] == "stridekit"
 
 
 def launch() -> None:
-    """Run the program that `sys.argv` names, in place of this one. It does not return."""
+    """Run the program that `sys.argv` names in place of this one, and never return."""
     program = sys.argv[1:]
     _check(program)
     command = [sys.executable, *_options(), *program]
@@ -32,6 +32,7 @@ def launch() -> None:
 
 
 def _check(program: list[str]) -> None:
+    """Exit with the usage message if the command asks for help, or names no program that we can run."""
     if not program:
         _refuse("a script, a module or code is required")
     first = program[0]
@@ -50,12 +51,16 @@ def _refuse(reason: str) -> None:
 
 
 def _options() -> list[str]:
-    """This interpreter's options. Under -E and -I the hook would not be found, so their effects take their place."""
+    """Return this interpreter's options, but for -E and -I, under which Python would not find the start-up hook.
+
+    The options -s and -P, together with `_environment`, give the other effects of those two.
+    """
     options = [option for option in options_and_module()[0] if option not in ("-E", "-I")]
     return [*options, "-s", "-P"] if sys.flags.isolated else options
 
 
 def _environment() -> dict[str, str]:
+    """Return the program's environment variables, with the start-up hook first on `PYTHONPATH`."""
     environment = dict(os.environ)
     if sys.flags.ignore_environment:
         environment = {name: value for name, value in environment.items() if not name.startswith("PYTHON")}

@@ -1,4 +1,4 @@
-"""The methods of `ndarray` as attempts, for `accelerate`. `_functions.pyx` says what an attempt is."""
+"""The methods of `ndarray` as attempts, for `accelerate`. `numpy/_attempts.pyx` says what an attempt is."""
 
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_FromStringAndSize
@@ -6,12 +6,14 @@ from cpython.bytes cimport PyBytes_FromStringAndSize
 from stridekit._kernels cimport end_gil_hold, start_gil_hold
 from stridekit._view cimport View
 from stridekit.backends.table cimport view_of
-from stridekit.numpy._functions cimport copied, flat_copy, recast, reshaped, same_kind_as
+from stridekit.numpy._attempts cimport with_class_of
+from stridekit.numpy._copies cimport copy_in_order, flat_copy, recast, reshaped_copy
 from stridekit.numpy._operands cimport is_ordinary
 from stridekit.numpy._orders cimport lies_in, named_order
 from stridekit.ops._support.results cimport deliver, driver_for
 
-from stridekit.numpy._functions import FUNCTIONS, RESHAPE_TAKES_COPY
+from stridekit.numpy._copies import RESHAPE_TAKES_COPY
+from stridekit.numpy._functions import FUNCTIONS
 
 cnp.import_array()
 
@@ -19,12 +21,13 @@ METHODS = {name: FUNCTIONS[name].attempt for name in ("ravel", "take", "repeat")
 
 
 def method(attempt):
+    """List an attempt in `METHODS` under its own name."""
     return METHODS.setdefault(attempt.__name__, attempt)
 
 
 @method
 def copy(a, /, order="C"):
-    return copied(a, named_order(view_of(a), order)) if is_ordinary(a) else NotImplemented
+    return copy_in_order(a, named_order(view_of(a), order)) if is_ordinary(a) else NotImplemented
 
 
 @method
@@ -35,14 +38,14 @@ def astype(a, /, dtype, order="K", casting="unsafe", subok=True, copy=True):
         return NotImplemented
     source = view_of(a)
     result = recast(source, dtype, named_order(source, order), casting)
-    return same_kind_as(a, result) if subok else result
+    return with_class_of(a, result) if subok else result
 
 
 @method
 def reshape(a, /, *shape, order="C", **options):
     if options and not (RESHAPE_TAKES_COPY and len(options) == 1 and options.get("copy") is True):
         return NotImplemented
-    return reshaped(a, shape[0] if len(shape) == 1 else shape, order, len(options))
+    return reshaped_copy(a, shape[0] if len(shape) == 1 else shape, order, len(options))
 
 
 @method
@@ -63,7 +66,7 @@ def tobytes(a, /, order="C"):
     cdef cnp.npy_intp size = cnp.PyArray_NBYTES(a)
     result = PyBytes_FromStringAndSize(NULL, size)
     layout = source.dense(source.dtype, named_order(source, order))
-    # `np.frombuffer` would be read-only, but no one else has these bytes yet.
+    # No one else has these bytes yet, so we may fill them. `np.frombuffer` would give a read-only array.
     data = cnp.PyArray_SimpleNewFromData(1, &size, cnp.NPY_UINT8, <char*>result)
     target = view_of(data).retyped(source.dtype).restrided(layout.shape, layout.strides)
     cdef bint held = start_gil_hold(True)  # As in NumPy, no other Python thread can change the array meanwhile.

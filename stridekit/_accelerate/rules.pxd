@@ -1,6 +1,6 @@
-"""Whether a call to NumPy would move enough bytes to be worth an attempt.
+"""Estimates whether a call to NumPy would move enough bytes to be worth an attempt.
 
-Every call asks, so this reads the arguments as they lie and makes no object. A wrong answer costs only time.
+Every hooked call runs these tests, so they read raw pointers and make no object. A wrong answer costs only time.
 """
 
 cimport cython
@@ -43,60 +43,70 @@ cdef extern from *:
         PyObject* step
 
 cdef enum:
-    PICK = 16  # The bytes that NumPy copies in the time that it takes to follow an index.
-    KEYED = 2  # An attempt on a key or a mask takes longer to start, so it needs this many times the bytes.
-    LONG_MASK = 1 << 14
+    INDEX_COST = 16  # NumPy copies this many bytes in the time that it takes to follow one index.
+    KEY_FACTOR = 2  # An attempt on a key or a mask takes longer to start, so it needs this many times the bytes.
+    LONG_MASK = 1 << 14  # A mask of this many elements is worth an attempt however few of them are true.
+    WHERE_ITEMSIZE = 4  # `where` is taken to write this many bytes for each element of its condition.
+    KEYWORD_ONLY = 64  # This stands for the position of an argument that has none.
 
-cdef enum Rule:  # One for each method, one for each built-in function, and then those that other functions share.
+# Each kind of hook has its own rule for the size of a call. The C macros in `hooks.pyx` rely on this order.
+cdef enum HookKind:
+    # Each of these kinds is one method of `ndarray`.
     COPY, FLATTEN, TOBYTES, COMPRESS, ASTYPE, RESHAPE, RAVEL, TAKE, REPEAT
+    # Each of these kinds is one built-in function.
     ARRAY, AS_ARRAY, AS_ANY_ARRAY, AS_C, AS_F, EMPTY
-    JOIN, FIRST, SECOND, WHERE, EMPTY_LIKE
-    RULES
+    # The other functions share these kinds. BY_FIRST and BY_SECOND go by the size of that argument.
+    JOIN, BY_FIRST, BY_SECOND, WHERE, EMPTY_LIKE
+    HOOK_KINDS  # This is the number of kinds.
 
-cdef struct Call:
-    PyObject* first
-    PyObject** rest
-    Py_ssize_t count  # Of the positional ones in `rest`.
-    PyObject* keywords  # NULL, a dict, or the names of the values that follow in `rest`.
+cdef struct NumpyCall:  # This holds borrowed references to the arguments of one call.
+    PyObject* first  # This is a method's array, or a function's first argument.
+    PyObject** rest  # These are the other arguments.
+    Py_ssize_t count  # `rest` starts with this many positional arguments.
+    PyObject* keywords  # This is NULL, a dict, or a tuple that names the values after the positional ones in `rest`.
 
 
-cdef inline bint is_large(Rule rule, Call call, Py_ssize_t least) noexcept:
-    if rule == EMPTY or rule == EMPTY_LIKE:
+cdef inline bint is_large(HookKind kind, NumpyCall call, Py_ssize_t least) noexcept:
+    """Return whether a call would move about `least` bytes or more. A call that gives a view moves none."""
+    if kind == EMPTY or kind == EMPTY_LIKE:
         return False
     cdef Py_ssize_t size = bytes_of(call.first)
-    if rule == RESHAPE or rule == RAVEL:
-        return size >= least and not lies_in_order(call.first, argument(call, 0 if rule == RAVEL else 64, "order"))
-    if rule == ASTYPE:
+    if kind == RESHAPE or kind == RAVEL:
+        position = 0 if kind == RAVEL else <int>KEYWORD_ONLY
+        return size >= least and not lies_in_order(call.first, argument(call, position, "order"))
+    if kind == ASTYPE:
         return size >= least and not (argument(call, 4, "copy") == Py_False and keeps_dtype(call))
-    if rule == TAKE:
-        return call.count and (size + PICK) * items_in(call.rest[0]) >= least and taken_bytes(call) >= least
-    if rule == REPEAT:
+    if kind == TAKE:
+        return call.count and (size + INDEX_COST) * items_in(call.rest[0]) >= least and taken_bytes(call) >= least
+    if kind == REPEAT:
         return call.count and size * max(small_integer(call.rest[0]), 1) >= least
-    if rule == JOIN or size < 0 and is_builtin(rule):
-        return holds_bytes(call.first, least)
-    if rule == AS_ARRAY or rule == AS_ANY_ARRAY:
+    if kind == JOIN or size < 0 and is_builtin(kind):
+        return starts_with_bytes(call.first, least)
+    if kind == AS_ARRAY or kind == AS_ANY_ARRAY:
         return size >= least and not (keeps_dtype(call) and asks_only_for_dtype(call))
-    if rule == AS_C or rule == AS_F:
-        order = <PyObject*>"C" if rule == AS_C else <PyObject*>"F"
+    if kind == AS_C or kind == AS_F:
+        order = <PyObject*>"C" if kind == AS_C else <PyObject*>"F"
         return size >= least and not (keeps_dtype(call) and lies_in_order(call.first, order))
-    if rule == COMPRESS:
-        return size >= KEYED * least
-    if rule == SECOND:
+    if kind == COMPRESS:
+        return size >= KEY_FACTOR * least
+    if kind == BY_SECOND:
         return call.count and bytes_of(call.rest[0]) >= least
-    if rule == WHERE:
-        return call.count == 2 and max(size * 4, bytes_of(call.rest[0]), bytes_of(call.rest[1])) >= least
+    if kind == WHERE:
+        return call.count == 2 and max(size * WHERE_ITEMSIZE, bytes_of(call.rest[0]), bytes_of(call.rest[1])) >= least
     return size >= least
 
 
-cdef inline bint is_builtin(int rule) noexcept:
-    return ARRAY <= rule <= EMPTY
+cdef inline bint is_builtin(int kind) noexcept:
+    return ARRAY <= kind <= EMPTY
 
 
 cdef inline bint is_array(PyObject* value) noexcept:
+    """Return whether `value` is exactly an `ndarray` or a `memmap`."""
     return value.ob_type == <PyTypeObject*>cnp.ndarray or value.ob_type == <PyTypeObject*>memmap
 
 
-cdef inline Py_ssize_t count_from(PyObject* array, int first) noexcept:
+cdef inline Py_ssize_t elements_from_dim(PyObject* array, int first) noexcept:
+    """Return the product of the array's extents from dim `first` on."""
     cdef Py_ssize_t count = 1
     cdef int dim
     for dim in range(first, cnp.PyArray_NDIM(<cnp.ndarray>array)):
@@ -105,28 +115,33 @@ cdef inline Py_ssize_t count_from(PyObject* array, int first) noexcept:
 
 
 cdef inline Py_ssize_t bytes_of(PyObject* value) noexcept:
-    """-1 for what is no array of ours."""
-    return count_from(value, 0) * cnp.PyArray_ITEMSIZE(<cnp.ndarray>value) if is_array(value) else -1
+    """Return the size of an array in bytes, or -1 if `value` is no array."""
+    return elements_from_dim(value, 0) * cnp.PyArray_ITEMSIZE(<cnp.ndarray>value) if is_array(value) else -1
 
 
 cdef inline Py_ssize_t items_in(PyObject* value) noexcept:
-    return count_from(value, 0) if is_array(value) else Py_SIZE(value) if PyList_CheckExact(value) else 1
+    """Return the number of elements in an array or a list, or 1 for any other value."""
+    if is_array(value):
+        return elements_from_dim(value, 0)
+    return Py_SIZE(value) if PyList_CheckExact(value) else 1
 
 
 cdef inline Py_ssize_t small_integer(PyObject* value) noexcept:
-    """0 for anything else."""
+    """Return the value of an `int` that fits 64 bits, or 0 for any other value."""
     cdef int overflow = 0
     cdef Py_ssize_t number = PyLong_AsLongLongAndOverflow(value, &overflow) if PyLong_CheckExact(value) else 0
     return 0 if overflow else number
 
 
-cdef inline bint holds_bytes(PyObject* items, Py_ssize_t least) noexcept:
-    """Whether a list or tuple starts with arrays of so many bytes."""
+cdef inline bint starts_with_bytes(PyObject* items, Py_ssize_t least) noexcept:
+    """Return whether `items` is a list or a tuple whose leading arrays hold `least` bytes or more."""
     cdef Py_ssize_t place, size
     cdef PyObject* item
-    for place in range(Py_SIZE(items) if PyList_CheckExact(items) or PyTuple_CheckExact(items) else 0):
+    if not PyList_CheckExact(items) and not PyTuple_CheckExact(items):
+        return False
+    for place in range(Py_SIZE(items)):
         item = held_item(items, place)
-        if item == NULL:  # Another thread has cut the list.
+        if item == NULL:  # Another thread has shortened the list.
             PyErr_Clear()
             break
         size = bytes_of(item)
@@ -137,8 +152,8 @@ cdef inline bint holds_bytes(PyObject* items, Py_ssize_t least) noexcept:
     return False
 
 
-cdef inline PyObject* argument(Call call, Py_ssize_t position, str name) noexcept:
-    """`None` for one that is not given."""
+cdef inline PyObject* argument(NumpyCall call, Py_ssize_t position, str name) noexcept:
+    """Return the argument that is at `position` in `call.rest` or has the keyword `name`, or None if it is absent."""
     cdef Py_ssize_t place
     cdef PyObject* found = call.rest[position] if position < call.count else NULL
     if call.keywords != NULL and PyDict_CheckExact(call.keywords):
@@ -151,40 +166,48 @@ cdef inline PyObject* argument(Call call, Py_ssize_t position, str name) noexcep
 
 
 cdef inline bint lies_in_order(PyObject* array, PyObject* order) noexcept:
+    """Return whether an array is contiguous in Fortran order if `order` is "F", and in C order otherwise."""
     if order == <PyObject*>"F":
         return cnp.PyArray_IS_F_CONTIGUOUS(<cnp.ndarray>array)
     return cnp.PyArray_IS_C_CONTIGUOUS(<cnp.ndarray>array)
 
 
-cdef inline bint keeps_dtype(Call call) noexcept:
+cdef inline bint keeps_dtype(NumpyCall call) noexcept:
+    """Return whether the call names no dtype, or plainly names the one that the array has."""
     cdef PyObject* dtype = argument(call, 0, "dtype")
-    cdef PyObject* own = <PyObject*>cnp.PyArray_DESCR(<cnp.ndarray>call.first)
-    if dtype == <PyObject*>None or dtype == own:
+    cdef PyObject* present = <PyObject*>cnp.PyArray_DESCR(<cnp.ndarray>call.first)
+    if dtype == <PyObject*>None or dtype == present:
         return True
     if cnp.PyArray_ISBYTESWAPPED(<cnp.ndarray>call.first):
         return False
     if dtype == <PyObject*>float:
-        return (<cnp.dtype>own).type_num == cnp.NPY_DOUBLE
-    return dtype == <PyObject*>(<cnp.dtype>own).typeobj
+        return (<cnp.dtype>present).type_num == cnp.NPY_DOUBLE
+    return dtype == <PyObject*>(<cnp.dtype>present).typeobj
 
 
-cdef inline bint asks_only_for_dtype(Call call) noexcept:
-    return argument(call, 1, "order") == <PyObject*>None and argument(call, 64, "copy") != Py_True
+cdef inline bint asks_only_for_dtype(NumpyCall call) noexcept:
+    """Return whether a call of `asarray` asks for neither an order nor a copy."""
+    return argument(call, 1, "order") == <PyObject*>None and argument(call, KEYWORD_ONLY, "copy") != Py_True
 
 
 @cython.cdivision(True)
-cdef inline Py_ssize_t taken_bytes(Call call) noexcept:
+cdef inline Py_ssize_t taken_bytes(NumpyCall call) noexcept:
+    """Return the bytes that a call of `take` moves, with the cost of its indices added."""
     cdef PyObject* axis = argument(call, 1, "axis")
-    cdef Py_ssize_t row = 1, ndim = cnp.PyArray_NDIM(<cnp.ndarray>call.first), dim = small_integer(axis)
+    cdef Py_ssize_t row = 1
+    cdef Py_ssize_t ndim = cnp.PyArray_NDIM(<cnp.ndarray>call.first)
+    cdef Py_ssize_t dim = small_integer(axis)
     if axis != <PyObject*>None and -ndim <= dim < ndim:
-        row = count_from(call.first, 0) // max(cnp.PyArray_DIM(<cnp.ndarray>call.first, dim + ndim * (dim < 0)), 1)
-    return items_in(call.rest[0]) * (row * cnp.PyArray_ITEMSIZE(<cnp.ndarray>call.first) + PICK)
+        if dim < 0:
+            dim += ndim
+        row = elements_from_dim(call.first, 0) // max(cnp.PyArray_DIM(<cnp.ndarray>call.first, dim), 1)
+    return items_in(call.rest[0]) * (row * cnp.PyArray_ITEMSIZE(<cnp.ndarray>call.first) + INDEX_COST)
 
 
-# Keys
+# The functions below judge the key of ``x[key]``.
 
 cdef inline bint has_indices(PyObject* key) noexcept:
-    """Whether a key holds an array or a list."""
+    """Return whether a key holds an array or a list."""
     cdef Py_ssize_t place
     if not PyTuple_CheckExact(key):
         return is_indices(key)
@@ -195,19 +218,22 @@ cdef inline bint has_indices(PyObject* key) noexcept:
 
 
 cdef inline bint starts_with_indices(PyObject* key) noexcept:
-    """NumPy lays out what later parts pick with their dims outermost, which it can do sooner than the kernels."""
+    """Return whether the first part of a key is an array or a list.
+
+    If the indices come later, NumPy lays the result out with their dims outermost, and is quicker than the kernels.
+    """
     if PyTuple_CheckExact(key) and Py_SIZE(key):
         return is_indices(tuple_items(key, 0)[0])
     return is_indices(key)
 
 
 cdef inline bint picks_few(PyObject* array, PyObject* key, Py_ssize_t least) noexcept:
-    """A quick answer for the commonest key, which NumPy too has a short way for."""
+    """Return whether the key is a short 1-D array on a 1-D array. That is the commonest key, so this test is quick."""
     if key.ob_type != <PyTypeObject*>cnp.ndarray:
         return False
     if cnp.PyArray_NDIM(<cnp.ndarray>key) != 1 or cnp.PyArray_NDIM(<cnp.ndarray>array) != 1:
         return False
-    return cnp.PyArray_DIM(<cnp.ndarray>key, 0) * (cnp.PyArray_ITEMSIZE(<cnp.ndarray>array) + PICK) < least
+    return cnp.PyArray_DIM(<cnp.ndarray>key, 0) * (cnp.PyArray_ITEMSIZE(<cnp.ndarray>array) + INDEX_COST) < least
 
 
 cdef inline bint is_indices(PyObject* part) noexcept:
@@ -219,46 +245,53 @@ cdef inline bint is_mask(PyObject* part) noexcept:
 
 
 cdef inline int dims_under(PyObject* part) noexcept:
+    """Return how many dims of the array one part of a key covers. An ellipsis counts as none."""
     if part == <PyObject*>None or part == <PyObject*>Ellipsis:
         return 0
     return cnp.PyArray_NDIM(<cnp.ndarray>part) if is_mask(part) else 1
 
 
 cdef inline bint picks_much(PyObject* array, PyObject* key, Py_ssize_t least) noexcept:
-    """For a key that `has_indices`."""
+    """Return whether a key that holds indices selects enough bytes to be worth an attempt."""
     cdef Py_ssize_t row
     if not is_array(array):
         return False
-    least *= KEYED
+    least *= KEY_FACTOR
     if PyTuple_CheckExact(key):
         return parts_pick_much(array, tuple_items(key, 0), Py_SIZE(key), least)
-    row = count_from(array, dims_under(key)) * cnp.PyArray_ITEMSIZE(<cnp.ndarray>array) + PICK
+    row = elements_from_dim(array, dims_under(key)) * cnp.PyArray_ITEMSIZE(<cnp.ndarray>array) + INDEX_COST
     return row * items_in(key) >= least and (not is_mask(key) or row * picks_in(key) >= least)
 
 
 cdef inline Py_ssize_t picks_in(PyObject* part) noexcept:
-    """A long mask is work even where it is false."""
+    """Return how many picks indices or a mask make. A long mask counts in full, since it takes time even where false.
+    """
     cdef Py_ssize_t count = items_in(part)
     return PyArray_CountNonzero(<cnp.ndarray>part) if is_mask(part) and count < LONG_MASK else count
 
 
 cdef inline bint parts_pick_much(PyObject* array, PyObject** parts, Py_ssize_t count, Py_ssize_t least) noexcept:
-    cdef Py_ssize_t place, start, stop, step, row = cnp.PyArray_ITEMSIZE(<cnp.ndarray>array), picks = 1
-    cdef int dim = 0, left = cnp.PyArray_NDIM(<cnp.ndarray>array)
+    """Return whether the `count` parts of a tuple key select `least` bytes or more."""
+    cdef Py_ssize_t place, start, stop, step
+    cdef Py_ssize_t row = cnp.PyArray_ITEMSIZE(<cnp.ndarray>array)  # Each pick moves this many bytes.
+    cdef Py_ssize_t picks = 1
+    cdef int dim = 0
+    cdef int uncovered = cnp.PyArray_NDIM(<cnp.ndarray>array)  # An ellipsis stands for the dims that no part covers.
     cdef PyObject* part
+    # A cheap upper bound comes first, and turns most keys away.
     for place in range(count):
-        left -= dims_under(parts[place])
+        uncovered -= dims_under(parts[place])
         picks *= items_in(parts[place])
-    if left < 0 or (count_from(array, 0) * row + PICK) * picks < least:
+    if uncovered < 0 or (elements_from_dim(array, 0) * row + INDEX_COST) * picks < least:
         return False
     picks = 1
     for place in range(count):
         part = parts[place]
         if part == <PyObject*>Ellipsis:
-            for _ in range(left):
+            for _ in range(uncovered):
                 row *= cnp.PyArray_DIM(<cnp.ndarray>array, dim)
                 dim += 1
-            left = 0
+            uncovered = 0
         elif PySlice_Check(part):
             if not is_plain_slice(<PySliceObject*>part):
                 return False
@@ -269,11 +302,11 @@ cdef inline bint parts_pick_much(PyObject* array, PyObject** parts, Py_ssize_t c
         elif is_indices(part):
             picks = picks * items_in(part) if is_open_mesh(part) else max(picks, picks_in(part))
         dim += dims_under(part)
-    return (row * count_from(array, dim) + PICK) * picks >= least
+    return (row * elements_from_dim(array, dim) + INDEX_COST) * picks >= least
 
 
 cdef inline bint is_plain_slice(PySliceObject* part) noexcept:
-    """Whether it can be read without a call of the program's `__index__`, whose exception would be lost here."""
+    """Return whether a slice can be read without calling the program's `__index__`, whose error would be lost here."""
     return is_plain_bound(part.start) and is_plain_bound(part.stop) and is_plain_bound(part.step)
 
 
@@ -282,9 +315,11 @@ cdef inline bint is_plain_bound(PyObject* bound) noexcept:
 
 
 cdef inline bint is_open_mesh(PyObject* part) noexcept:
-    """Whether indices have several dims and fill only one, as those of `np.ix_` do."""
-    cdef int dim, ndim = cnp.PyArray_NDIM(<cnp.ndarray>part) if is_array(part) and not is_mask(part) else 0
-    for dim in range(ndim if ndim > 1 else 0):
-        if cnp.PyArray_DIM(<cnp.ndarray>part, dim) == count_from(part, 0):
+    """Return whether indices have several dims and extend along only one, as those of `np.ix_` do."""
+    cdef int dim
+    if not is_array(part) or is_mask(part) or cnp.PyArray_NDIM(<cnp.ndarray>part) < 2:
+        return False
+    for dim in range(cnp.PyArray_NDIM(<cnp.ndarray>part)):
+        if cnp.PyArray_DIM(<cnp.ndarray>part, dim) == elements_from_dim(part, 0):
             return True
     return False

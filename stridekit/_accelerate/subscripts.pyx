@@ -1,13 +1,13 @@
-"""``x[key]`` and ``x[key] = value`` as attempts, for `accelerate`. `_functions.pyx` says what an attempt is."""
+"""``x[key]`` and ``x[key] = value`` as attempts, for `accelerate`. `numpy/_attempts.pyx` explains attempts."""
 
 cimport numpy as cnp
 
 from stridekit._faults cimport end_watch, start_watch
 from stridekit._view cimport View
 from stridekit.backends.table cimport view_of
-from stridekit.numpy._functions cimport written
-from stridekit.numpy._operands cimport broadcast, is_ordinary, is_writable
+from stridekit.numpy._operands cimport checked_broadcast, is_ordinary, is_writable
 from stridekit.numpy._orders cimport agreed_order
+from stridekit.numpy._picks cimport value_to_write
 from stridekit.ops._support.overlap cimport overlaps
 from stridekit.ops._support.results cimport deliver, destination
 
@@ -21,7 +21,7 @@ from stridekit.ops._support.keys import selected
 cnp.import_array()
 
 cdef enum:
-    MOST_DIMS = 32  # NumPy has limits of its own on parts and dims, all of them past this.
+    MOST_DIMS = 32  # A key of at most this many parts is within all of NumPy's limits on parts and dims.
 
 cdef object copyto = FUNCTIONS["copyto"].attempt
 
@@ -35,7 +35,7 @@ def getitem(a, key):
     result = read_selection(selection, result_for(selection))
     if not cnp.PyArray_SIZE(result):
         return NotImplemented
-    # NumPy's is a view here, which decides whether arithmetic may reuse it.
+    # NumPy returns a view in these cases. Ours must be one too, since arithmetic reuses only arrays that own memory.
     return result.view(type(a)) if selection.dim or type(a) is not cnp.ndarray else result
 
 
@@ -51,25 +51,26 @@ def setitem(a, key, value):
         if overlaps(target, view_of(part)) or not (cnp.PyArray_ISBOOL(part) or is_followed_in_order(part)):
             return NotImplemented
         if cnp.PyArray_ISBOOL(part) and part.ndim == target.ndim and is_ordinary(value) and value.ndim > 1:
-            return NotImplemented  # NumPy refuses these.
+            return NotImplemented  # With a mask over all dims, NumPy refuses a value of several dims.
     selection = selected(target, parts)
-    value = written(value, target)
+    value = value_to_write(value, target)
     cdef int outer = start_watch()
     write_selection(selection, value, "unsafe")
     return NotImplemented if end_watch(outer) else None  # After a fault, NumPy writes again and reports it.
 
 
 cdef sliced_write(a, tuple parts, value):
+    """Attempt ``a[parts] = value`` for a key that holds no array."""
     part = cnp.ndarray.__getitem__(a, parts)
     if not cnp.PyArray_Check(part) or not is_ordinary(value):
         return NotImplemented
-    if cnp.PyArray_BYTES(part) == cnp.PyArray_BYTES(value):  # As after ``a[key] += 1``.
+    if cnp.PyArray_BYTES(part) == cnp.PyArray_BYTES(value):  # ``a[key] += 1`` writes a part onto itself.
         return NotImplemented
     return copyto(part, value, "unsafe")
 
 
 cdef tuple plain_parts(key):
-    """The parts of a key, with arrays for its lists. Any but the usual kinds are a `TypeError`."""
+    """Return the parts of a key, with arrays in place of its lists. Raise `TypeError` for a part of an unusual kind."""
     cdef list parts = []
     for part in <tuple>key if type(key) is tuple else (key,):
         if type(part) is list:
@@ -90,19 +91,25 @@ cdef inline bint is_integer_scalar(part) except -1:
 
 
 cdef inline bint is_followed_in_order(indices) noexcept:
-    """Where an index repeats, NumPy keeps the value that comes last in memory, and we keep the last in C order."""
+    """Return whether NumPy follows these indices in C order, as we do.
+
+    The order matters where an index repeats: NumPy keeps the value whose index comes last in memory.
+    """
     return cnp.PyArray_IS_C_CONTIGUOUS(indices) or cnp.PyArray_NDIM(indices) == 1 and cnp.PyArray_STRIDE(indices, 0) > 0
 
 
 cdef result_for(selection):
-    """A new array that is laid out as NumPy's would be, or `None` for C order.
+    """Return a new array that is laid out as NumPy's result would be, or `None` if that is C order.
 
-    The dims of the indices are outermost, and the others keep their order in memory. With no others to speak of, the
-    indices decide.
+    NumPy puts the dims of the indices outermost, and the other dims keep their order in memory. If the other dims hold
+    only one element, the result takes the order of the indices.
     """
-    cdef View pick, view = selection.view
+    cdef View pick
+    cdef Py_ssize_t dim
+    cdef View view = selection.view
     cdef list picks = selection.picks
-    cdef Py_ssize_t dim, first = selection.dim, covered = 0
+    cdef Py_ssize_t first = selection.dim
+    cdef Py_ssize_t covered = 0
     for pick in picks:
         covered += 1 if pick.has_integers() else pick.ndim
     cdef list others = [dim for dim in range(view.ndim) if not first <= dim < first + covered]
@@ -114,7 +121,10 @@ cdef result_for(selection):
     counts = [view.restrided((np.count_nonzero(pick.array),), None) for pick in picks if not pick.has_integers()]
     shape = common_shape(indices + counts)
     cdef View block = view.restrided(shape, None)
-    outer = indices_decide and agreed_order([broadcast(pick, block) for pick in indices], True) or range(block.ndim)
+    outer = range(block.ndim)
+    if indices_decide:
+        outer = agreed_order([checked_broadcast(pick, block) for pick in indices], True) or outer
     order = [first + dim for dim in outer] + [dim if dim < first else dim - covered + block.ndim for dim in kept]
     like = view.restrided(view.shape[:first] + shape + view.shape[first + covered:], None)
-    return deliver(destination(like, view.dtype, None, like, tuple(order)), None)  # As `out`, it keeps its zero gaps.
+    # `deliver` zeroes the gaps of a record now, since they stay as they are when the array serves as `out`.
+    return deliver(destination(like, view.dtype, None, like, tuple(order)), None)

@@ -1,4 +1,4 @@
-"""`accelerate`: who has asked for NumPy's hooks."""
+"""Defines `accelerate`, which keeps NumPy hooked for as long as any of its blocks is open."""
 
 import atexit
 import contextlib
@@ -7,7 +7,7 @@ from stridekit import _accelerate
 from stridekit._locks import fork_safe_lock
 
 _lock = fork_safe_lock()
-_depth = 0
+_depth = 0  # This many blocks are open, in all threads together.
 
 
 class accelerate(contextlib.ContextDecorator):
@@ -44,6 +44,7 @@ class accelerate(contextlib.ContextDecorator):
 
 
 def _leave(blocks: int) -> None:
+    """End this many open blocks, and unhook NumPy if none is left."""
     global _depth
     with _lock:
         if 0 < _depth <= blocks:

@@ -15,7 +15,7 @@ __all__ = list(_numpy.__all__)
 
 def __getattr__(name: str) -> object:
     value = getattr(_numpy, name)
-    if name in vars(_numpy):  # What NumPy makes up on each access may come with a warning.
+    if name in vars(_numpy):  # A name that NumPy computes on each access may warn, so it is not cached.
         globals()[name] = value
     return value
 

@@ -1,4 +1,7 @@
-"""Which arguments the attempts take, and the views that they make of them."""
+"""Tests for the arguments that the attempts cover, and the views that they make of them.
+
+A function here raises for an argument that is not covered. NumPy then gets the call, so the error needs no message.
+"""
 
 cimport numpy as cnp
 from libc.limits cimport INT_MAX
@@ -6,6 +9,7 @@ from libc.limits cimport INT_MAX
 from stridekit._view cimport View
 from stridekit.backends.table cimport view_of
 from stridekit.ops._support.arguments cimport checked_dim
+from stridekit.ops._support.broadcasts cimport broadcast, broadcasts
 from stridekit.ops._support.overlap cimport overlaps_itself
 
 
@@ -17,11 +21,14 @@ cdef extern from *:
         pass
 
 cdef enum:
-    WARNS_ON_WRITE = 31  # The bit in NumPy's flags on what `broadcast_arrays` returns.
+    WARNS_ON_WRITE = 31  # NumPy sets this bit in the flags of the arrays that `broadcast_arrays` returns.
 
 
 cdef inline bint has_metadata(cnp.dtype dtype) noexcept:
-    """NumPy keeps or drops it by rules that differ between its functions, and with the number of inputs."""
+    """Return whether a dtype or any part of it has metadata.
+
+    NumPy keeps or drops metadata by rules that differ between its functions, so the attempts leave it to NumPy.
+    """
     if PyDataType_METADATA(dtype) != NULL:
         return True
     if cnp.PyDataType_HASFIELDS(dtype):
@@ -32,7 +39,7 @@ cdef inline bint has_metadata(cnp.dtype dtype) noexcept:
 
 
 cdef inline bint is_plain(array) noexcept:
-    """Whether it is an array of no subclass, or a memory map, whose elements are bytes and nothing more."""
+    """Return whether `array` is exactly an `ndarray` or a `memmap`, with elements that are bytes and nothing more."""
     return (
         (type(array) is cnp.ndarray or type(array) is memmap)
         and cnp.PyArray_ITEMSIZE(array) > 0
@@ -42,9 +49,10 @@ cdef inline bint is_plain(array) noexcept:
 
 
 cdef inline bint are_plain(arrays) except -1:
+    """Return whether `arrays` is a list or a tuple of one or more plain arrays."""
     if type(arrays) is not list and type(arrays) is not tuple:
         return False
-    if len(arrays) > INT_MAX:  # NumPy refuses these.
+    if len(arrays) > INT_MAX:  # NumPy refuses to join so many arrays.
         return False
     for array in arrays:
         if not is_plain(array):
@@ -53,12 +61,18 @@ cdef inline bint are_plain(arrays) except -1:
 
 
 cdef inline bint is_ordinary(array) noexcept:
-    """Whether it is plain, and neither 0-d nor empty. For those NumPy has many special rules, and no work to do."""
+    """Return whether `array` is plain, and is neither 0-d nor empty.
+
+    For 0-d and empty arrays NumPy has many special rules, and there is no time to gain.
+    """
     return is_plain(array) and cnp.PyArray_NDIM(array) > 0 and cnp.PyArray_SIZE(array) > 0
 
 
 cdef inline bint is_writable(array) except -1:
-    """Whether we may fill it. The padding of a record may be another view's field, so records are left to NumPy."""
+    """Return whether an attempt may write to `array`.
+
+    Records are left to NumPy, because the padding of a record may be a field of another view.
+    """
     return (
         is_ordinary(array)
         and cnp.PyArray_ISWRITEABLE(array)
@@ -69,7 +83,7 @@ cdef inline bint is_writable(array) except -1:
 
 
 cdef inline bint is_integer(value) except -1:
-    """NumPy's functions differ in what they make of bools, floats and narrow integers, so those are not covered."""
+    """Return whether `value` is an `int` or an `intp`. NumPy's functions differ in how they read other numbers."""
     return type(value) is int or type(value) is cnp.PyArray_TypeObjectFromType(cnp.NPY_INTP)
 
 
@@ -80,6 +94,7 @@ cdef inline Py_ssize_t integer(value) except? -1:
 
 
 cdef inline list integers(values):
+    """Return one integer, or a sequence or array of them, as a list. Raise `TypeError` for anything else."""
     if type(values) is cnp.ndarray and values.dtype == cnp.PyArray_DescrFromType(cnp.NPY_INTP):
         values = values.tolist()
     if type(values) is tuple or type(values) is list:
@@ -88,11 +103,12 @@ cdef inline list integers(values):
 
 
 cdef inline Py_ssize_t dim_of(axis, Py_ssize_t ndim) except -1:
+    """Return the dim that a NumPy `axis` names, counted from the start."""
     return checked_dim(integer(axis), ndim)
 
 
 cdef inline View integer_view(values):
-    """Indices or counts, of a dtype that NumPy would cast safely to `intp`."""
+    """Return a view of indices or counts. Raise `TypeError` unless NumPy would cast them safely to `intp`."""
     if is_integer(values) or type(values) is list or type(values) is tuple:
         values = cnp.PyArray_FROM_O(values)
     if not is_plain(values) or not cnp.PyArray_ISINTEGER(values) or cnp.PyArray_SIZE(values) == 0:
@@ -103,24 +119,19 @@ cdef inline View integer_view(values):
 
 
 cdef inline View with_rank(View view, Py_ssize_t ndim):
+    """Return `view` with dims of extent 1 in front, so that it has at least `ndim` dims."""
     while view.ndim < ndim:
         view = view.inserted(0, 1)
     return view
 
 
 cdef inline View with_last_dim(View view, Py_ssize_t dim):
+    """Return `view` with a new last dim of extent 1 if that would be its dim `dim`, and unchanged otherwise."""
     return view.inserted(dim, 1) if view.ndim == dim else view
 
 
-cdef inline View broadcast(View view, View like):
-    view = with_rank(view, like.ndim)
-    while view.ndim > like.ndim and view.extents[0] == 1:
-        view = view.selected(0, 0)
-    if view.ndim > like.ndim:
+cdef inline View checked_broadcast(View view, View like):
+    """Return `view` in the shape of `like`. Raise `ValueError` if it does not broadcast to that shape."""
+    if not broadcasts(view, like):
         raise ValueError
-    for dim in range(like.ndim):
-        if view.extents[dim] != like.extents[dim]:
-            if view.extents[dim] != 1:
-                raise ValueError
-            view = view.repeated(dim, like.extents[dim])
-    return view
+    return broadcast(view, like)

@@ -1,4 +1,7 @@
-"""The order in memory that NumPy gives the dims of a result: outermost first, or `None` for C order."""
+"""Works out the order in memory that NumPy gives the dims of a result.
+
+An order is a tuple of the dims, outermost first. `None` stands for C order.
+"""
 
 cimport numpy as cnp
 
@@ -6,10 +9,13 @@ from stridekit._view cimport Borrowed, View, borrow
 from stridekit.ops.casts cimport kept_order
 
 
-cdef enum Verdict:
-    NO_SAY
-    KEEP
-    SWAP
+cdef enum:
+    NUMPYS_MOST_DIMS = 64
+
+cdef enum Verdict:  # The operands give one of these verdicts on the order of two dims.
+    NO_SAY  # No operand moves along both dims.
+    KEEP  # At least one operand has the dims in C order.
+    SWAP  # All operands that move along both dims have them the other way round.
 
 
 cdef inline tuple fortran_order(Py_ssize_t ndim):
@@ -21,6 +27,7 @@ cdef inline bint is_only_fortran(array) noexcept:
 
 
 cdef inline tuple named_order(View source, order):
+    """Return the order that NumPy's letter "C", "F", "A" or "K" gives a copy of `source`."""
     if order == "K":
         return kept_order(source)
     if order == "F" or order == "A" and is_only_fortran(source.array):
@@ -31,7 +38,7 @@ cdef inline tuple named_order(View source, order):
 
 
 cdef inline bint lies_in(array, order) except -1:
-    """Whether an array is in a named order as it is. Any will do for K and A."""
+    """Return whether an array already has the order that a letter names. Any array has the orders "K" and "A"."""
     if order == "C" or order == "F":
         return cnp.PyArray_IS_C_CONTIGUOUS(array) if order == "C" else cnp.PyArray_IS_F_CONTIGUOUS(array)
     if order == "K" or order == "A":
@@ -44,32 +51,37 @@ cdef inline View in_order(View view, tuple order):
 
 
 cdef inline tuple agreed_order(list operands, bint iterated):
-    """C order, but for the swaps that all operands agree on.
+    """Return C order, changed by those swaps of dims on which all operands agree.
 
-    `concatenate` places dims from the outermost on. NumPy's iterator, which lays out `iterated` results, starts from
-    the innermost, and gives a stride of 0 no say.
+    This is an insertion sort, and it must visit the dims as NumPy does. `concatenate` starts from the outermost dim.
+    NumPy's iterator, which lays out the result if `iterated` is true, starts from the innermost and ignores strides of
+    0.
     """
-    cdef Py_ssize_t placed[64]
-    cdef Py_ssize_t count, dim, place, earlier, ndim = borrow(operands[0]).ndim
+    cdef Py_ssize_t placed[NUMPYS_MOST_DIMS]
+    cdef Py_ssize_t count, dim, place, earlier
+    cdef Py_ssize_t ndim = borrow(operands[0]).ndim
     cdef bint moved = False
     cdef Verdict verdict
-    if ndim > 64:
+    if ndim > NUMPYS_MOST_DIMS:
         raise ValueError
     for count in range(ndim):
-        dim, place = ndim - 1 - count if iterated else count, count
+        dim = ndim - 1 - count if iterated else count
+        place = count
         for earlier in reversed(range(count)):
-            verdict = on_swap(operands, min(dim, placed[earlier]), max(dim, placed[earlier]), iterated)
+            verdict = verdict_on_swap(operands, min(dim, placed[earlier]), max(dim, placed[earlier]), iterated)
             if verdict == KEEP:
                 break
             if verdict == SWAP:
-                place, moved = earlier, True
+                place = earlier
+                moved = True
         for earlier in reversed(range(place, count)):
             placed[earlier + 1] = placed[earlier]
         placed[place] = dim
     return tuple([placed[ndim - 1 - place if iterated else place] for place in range(ndim)]) if moved else None
 
 
-cdef inline Verdict on_swap(list operands, Py_ssize_t outer, Py_ssize_t inner, bint iterated) noexcept:
+cdef inline Verdict verdict_on_swap(list operands, Py_ssize_t outer, Py_ssize_t inner, bint iterated) noexcept:
+    """Return whether the operands' strides ask for dim `inner` to lie outside dim `outer`."""
     cdef Verdict verdict = NO_SAY
     cdef Borrowed operand
     for item in operands:

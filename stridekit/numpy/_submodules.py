@@ -21,5 +21,5 @@ class SubmoduleFinder:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        # An import gives whatever it then finds in `sys.modules`.
+        # Python's import returns whatever `sys.modules` holds once this method has run.
         sys.modules[module.__name__] = importlib.import_module(module.__name__.removeprefix("stridekit."))

@@ -26,6 +26,12 @@ _MOST_CACHED_ELEMENTS = 1 << 14
 _LONGEST_DIRECT_STEP = 8
 
 
+class WithResultDtype(np.ndarray):
+    """An `x` for `where` that names the result's dtype. `stridekit.torch` promotes by PyTorch's rules with it."""
+
+    result_dtype: np.dtype
+
+
 @op("x", "y", "out")
 def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, *, out: Array = None) -> Array:
     """Return the elements of `x` where `condition` is true, and those of `y` elsewhere.
@@ -42,7 +48,7 @@ def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, *, out: Array = None
     mask = view_of(condition, "condition")
     first = _operand(x, "x")
     second = _operand(y, "y")
-    dtype = _common_dtype(first, second)
+    dtype = x.result_dtype if type(x) is WithResultDtype else _common_dtype(first, second)
     chosen = first if type(first) is View else literal(x, "x", dtype)
     other = second if type(second) is View else literal(y, "y", dtype)
     shape = common_shape([mask, chosen, other])

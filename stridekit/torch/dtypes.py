@@ -14,15 +14,15 @@ from stridekit._inputs import SEQUENCES
 from stridekit.ops._support.arguments import checked_dtype
 
 NUMBERS = (bool, int, float, complex)
-_MOST_DIMS = 64
+_MOST_DIMS = 64  # Lists that are nested more deeply than this cannot be an array.
 
 
 @functools.cache
 def torch_dtype(dtype: np.dtype) -> Any:
-    """Return `None` if PyTorch has no such dtype. Its int4 and the like are names without arithmetic."""
-    own = getattr(torch, dtype.name, None)
-    is_shell = "int" in dtype.name and dtype.kind not in "iu"
-    return own if isinstance(own, torch.dtype) and not is_shell else None
+    """Return PyTorch's dtype for one of NumPy's, or `None` if it has none. Its int4 and the like are placeholders."""
+    namesake = getattr(torch, dtype.name, None)
+    is_placeholder = "int" in dtype.name and dtype.kind not in "iu"
+    return namesake if isinstance(namesake, torch.dtype) and not is_placeholder else None
 
 
 def dtype_of(value: Any) -> Any:
@@ -38,6 +38,7 @@ def dtype_of(value: Any) -> Any:
 
 
 def _dtype_of_items(level: Any) -> Any:
+    """Return the dtype that PyTorch gives nested lists, which are walked one level at a time."""
     dtypes = set()
     for _ in range(_MOST_DIMS):
         kinds = set(map(type, level))
@@ -74,6 +75,7 @@ def result_type(first: Any, second: Any) -> Any:
 
 
 def _stand_in(value: Any, dtype: Any) -> Any:
+    """Return a value that PyTorch promotes as it would `value`, without copying any data."""
     if type(value) in NUMBERS:
         return type(value)()
     return value if isinstance(value, torch.Tensor) else torch.empty([0] * value.ndim, dtype=dtype, device="meta")

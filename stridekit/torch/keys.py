@@ -1,4 +1,4 @@
-"""PyTorch's reading of ``x[key]``, put as an array and a key that NumPy's rules read in the same way."""
+"""Rewrites ``x[key]`` so that NumPy's rules of indexing select what PyTorch's rules would."""
 
 import operator
 from collections.abc import Sequence
@@ -17,18 +17,18 @@ _LONGEST_LIST_OF_PARTS = 31
 def in_numpys_terms(x: Any, key: Any, loans: Loans) -> tuple[Any, Any]:
     """Return `x` or a view of it, and the key for that. A key that is not valid is left for the op to refuse."""
     if not (isinstance(key, tuple) or _stands_for_tuple(key)):
-        return x, _part(key, "key", loans)
-    parts = [_part(part, f"key[{place}]", loans) for place, part in enumerate(key)]
+        return x, _plain_part(key, "key", loans)
+    parts = [_plain_part(part, f"key[{place}]", loans) for place, part in enumerate(key)]
     if all([_is_basic(part) for part in parts]) or sum([part is Ellipsis for part in parts]) > 1:
         return x, tuple(parts)
     if any([part is Ellipsis for part in parts[:-1]]) and any(map(_is_miscounted, key, parts)):
         raise TypeError("key has ... beside a mask whose dims PyTorch miscounts; make the mask a tensor")
     if foreign_backend(type(x)) is None:
         x = as_array(x, "x")
-    spare = x.ndim - sum([_covered_dims(part) for part in parts])
-    if spare < 0:
+    uncovered = x.ndim - sum([_covered_dims(part) for part in parts])
+    if uncovered < 0:
         return x, tuple(parts)
-    if spare == 0:  # NumPy would take a ... that covers no dims for a gap between two arrays.
+    if uncovered == 0:  # NumPy would take a ... that covers no dims for a gap between two arrays.
         parts = [part for part in parts if part is not Ellipsis]
     if not any([type(part) is int for part in parts]):
         return x, tuple(parts)
@@ -37,7 +37,7 @@ def in_numpys_terms(x: Any, key: Any, loans: Loans) -> tuple[Any, Any]:
     # PyTorch applies the integers first, whereas NumPy counts them among the arrays.
     integers: list[Any] = []
     for part in parts:
-        count = spare if part is Ellipsis else _covered_dims(part)
+        count = uncovered if part is Ellipsis else _covered_dims(part)
         integers += [part] if type(part) is int else [slice(None)] * count
     return x[(*integers, ...)], tuple([part for part in parts if type(part) is not int])
 
@@ -50,7 +50,7 @@ def _stands_for_tuple(key: Any) -> bool:
     return any([item is None or item is Ellipsis or isinstance(item, kinds) for item in key])
 
 
-def _part(part: Any, name: str, loans: Loans) -> Any:
+def _plain_part(part: Any, name: str, loans: Loans) -> Any:
     """Return one part of a key, with an `int` for any kind of integer and bools for a mask of uint8."""
     if type(part) is int or type(part) is bool or part is None or part is Ellipsis:
         return part
@@ -81,6 +81,7 @@ def _is_basic(part: Any) -> bool:
 
 
 def _covered_dims(part: Any) -> int:
+    """Return how many dims of the array one part of a key covers. An ellipsis counts as none."""
     if part is None or part is Ellipsis or type(part) is bool:
         return 0
     dtype = getattr(part, "dtype", None)

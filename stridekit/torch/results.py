@@ -1,4 +1,4 @@
-"""An op's results as tensors, which share the memory that the op has filled."""
+"""Turns an op's results into tensors, which share the memory that the op has filled."""
 
 from typing import Any
 
@@ -45,4 +45,5 @@ def _as_tensor(array: np.ndarray, op_name: str) -> Any:
         array = stridekit.to_copy(array, array.dtype.newbyteorder(), memory_format="preserve")
     if issubclass(array.dtype.type, (np.number, np.bool)):
         return torch.from_numpy(array)
+    # `from_numpy` does not know the dtypes of ml_dtypes, so their bytes go across as integers.
     return torch.from_numpy(array.view(f"i{array.itemsize}")).view(dtype)

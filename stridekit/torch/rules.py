@@ -1,5 +1,6 @@
 """The ops for which PyTorch's rules are not NumPy's. Each adapts its arguments for the op of its name."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -9,11 +10,12 @@ import torch
 import stridekit
 from stridekit._dtypes import is_float, is_number
 from stridekit._inputs import SEQUENCES, as_array
-from stridekit.backends.table import foreign_backend
+from stridekit.backends.table import foreign_backend, host_backend
 from stridekit.ops._support.arguments import checked_dtype
 from stridekit.ops._support.loans import Loans
 from stridekit.ops._support.values import literal
 from stridekit.ops.joins import listed
+from stridekit.ops.selects import WithResultDtype
 from stridekit.torch.batches import collate
 from stridekit.torch.dtypes import NUMBERS, dtype_of, promoted, ready_for_cast, result_type, with_default_dtype
 from stridekit.torch.keys import in_numpys_terms
@@ -21,8 +23,11 @@ from stridekit.torch.results import PACKED_MARK, as_tensors
 
 RULES: dict[str, Callable[..., Any]] = {"collate": collate}
 
+_dtype_attribute = operator.attrgetter("dtype")
+
 
 def _rule(function: Callable[..., Any]) -> Callable[..., Any]:
+    """List a function in `RULES`, as the rule of the op that has its name."""
     RULES[function.__name__] = function
     return function
 
@@ -39,7 +44,7 @@ def assign(x: Any, key: Any, value: Any) -> Any:
     loans = Loans(False)
     array = loans.lend(x, "x", None)
     if not isinstance(array, np.ndarray) and foreign_backend(type(array)) is None:
-        return stridekit.assign(x, key, value)  # It says why this cannot be written to.
+        return stridekit.assign(x, key, value)  # The op raises the error that says why `x` cannot be written to.
     view, key = in_numpys_terms(array, key, loans)
     value = ready_for_cast(loans.lend(value, "value", None), array.dtype)
     if isinstance(value, np.ndarray) and _needs_unsafe_cast(value.dtype, array.dtype):
@@ -49,6 +54,7 @@ def assign(x: Any, key: Any, value: Any) -> Any:
 
 
 def _needs_unsafe_cast(source: np.dtype, target: np.dtype) -> bool:
+    """Return whether an assignment casts real numbers in a way that PyTorch allows and NumPy's "same_kind" does not."""
     is_real = is_number(source) and source.kind != "c"
     return is_real and is_number(target) and not np.can_cast(source, target, "same_kind")
 
@@ -58,9 +64,20 @@ def where(condition: Any, x: Any, y: Any, *, out: Any = None) -> Any:
     x = _operand(x, "x")
     y = _operand(y, "y")
     dtype = result_type(x, y)
-    if dtype is not None:
-        x = _promoted_operand(x, "x", dtype)
-        y = _promoted_operand(y, "y", dtype)
+    if dtype is None:
+        return stridekit.where(condition, x, y, out=out)
+    target = checked_dtype(dtype)
+    x = _ready_operand(x, "x", dtype)
+    y = _ready_operand(y, "y", dtype)
+    if x.dtype == target and y.dtype == target:
+        return stridekit.where(condition, x, y, out=out)
+    if isinstance(x, np.ndarray) and isinstance(y, np.ndarray) and "where" not in host_backend().overrides:
+        # The op casts a portion at a time, which spares a copy of the whole operand.
+        x = x.view(WithResultDtype)
+        x.result_dtype = target
+    else:
+        x = x if x.dtype == target else stridekit.to_copy(x, target)
+        y = y if y.dtype == target else stridekit.to_copy(y, target)
     return stridekit.where(condition, x, y, out=out)
 
 
@@ -73,17 +90,18 @@ def _operand(value: Any, name: str) -> Any:
     return as_array(with_default_dtype(Loans(False).lend(value, name, None)), name)
 
 
-def _promoted_operand(value: Any, name: str, dtype: Any) -> Any:
-    value = ready_for_cast(value, dtype)
-    target = checked_dtype(dtype)
+def _ready_operand(value: Any, name: str, dtype: Any) -> Any:
+    """Return an array whose cast to `dtype` gives the values that PyTorch's cast of `value` would."""
     if type(value) in NUMBERS:
-        return literal(value, name, target).numpy()
-    return value if value.dtype == target else stridekit.to_copy(value, target)
+        return literal(ready_for_cast(value, dtype), name, checked_dtype(dtype)).numpy()
+    if dtype == torch.float16 and value.dtype.kind in "iu":
+        return value  # PyTorch rounds to float32 first, but that changes no integer within float16's range.
+    return ready_for_cast(value, dtype)
 
 
 @_rule
 def add(a: Any, b: Any, *, alpha: Any = 1, out: Any = None) -> Any:
-    """PyTorch computes the sum, since its rounding is not NumPy's."""
+    """Let PyTorch compute the sum, since its rounding is not NumPy's."""
     if any([foreign_backend(type(value)) is not None for value in (a, b, out)]):
         return stridekit.add(a, b, alpha=alpha, out=out)
     operands = [_operand(a, "a"), _operand(b, "b")]
@@ -97,6 +115,7 @@ def add(a: Any, b: Any, *, alpha: Any = 1, out: Any = None) -> Any:
 
 
 def _addend(given: Any, operand: Any) -> Any:
+    """Return what `torch.add` gets for the argument `given`, which `_operand` has read as `operand`."""
     if isinstance(given, torch.Tensor):
         return given
     return operand if type(operand) in NUMBERS else as_tensors(stridekit.copy(operand), "add")
@@ -113,12 +132,14 @@ def stack(arrays: Any, dim: Any = 0, *, dtype: Any = None, casting: Any = None, 
 
 
 def _joined(op: Callable[..., Any], arrays: Any, dim: Any, dtype: Any, casting: Any, out: Any) -> Any:
+    """Call `cat` or `stack` with the dtype and the rounding that PyTorch would use for these inputs."""
     if type(arrays) is not list and type(arrays) is not tuple:
         arrays = listed(Loans(True).lend(arrays, "arrays", None))
     target = dtype_of(out) if dtype is None else dtype
     if target is None and arrays:
-        dtypes = {item.dtype if type(item) is torch.Tensor else dtype_of(item) for item in arrays}
-        if len(dtypes) == 1 and hasattr(arrays[0], "dtype") and len(set(map(type, arrays))) == 1:
+        types = set(map(type, arrays))
+        dtypes = set(map(_dtype_attribute if types == {torch.Tensor} else dtype_of, arrays))
+        if len(dtypes) == 1 and len(types) == 1 and hasattr(arrays[0], "dtype"):
             return op(arrays, dim, casting=casting, out=out)
         dtype = promoted(dtypes)
         target = dtype
@@ -147,6 +168,7 @@ def scatter(x: Any, dim: Any, index: Any, source: Any, *, out: Any = None) -> An
 
 
 def _number_for(x: Any, value: Any) -> Any:
+    """Round a Python float as PyTorch would before it stores the float in `x`. Return any other value as it is."""
     return ready_for_cast(value, dtype_of(x)) if type(value) is float and not isinstance(x, SEQUENCES) else value
 
 

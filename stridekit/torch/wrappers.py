@@ -24,34 +24,35 @@ def with_tensors(op: Any) -> Callable[..., Any]:
     name = op.__name__
     rule = RULES.get(name, op)
     parameters = list(inspect.signature(op).parameters)
-    first = parameters[0]
-    reads_values = first in ("x", "weight") and name != "assign"
+    first_parameter = parameters[0]
+    takes_literals = first_parameter in ("x", "weight") and name != "assign"
     # In these ops `dtype` is that of the codes, so it has no say in how the values are read.
-    casts = "dtype" in parameters and not name.startswith("quantize")
+    has_cast_dtype = "dtype" in parameters and not name.startswith("quantize")
 
     def is_cast(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
         """Return whether the call names a dtype that Python's values go to directly."""
         given = dict(zip(parameters, arguments, strict=False)) | keywords
-        if casts and given.get("dtype") is not None:
+        if has_cast_dtype and given.get("dtype") is not None:
             return True
         return given.get("out") is not None and not name.startswith("quantize")
 
     def call(*arguments: Any, **keywords: Any) -> Any:
         if is_traced():
             raise TypeError(f"{name}: it {TRACED_MESSAGE}")
-        data = arguments[0] if arguments else keywords.get(first)
+        data = arguments[0] if arguments else keywords.get(first_parameter)
         try:
-            if reads_values and isinstance(data, _LITERALS) and not is_cast(arguments, keywords):
+            if takes_literals and isinstance(data, _LITERALS) and not is_cast(arguments, keywords):
                 if arguments:
                     arguments = (with_default_dtype(data), *arguments[1:])
                 else:
-                    keywords[first] = with_default_dtype(data)
+                    keywords[first_parameter] = with_default_dtype(data)
             result = rule(*arguments, **keywords)
         except ERRORS as error:
             raise_if_foreign(error)
             raise renamed(error, name) from error.__cause__
         out = keywords.get("out")
-        has_out = out is not None and (op is not stridekit.rearrange or result is out)  # There it may name an axis.
+        # For `rearrange`, the keyword `out` may give the length of an axis of that name.
+        has_out = out is not None and (op is not stridekit.rearrange or result is out)
         if not has_out and result is not data:
             return as_tensors(result, name)
         return with_tensor_parameters(result, name) if isinstance(result, stridekit.QuantizedArray) else result

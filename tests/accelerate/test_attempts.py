@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import gc
 import signal
 import sys
 import threading
@@ -63,6 +64,7 @@ def test_every_exception_of_a_signal_handler_arrives(kind, module):
     mask = x > 0
     once = Once(kind)
     previous = signal.signal(signal.SIGALRM, once)
+    gc.disable()  # Python drops an exception that a handler raises during a finalizer.
     try:
         for delay in range(50, 1000, 50):
             once.uses = 0
@@ -74,6 +76,7 @@ def test_every_exception_of_a_signal_handler_arrives(kind, module):
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)
+        gc.enable()
 
 
 @pytest.mark.parametrize("kind", ERRORS)

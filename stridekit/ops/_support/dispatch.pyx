@@ -2,12 +2,12 @@
 
 cimport cython
 cimport numpy as cnp
-from cpython.object cimport PyObject, PyTypeObject
+from cpython.object cimport PyObject
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE
 
 from stridekit._faults cimport end_watch, report, start_watch
 from stridekit._tensors cimport is_compiling, uncompiled
-from stridekit._vectorcall cimport PyObject_Vectorcall, PyVectorcall_Call, PyVectorcall_NARGS, enable_vectorcall
+from stridekit._vectorcall cimport FunctionWrapper, PyObject_Vectorcall, PyVectorcall_NARGS
 from stridekit.backends.backend cimport Backend
 from stridekit.backends.registry import locate
 from stridekit.backends.table cimport CPU, foreign_backend, host_backend
@@ -22,6 +22,7 @@ from stridekit.backends.backend import OPS
 
 cnp.import_array()
 
+# An op puts its name in front of the message of these errors.
 ERRORS = (
     ValueError, TypeError, IndexError, np.exceptions.AxisError, MemoryError, NotImplementedError, ImportError,
     OverflowError,
@@ -29,38 +30,32 @@ ERRORS = (
 
 
 @cython.final
-cdef class Op:
-    cdef void* vectorcall
-    cdef dict __dict__
-    cdef object __weakref__
-    cdef object function
+cdef class Op(FunctionWrapper):
+    """A public op. The decorator `op` makes one, and explains `data`, `each`, `like`, `place` and `unpack`."""
+
+    cdef object function  # This function does the op's own work.
     cdef str name
-    cdef tuple parameters
+    cdef tuple parameters  # These are the names of the function's parameters in order, and then of its locals.
     cdef readonly tuple data
     cdef readonly str each, like, place
-    cdef bint is_factory
+    cdef bint is_factory  # A factory, such as `empty`, takes no array that could choose its backend.
     cdef object unpack
 
     def __init__(self, function, tuple data, str each, str like, str place, unpack):
-        self.unpack = unpack
-        self.function, self.name = function, function.__name__
+        self.function = function
+        self.name = function.__name__
         self.parameters = function.__code__.co_varnames
-        self.data, self.each, self.like, self.place = data, each, like, place
+        self.data = data
+        self.each = each
+        self.like = like
+        self.place = place
+        self.unpack = unpack
         self.is_factory = not (data or each or like)
         if unknown := {*data, each, like, place} - {None, *self.parameters}:
             raise TypeError(f"{self.name} has no parameter {unknown.pop()!r}")
-        self.vectorcall = <void*>call
-        functools.update_wrapper(self, function)
+        self.wrap(function, <void*>call)
         self.__module__ = "stridekit"
-        # Python calls through this field without building a tuple and a dict, which would double a tiny call's cost.
-        enable_vectorcall(<PyTypeObject*>Op, <char*>&self.vectorcall - <char*><void*>self)
         OPS.add(self.name)
-
-    def __call__(self, *arguments, **keywords):
-        return PyVectorcall_Call(self, arguments, keywords)
-
-    def __get__(self, instance, owner):  # Makes `inspect` and `help` take an op for a function.
-        return self
 
     def __reduce__(self):
         return self.name
@@ -70,18 +65,19 @@ cdef class Op:
 
 
 def op(*data, each=None, like=None, place=None, unpack=None):
-    """A decorator that makes a function an op that backends can override. Its arguments name the op's parameters.
+    """Return a decorator that makes a function an op, which backends can override.
 
     Parameters
     ----------
     data
-        Those that hold data, which must all be on one backend. Any other array, such as indices, may be NumPy's.
+        The names of the parameters that hold data. All data must be on one backend, whereas any other array, such as
+        indices, may be NumPy's.
     each
-        One that is a sequence, of which each item is data.
+        The name of a parameter that holds a sequence, of which each item is data.
     like
-        One that holds an array whose values do not count.
+        The name of a parameter that holds an array whose values the op does not read.
     place
-        The keyword that names the backend of the result. An op that has one may take its data across.
+        The keyword that names the backend of the result. Such an op may move its data to another backend.
     unpack
         A function for an op whose first argument may be a tuple that stands for several. It gets the arguments of such
         a call, and returns those to use in their place, as a tuple and a dict, or `None`.
@@ -90,9 +86,9 @@ def op(*data, each=None, like=None, place=None, unpack=None):
 
 
 def renamed(error, name):
-    """One of our errors, with the name of the call in front, in place of that of an op that the call used."""
+    """Return one of our errors with `name` in front of its message, in place of the name of any inner op."""
     kind = MemoryError if isinstance(error, MemoryError) else type(error)
-    if kind is OverflowError:  # NumPy's, for a string or an object that does not fit an integer dtype.
+    if kind is OverflowError:  # NumPy raises it for a string or an object that does not fit an integer dtype.
         kind = ValueError
     if kind not in ERRORS or str(error).startswith(f"{name}("):
         return error
@@ -101,6 +97,7 @@ def renamed(error, name):
 
 
 cdef object call(Op self, PyObject** values, size_t flags, PyObject* names):
+    """Run an op, and then report its floating-point faults as `np.errstate` asks."""
     cdef int outer = start_watch()
     result = dispatch(self, values, flags, names)
     if faults := end_watch(outer):
@@ -109,16 +106,18 @@ cdef object call(Op self, PyObject** values, size_t flags, PyObject* names):
 
 
 cdef inline object dispatch(Op self, PyObject** values, size_t flags, PyObject* names):
+    """Run the op's own function or a backend's override, with arrays in place of any tensors."""
     cdef Py_ssize_t count = PyVectorcall_NARGS(flags)
     cdef Backend backend = None
     cdef Loans loans
-    cdef bint is_direct = False, has_tensors = False
+    cdef bint is_direct = False  # A direct call runs on the host, and has no override to try.
+    cdef bint has_tensors = False
     cdef tuple keys = () if names == NULL else <tuple>names
     try:
         if self.unpack is not None and (not count or isinstance(<object>values[0], tuple)):
             if unpacked := PyObject_Vectorcall(self.unpack, values, flags, names):
                 return self(*unpacked[0], **unpacked[1])
-        backend = addressee(self, values, count, keys, &has_tensors)
+        backend = choose_backend(self, values, count, keys, &has_tensors)
         is_direct = backend.on_host and (not backend.overrides or self.name not in backend.overrides)
         if is_direct and not has_tensors:
             return PyObject_Vectorcall(self.function, values, flags, names)
@@ -126,20 +125,20 @@ cdef inline object dispatch(Op self, PyObject** values, size_t flags, PyObject* 
         keywords = {key: <object>values[count + place] for place, key in enumerate(keys)}
         if has_tensors and is_compiling():
             return uncompiled(self)(*arguments, **keywords)
-        loans = borrow(self, backend, arguments, keywords, is_direct) if has_tensors else None
-        result = NotImplemented if is_direct else overridden(self, backend, arguments, dict(keywords))
+        loans = borrow_tensors(self, backend, arguments, keywords, is_direct) if has_tensors else None
+        result = NotImplemented if is_direct else run_override(self, backend, arguments, dict(keywords))
         if result is NotImplemented:
             result = self.function(*arguments, **keywords)
         return result if loans is None else loans.returned(result)
     except ERRORS as error:
-        # An override's errors are the op's too, and so is a lack of memory, whoever meets it.
+        # An error from the program's own code passes unchanged, unless it is an override's or a lack of memory.
         if is_direct and not isinstance(error, MemoryError) and is_foreign(error, backend.primitives.values()):
             raise
         raise renamed(error, self.name) from error.__cause__
 
 
-cdef Loans borrow(Op self, Backend backend, list arguments, dict keywords, bint is_direct):
-    """Put arrays in place of the tensors."""
+cdef Loans borrow_tensors(Op self, Backend backend, list arguments, dict keywords, bint is_direct):
+    """Replace each tensor in `arguments` and `keywords` with an array, and return the record of these loans."""
     cdef Loans loans = Loans(not backend.on_host)
     for place in range(min(len(arguments), len(self.parameters))):
         name = self.parameters[place]
@@ -150,8 +149,8 @@ cdef Loans borrow(Op self, Backend backend, list arguments, dict keywords, bint 
     return loans
 
 
-cdef object overridden(Op self, Backend backend, list arguments, dict keywords):
-    """What an override makes of the call, or `NotImplemented`."""
+cdef object run_override(Op self, Backend backend, list arguments, dict keywords):
+    """Return the result of a backend's override of the op, or `NotImplemented` if no override takes the call."""
     backends = [backend]
     if self.place is None:
         refuse_mixed_data(self, arguments, keywords)
@@ -159,7 +158,7 @@ cdef object overridden(Op self, Backend backend, list arguments, dict keywords):
         if self.is_factory:
             keywords[self.place] = backend.place_name(locate(None)[1])
     elif not self.is_factory and (other := locate(keywords[self.place])[0]) is not backend:
-        # Either end of a transfer may do it, but a new array is the business of its own backend alone.
+        # Either backend may override a transfer. An op that reads no data goes only to the backend of its result.
         backends = [backend, other] if self.data else [other]
     for backend in backends:
         if self.name in backend.overrides:
@@ -170,8 +169,9 @@ cdef object overridden(Op self, Backend backend, list arguments, dict keywords):
 
 
 cdef refuse_mixed_data(Op self, list arguments, dict keywords):
-    """Only indices and scales may be NumPy's beside another backend's data."""
-    first_name, first = None, None
+    """Raise if the arguments are on several backends. Arrays that are not data may always be NumPy's."""
+    first_name = None
+    first = None
     for name, value in [*zip(self.parameters, arguments), *keywords.items()]:
         is_data = name in self.data or name == self.each
         for place, item in enumerate(value) if isinstance(value, (list, tuple)) else [(None, value)]:
@@ -186,56 +186,65 @@ cdef refuse_mixed_data(Op self, list arguments, dict keywords):
                     f"{label} is on {backend.name!r}, but {first_name} is on {first.name!r}; "
                     "move one with to_copy(backend=...)"
                 )
-            first_name, first = label, backend
+            first_name = label
+            first = backend
 
 
-cdef inline Backend addressee(Op self, PyObject** values, Py_ssize_t count, tuple keys, bint* has_tensors):
-    """The backend of the first array that is not NumPy's; else the one that is named; else the default."""
+cdef inline Backend choose_backend(Op self, PyObject** values, Py_ssize_t count, tuple keys, bint* has_tensors):
+    """Return the backend of a call, and set `has_tensors` if any argument holds a tensor.
+
+    The first array that is not NumPy's decides. Without one, the backend that the call names decides, or the default.
+    """
     cdef Backend backend = None
     for place in range(count + len(keys)):
-        if is_plain(values[place]) or has_plain_items(values[place]):
+        if is_common(values[place]) or has_common_items(values[place]):
             continue
         if backend is None:
-            backend = owner(<object>values[place])
+            backend = foreign_backend_of(<object>values[place])
         has_tensors[0] |= holds_tensors(<object>values[place], None if place < count else keys[place - count])
     if backend is not None:
         return backend
-    for place in range(len(keys) if self.place is not None else 0):
-        if keys[place] == self.place and <object>values[count + place] is not None:
-            return locate(<object>values[count + place])[0]
+    if self.place is not None:
+        for place in range(len(keys)):
+            if keys[place] == self.place and <object>values[count + place] is not None:
+                return locate(<object>values[count + place])[0]
     return locate(None)[0] if self.is_factory else host_backend()
 
 
-cdef inline bint is_plain(PyObject* value) noexcept:
+cdef inline bint is_common(PyObject* value) noexcept:
+    """Return whether a value has one of the commonest types, which are neither tensors nor another backend's arrays."""
     cdef void* kind = value.ob_type
     return kind == <void*>cnp.ndarray or kind == <void*>int or kind == <void*>str or value == <PyObject*>None
 
 
-cdef inline bint has_plain_items(PyObject* value) noexcept:
-    """For a list, or a tuple such as a shape. There it counts no references, which a tiny call would feel."""
+cdef inline bint has_common_items(PyObject* value) noexcept:
+    """Return whether a value is a list or a tuple in which each item `is_common`."""
     if <void*>value.ob_type == <void*>list:
         for item in <list>value:
-            if not is_plain(<PyObject*>item):
+            if not is_common(<PyObject*>item):
                 return False
         return True
     if <void*>value.ob_type != <void*>tuple:
         return False
+    # This loop counts no references, whose cost would show in a tiny call that takes a shape.
     for place in range(PyTuple_GET_SIZE(<object>value)):
-        if not is_plain(PyTuple_GET_ITEM(<object>value, place)):
+        if not is_common(PyTuple_GET_ITEM(<object>value, place)):
             return False
     return True
 
 
-cdef Backend owner(value):
+cdef Backend foreign_backend_of(value):
+    """Return the backend of an array that is not NumPy's, or of the first such item of a sequence, or None."""
     cdef Backend backend
     if type(value) is not tuple and type(value) is not list:
         backend = foreign_backend(type(value))
         if backend is not None or not isinstance(value, (tuple, list)):
             return backend
-    cdef object before = float
+    cdef object previous_type = float  # A run of items of one type is looked up once, and a run of floats never.
     for item in value:
-        if type(item) is not before and not is_plain(<PyObject*>item):
-            backend, before = foreign_backend(type(item)), type(item)
+        if type(item) is not previous_type and not is_common(<PyObject*>item):
+            previous_type = type(item)
+            backend = foreign_backend(previous_type)
             if backend is not None:
                 return backend
     return None
