@@ -1,66 +1,79 @@
-# A plan in the making. A planner runs twice: it offers each legal strategy with its cost, then builds the cheapest.
+# The state of a plan in the making, and the helpers with which every planner adds stages and tables to it.
+#
+# A planner runs twice over the same code:
+#
+#     1. search    for each candidate: add its stages, only count its tables, and `offer` it with its cost
+#     2. build     for the cheapest candidate alone: add its stages again, and now fill in its tables
+#
+# So an estimate always describes the plan that is built. A search ends early if it takes too long for its job.
 
 from stridekit._engine.plan.loops cimport (
-    TILE_DIMS, SOURCE, TARGET, TileLoops, count_of, drop_dim, is_listed, list_offsets, normalize, start_block, take_dim,
+    SOURCE, TARGET, TILE_DIMS, TileLoops, count_of, drop_dim, is_listed, list_offsets, normalize, start_tile_loops,
+    take_loop,
 )
-from stridekit._engine.plan.machine cimport FAR, LINE, Costs, Distance, Machine
+from stridekit._engine.plan.machine cimport FAR, Costs, Distance, Machine
 from stridekit._engine.plan.plans cimport BAND, BUFFER, KEPT, TINY, Job, Plan, Stage, Strategy
 
 
 cdef extern from "<math.h>":
-    const double ILLEGAL "INFINITY"  # As a cost.
+    const double ILLEGAL "INFINITY"  # This is the cost of a stage or a plan that cannot do the job.
 
 cdef enum:
     TILINGS = TINY + 1
     MAX_OFFERS = 512
 
-cdef struct TileShape:  # The shape of a tile: those of the job's dims of which it has more than one index.
-    int ndim
-    int dims[TILE_DIMS]
-    Py_ssize_t extents[TILE_DIMS]
-    Py_ssize_t count  # Of its elements.
+cdef struct TileShape:  # The shape of a tile lists only the dims along which it has more than one element.
+    int ndim  # The tile has this many such dims.
+    int dims[TILE_DIMS]  # Each entry is the number of one of the job's dims, or JOINED.
+    Py_ssize_t extents[TILE_DIMS]  # The tile has this many elements along each of those dims.
+    Py_ssize_t count  # The tile has this many elements in all.
 
-cdef struct TileLayout:  # How a tile lies in an operand or a buffer.
-    int place
-    Py_ssize_t width, start
-    Py_ssize_t room  # The bytes after each run of a join's part, which the parts after it write over.
-    Py_ssize_t steps[TILE_DIMS]
+cdef struct TileLayout:  # A layout says how a tile lies in an operand or a buffer.
+    int place  # This is the number of the operand or the buffer.
+    Py_ssize_t width  # An element has this many bytes.
+    Py_ssize_t start  # The first element lies this many bytes from where the tile begins.
+    Py_ssize_t room  # Each run of a join's part is followed by this many bytes that later parts write over.
+    Py_ssize_t steps[TILE_DIMS]  # There is one step, in bytes, for each dim of the tile's shape.
 
-cdef struct TileRuns:  # The stretches of memory that a tile touches in an operand.
-    Py_ssize_t count, size
-    bint are_resumed  # By the next tile.
-    bint are_crowded
+cdef struct TileRuns:  # These are the runs of memory that one tile touches in one operand.
+    Py_ssize_t count  # The tile touches this many runs.
+    Py_ssize_t size  # Each run has this many bytes.
+    bint are_resumed  # This says whether the next tile goes on where each run ends.
+    bint are_crowded  # This says whether so many runs share cache sets that they evict each other.
 
-cdef struct Tiles:  # One way to cut the job.
-    bint is_known, is_new
-    TileShape box
-    Py_ssize_t count
-    int first_loop  # The job's dim along which they follow each other, or -1.
-    TileRuns runs[2]
+cdef struct Tiles:  # This is the result of cutting the job by one `Tiling`.
+    bint is_known  # This says whether the other fields have been worked out.
+    bint is_new  # This says whether no tiling that was tried earlier gave the same tiles.
+    TileShape box  # All the tiles have this shape.
+    Py_ssize_t count  # The job has this many tiles.
+    int first_loop  # One tile follows another along this dim of the job. It is -1 if there is only one tile.
+    TileRuns runs[2]  # A tile touches these runs of the target and of the source.
 
-cdef struct Offer:
+cdef struct Offer:  # An offer is a legal strategy with its estimated cycles.
     Strategy strategy
     double cost
 
-cdef struct Search:
-    double uses  # How often the plan will have run, which says how long a search may take.
-    const Strategy* forced  # Wins wherever it is legal; or NULL.
-    bint is_decided  # Whether `best` has the only strategy that is still of interest.
-    bint is_cut_short, was_hasty
-    Offer best
-    Py_ssize_t candidates, offer_count
-    Offer offers[MAX_OFFERS]
+cdef struct Search:  # A search compares the candidates for one job.
+    double uses  # The job has run this many times, which limits how long the search may take. Infinity lifts the limit.
+    const Strategy* forced  # This strategy wins wherever it is legal. It may be NULL.
+    bint is_decided  # This says whether the winner is known, so that no other candidate needs to be tried.
+    bint is_cut_short  # This says whether the search ran out of time before it had tried every candidate.
+    bint was_hasty  # This says whether the search skipped a shuffle that would have taken long to plan.
+    Offer best  # This is the winner so far. Its cost is ILLEGAL until there is one.
+    Py_ssize_t candidates  # The search has tried this many candidates.
+    Py_ssize_t offer_count  # This many entries of `offers` are in use.
+    Offer offers[MAX_OFFERS]  # The offers are kept for contests and for `explain`.
 
-cdef struct Draft:
-    Plan* plan
+cdef struct Draft:  # A draft holds all that a planner works with.
+    Plan* plan  # Each candidate's stages are written into this plan, over those of the one before.
     const Job* job
     const Machine* machine
     Search search
-    bint builds  # Until then tables are only counted.
-    Distance distances[2]  # Of the target and the source.
-    unsigned long long outer_dims  # A bit for each of the job's dims that a tile must not move along.
-    Tiles* tiles  # Those being tried.
-    Tiles tilings[TILINGS]
+    bint builds  # This says whether tables are filled in. During the search they are only counted.
+    Distance distances[2]  # These say where the data of the target and of the source is likely to be.
+    unsigned long long outer_dims  # A bit is set for each dim of the job along which a tile has only one element.
+    Tiles* tiles  # This points to the entry of `tilings` that the present candidate uses.
+    Tiles tilings[TILINGS]  # The tiles of each `Tiling` are worked out once, and shared by all candidates.
 
 
 cdef inline bint has_same_tiles_and_buffers(Strategy one, Strategy other) noexcept nogil:
@@ -80,6 +93,10 @@ cdef inline bint is_same_strategy(Strategy one, Strategy other) noexcept nogil:
 
 
 cdef inline bint is_worth_trying(Draft* draft, Strategy candidate) noexcept nogil:
+    """Return whether the search should try a candidate. If time has run out, mark the search as cut short.
+
+    BAND tiles are tried only on data in main memory, and TINY tiles only if nothing else is legal.
+    """
     cdef Search* search = &draft.search
     cdef double spent = search.candidates * draft.machine.costs.candidate
     if search.is_decided:
@@ -93,13 +110,17 @@ cdef inline bint is_worth_trying(Draft* draft, Strategy candidate) noexcept nogi
 
 
 cdef inline bint is_hasty(Draft* draft) noexcept nogil:
-    """Whether the job has moved too little so far to pay for a thorough look at one candidate."""
+    """Return whether the job has moved too few bytes so far to pay for a slow piece of planning.
+
+    The search remembers a True answer, so that it is not taken for a complete one.
+    """
     cdef bint hasty = draft.search.uses * draft.job.footprint < draft.machine.thorough_bytes
     draft.search.was_hasty |= hasty
     return hasty
 
 
 cdef inline void offer(Search* search, Strategy strategy, double cost) noexcept nogil:
+    """Record a legal strategy, and make it the winner so far if it is the cheapest or the forced one."""
     if cost == ILLEGAL:
         return
     if search.offer_count < MAX_OFFERS:
@@ -115,76 +136,108 @@ cdef inline void offer(Search* search, Strategy strategy, double cost) noexcept 
 
 
 cdef inline void start_search(Search* search, double uses, const Strategy* forced) noexcept nogil:
-    search.uses, search.forced, search.is_cut_short, search.best.cost = uses, forced, False, ILLEGAL
-    search.candidates = search.offer_count = search.was_hasty = search.is_decided = 0
+    search.uses = uses
+    search.forced = forced
+    search.is_cut_short = False
+    search.best.cost = ILLEGAL
+    search.candidates = 0
+    search.offer_count = 0
+    search.was_hasty = False
+    search.is_decided = False
+
+
+cdef inline Py_ssize_t tiles_in_a_row(const Draft* draft) noexcept nogil:
+    """Return how many neighbouring tiles a thread is expected to run. They share any cost that is paid once."""
+    return min(draft.tiles.count, draft.machine.tiles_in_a_row)
 
 
 cdef inline Py_ssize_t add_table(Draft* draft, Py_ssize_t words) noexcept nogil:
-    """Returns its place. A plan whose tables overflow is never offered."""
+    """Reserve some words of the plan's tables, and return the position of the first.
+
+    The count may pass TABLE_WORDS during a search. Such a candidate is illegal, so it is never built.
+    """
     draft.plan.table_size += words
     return draft.plan.table_size - words
 
 
-cdef inline Py_ssize_t add_offsets(Draft* draft, const TileLoops* block, int operand) noexcept nogil:
-    cdef Py_ssize_t place = add_table(draft, count_of(block))
+cdef inline Py_ssize_t add_offsets(Draft* draft, const TileLoops* loops, int operand) noexcept nogil:
+    """Add a table with an operand's offset for each element of `loops`, and return its position."""
+    cdef Py_ssize_t place = add_table(draft, count_of(loops))
     if draft.builds:
-        list_offsets(&draft.plan.tables[place], block, operand, draft.job.listed)
+        list_offsets(&draft.plan.tables[place], loops, operand, draft.job.listed)
     return place
 
 
 cdef inline Stage* add_stage(Draft* draft, const TileLayout* target, const TileLayout* source) noexcept nogil:
+    """Append a stage between two layouts to the plan, and return it. Its cost is ILLEGAL until it is planned."""
     cdef Stage* stage = &draft.plan.stages[draft.plan.stage_count]
     draft.plan.stage_count += 1
-    stage.operands, stage.places[TARGET], stage.places[SOURCE] = 2, target.place, source.place
-    stage.overread = stage.spill = stage.pick.looks_beyond = 0
+    stage.operands = 2
+    stage.places[TARGET] = target.place
+    stage.places[SOURCE] = source.place
+    stage.overread = 0
+    stage.spill = 0
+    stage.pick.looks_beyond = False
     stage.room = target.room
-    stage.cost, stage.is_kept = ILLEGAL, target.place >= KEPT and source.place < BUFFER
+    stage.cost = ILLEGAL
+    stage.is_kept = target.place >= KEPT and source.place < BUFFER
     return stage
 
 
 cdef inline Py_ssize_t spill_of(const Stage* stage, Py_ssize_t excess) noexcept nogil:
-    """For a kernel that stores so many bytes past the end of a run."""
+    """Return the spill of a kernel that stores `excess` bytes past each run. It is 0 if they fit the stage's room."""
     return excess if excess > stage.room else 0
 
 
-cdef inline void add_operand(Stage* stage, TileLoops* block, const TileShape* box, const TileLayout* layout) noexcept nogil:
-    """To a block whose dims are still those of the box."""
-    stage.places[block.operands], block.start[block.operands] = layout.place, layout.start
-    for dim in range(box.ndim):
-        block.dims[dim].step[block.operands] = layout.steps[dim]
-    block.operands += 1
-    stage.operands = block.operands
-
-
-cdef inline void block_between(
-    Stage* stage, TileLoops* block, const TileShape* box, const TileLayout* target, const TileLayout* source
+cdef inline void add_operand(
+    Stage* stage, TileLoops* loops, const TileShape* shape, const TileLayout* layout
 ) noexcept nogil:
-    start_block(block, 0)
-    block.ndim = box.ndim
-    for dim in range(box.ndim):
-        block.dims[dim].extent = box.extents[dim]
-    add_operand(stage, block, box, target)
-    add_operand(stage, block, box, source)
+    """Give a stage and its loops one more operand. The loops must still have exactly the dims of `shape`."""
+    stage.places[loops.operands] = layout.place
+    loops.start[loops.operands] = layout.start
+    for dim in range(shape.ndim):
+        loops.dims[dim].step[loops.operands] = layout.steps[dim]
+    loops.operands += 1
+    stage.operands = loops.operands
 
 
-cdef inline void normalize_block(TileLoops* block) noexcept nogil:
-    for dim in reversed(range(block.ndim)):
-        if block.dims[dim].extent == 1:
-            drop_dim(block, dim)
-    normalize(block)
+cdef inline void loops_between(
+    Stage* stage, TileLoops* loops, const TileShape* shape, const TileLayout* target, const TileLayout* source
+) noexcept nogil:
+    """Make the loops that take a tile from one layout to another. They are not yet in normal form."""
+    start_tile_loops(loops, 0)
+    loops.ndim = shape.ndim
+    for dim in range(shape.ndim):
+        loops.dims[dim].extent = shape.extents[dim]
+    add_operand(stage, loops, shape, target)
+    add_operand(stage, loops, shape, source)
+
+
+cdef inline void normalize_tile_loops(TileLoops* loops) noexcept nogil:
+    """Drop the dims of extent 1, and bring the rest into normal form."""
+    for dim in reversed(range(loops.ndim)):
+        if loops.dims[dim].extent == 1:
+            drop_dim(loops, dim)
+    normalize(loops)
 
 
 cdef inline double add_rows(Draft* draft, Stage* stage, TileLoops* rest, double row_cost) noexcept nogil:
-    """Have a stage loop over the dims that its kernel has left. Returns its whole cost."""
+    """Make a stage loop over `rest`, the dims that lie outside its kernel's row. Return the stage's whole cost.
+
+    One dim becomes the stage's `outer` loop, and the others are flattened into a table of starts.
+    """
     cdef Py_ssize_t rows = count_of(rest)
     cdef int outer = 0 if rest.ndim and not is_listed(rest, 0) else rest.ndim
-    if not stage.spill:  # What is spilled must be written over, so such rows keep their order.
+    cdef bint has_many_starts
+    if not stage.spill:  # Rows that spill keep their order, because each must write over the spill of the one before.
         for dim in range(rest.ndim):
             extent = rest.dims[outer].extent if outer < rest.ndim else 1
-            if rows > LINE * extent and rest.dims[dim].extent > extent and not is_listed(rest, dim):
+            has_many_starts = rows > draft.machine.most_starts * extent
+            if has_many_starts and rest.dims[dim].extent > extent and not is_listed(rest, dim):
                 outer = dim
-    stage.outer = take_dim(rest, outer)
-    stage.starts, stage.start_count = draft.plan.table_size, count_of(rest)
+    take_loop(&stage.outer, rest, outer)
+    stage.starts = draft.plan.table_size
+    stage.start_count = count_of(rest)
     for operand in range(stage.operands):
         add_offsets(draft, rest, operand)
     cdef const Costs* costs = &draft.machine.costs

@@ -1,21 +1,31 @@
-# The strategies of a gather. Either a kernel picks by a row of indices, or the indices only displace the tiles of a
-# copy, which suits large slices.
+# The planner of gathers. The source is called the "table", and each element or run that an index chooses is a "pick".
+# There are two kinds of candidate:
+#
+#     by picks     indices --> [buffer] --> [offsets] --+
+#                                                       v
+#                  table ----------------------------- PICK --> [buffer] --> target
+#
+#     by copies    Each tile lies within one slice of the table. Its indices are read once and displace its source, and
+#                  its stages are those of a copy. This suits large slices.
+#
+# Indices go through a buffer if kernels cannot read them where they lie. Several lookups are first added up to offsets.
 
 from stridekit._engine.plan.copies cimport add_ending, offer_stages, plan_copy, start_trying
 from stridekit._engine.plan.drafts cimport (
-    TILINGS, TileShape, Draft, TileLayout, TileRuns, add_operand, add_rows, add_stage, block_between, normalize_block,
+    TILINGS, Draft, TileLayout, TileRuns, TileShape, add_operand, add_rows, add_stage, loops_between,
+    normalize_tile_loops,
 )
 from stridekit._engine.plan.formats cimport integer_format
 from stridekit._engine.plan.layouts cimport lay_out_in_order, layout_in
 from stridekit._engine.plan.loops cimport (
-    INDICES, SOURCE, TARGET, TileLoops, Loops, Span, ceil_div, count_of, distinct_count, fold_run, has_run, magnitude,
-    span_of, take_dim, widen,
+    INDICES, SOURCE, TARGET, Loops, Span, TileLoops, ceil_div, count_of, distinct_count, fold_run, has_run, magnitude,
+    span_of, take_loop, widen,
 )
-from stridekit._engine.plan.machine cimport FAR, LANE, LINE, NEAR, Costs, Machine, distance_of
+from stridekit._engine.plan.machine cimport FAR, LINE, NEAR, Costs, Machine, distance_of
 from stridekit._engine.plan.moves cimport choose_words, element_cost
 from stridekit._engine.plan.plans cimport (
     BETWEEN, BUFFER, CHECK_INDICES, COLUMNS, FIRST, KEPT, MAX_LISTED, NEVER, PICK, PLANAR, RAISE, RESOLVE, ROWS,
-    UNBUFFERED, Buffering, Converting, Job, Kernel, Plan, Stage, Strategy, IndexTerm, Tiling, is_read_in_place,
+    UNBUFFERED, Buffering, Converting, IndexTerm, Job, Kernel, Plan, Stage, Strategy, Tiling, is_read_in_place,
     moves_indices,
 )
 from stridekit._engine.plan.stages cimport add_cheapest_stage, add_conversion
@@ -24,6 +34,7 @@ from stridekit._engine.plan.tiles cimport forget_tiles, leading_operand, memory_
 
 
 cdef inline void plan_gather(Draft* draft) noexcept nogil:
+    """Try the candidates for a gather: by picks if it has indices, and by copies if its slices are large."""
     cdef const Loops* loops = &draft.job.loops
     cdef unsigned long long indexed = 0
     cdef Py_ssize_t slice_bytes = draft.job.width
@@ -32,49 +43,59 @@ cdef inline void plan_gather(Draft* draft) noexcept nogil:
             indexed |= 1ULL << dim
         else:
             slice_bytes *= loops.dims[dim].extent
-    cdef bint picks = loops.operands > INDICES, copies = slice_bytes >= LINE or not picks
+    cdef bint tries_picks = loops.operands > INDICES
+    cdef bint tries_copies = slice_bytes >= draft.machine.least_copied_slice or not tries_picks
     if draft.search.is_decided:
-        picks, copies = draft.search.best.strategy.kernel == PICK, draft.search.best.strategy.kernel != PICK
-    if picks:
+        tries_picks = draft.search.best.strategy.kernel == PICK
+        tries_copies = not tries_picks
+    if tries_picks:
         draft.plan.lookups = 0
         forget_tiles(draft, 0)
         for after in range(PLANAR + 1):
-            for converting in range(BETWEEN + 1 if after else 1):
+            last_converting = NEVER if after == UNBUFFERED else BETWEEN  # Picks can only be converted from a buffer.
+            for converting in range(<int>last_converting + 1):
                 try_tilings(draft, Strategy(ROWS, UNBUFFERED, <Buffering>after, <Converting>converting, PICK))
-    if copies:
+    if tries_copies:
         draft.plan.lookups = loops.operands - INDICES
         forget_tiles(draft, indexed)
         plan_copy(draft)
 
 
-cdef inline int repeated_indices(const Job* job) noexcept nogil:
-    """The one dim along which a lone lookup moves, if it is short, innermost and used by many rows; else -1."""
+cdef inline int repeated_indices(const Job* job, const Machine* machine) noexcept nogil:
+    """Return the dim of a short list of indices that many rows of a gather share, or -1 if there is none.
+
+    The indices must change along that dim alone, and it must be the innermost apart from a run that each pick moves.
+    """
     cdef const Loops* loops = &job.loops
-    cdef int row = has_run(loops, job.width)
+    cdef int row = 1 if has_run(loops, job.width) else 0
     for dim in range(loops.ndim):
         if (dim == row) != moves_indices(loops, dim):
             return -1
     if row + 1 >= loops.ndim or loops.dims[row].extent > MAX_LISTED:
         return -1
-    return row if count_of(loops) >= LINE * loops.dims[row].extent * (loops.dims[0].extent if row else 1) else -1
+    cdef Py_ssize_t row_count = loops.dims[row].extent * (loops.dims[0].extent if row else 1)
+    return row if count_of(loops) >= machine.least_index_reuse * row_count else -1
 
 
 cdef inline void plan_check(Draft* draft) noexcept nogil:
-    """Of the indices alone, which are all three operands."""
+    """Try the candidates for a job that only checks indices. All three of its operands are those indices."""
     try_tilings(draft, Strategy(ROWS, UNBUFFERED, UNBUFFERED, NEVER, CHECK_INDICES))
 
 
 cdef inline void try_tilings(Draft* draft, Strategy candidate) noexcept nogil:
+    """Try a candidate of PICK or CHECK_INDICES with each tiling that suits those kernels."""
+    cdef bint is_suitable, is_legal
     for tiling in range(TILINGS):
         candidate.tiling = <Tiling>tiling
-        if not (leading_operand(candidate.tiling) == TARGET or candidate.tiling == COLUMNS) or candidate.converting == FIRST:
-            continue
-        if start_trying(draft, candidate):
-            if add_picks(draft, candidate) if candidate.kernel == PICK else add_check(draft):
+        is_suitable = leading_operand(candidate.tiling) == TARGET or candidate.tiling == COLUMNS
+        if is_suitable and candidate.converting != FIRST and start_trying(draft, candidate):
+            is_legal = add_picks(draft, candidate) if candidate.kernel == PICK else add_check(draft)
+            if is_legal:
                 offer_stages(draft, candidate)
 
 
 cdef inline bint add_check(Draft* draft) noexcept nogil:
+    """Add the stages that check a tile of indices. Return False if the tile does not fit a buffer that it needs."""
     cdef IndexTerm term = draft.job.terms[0]
     cdef TileLayout indices
     if not read_indices(&indices, draft, &draft.tiles.box, 0, INDICES, &term, KEPT):
@@ -84,136 +105,168 @@ cdef inline bint add_check(Draft* draft) noexcept nogil:
 
 
 cdef inline Stage* add_index_stage(
-    Draft* draft, const TileShape* box, const TileLayout* target, const TileLayout* indices, Kernel kernel, IndexTerm term
+    Draft* draft, const TileShape* shape, const TileLayout* target, const TileLayout* indices, Kernel kernel,
+    IndexTerm term
 ) noexcept nogil:
+    """Add a stage of RESOLVE or CHECK_INDICES, and return it."""
     cdef Stage* stage = add_stage(draft, target, indices)
-    cdef TileLoops block
-    block_between(stage, &block, box, target, indices)
-    normalize_block(&block)
-    stage.kernel, stage.indices.term, stage.is_kept, stage.inner = kernel, term, False, take_dim(&block, 0)
-    stage.indices.bytes_ahead = draft.machine.bytes_ahead // 2
-    stage.cost = add_rows(draft, stage, &block, stage.inner.extent * draft.machine.costs.pick)
+    cdef TileLoops loops
+    loops_between(stage, &loops, shape, target, indices)
+    normalize_tile_loops(&loops)
+    stage.kernel = kernel
+    stage.indices.term = term
+    stage.is_kept = False
+    take_loop(&stage.inner, &loops, 0)
+    stage.indices.bytes_ahead = draft.machine.bytes_ahead // draft.machine.index_ahead_divisor
+    stage.cost = add_rows(draft, stage, &loops, stage.inner.extent * draft.machine.costs.pick)
     return stage
 
 
 cdef inline bint add_picks(Draft* draft, Strategy candidate) noexcept nogil:
-    """Returns whether that is legal."""
+    """Add all the stages of a candidate that gathers by PICK. Return False if the candidate is illegal."""
     cdef const Job* job = draft.job
-    cdef TileShape box = draft.tiles.box
+    cdef const Machine* machine = draft.machine
+    cdef TileShape shape = draft.tiles.box
     cdef TileLayout after, source, indices
     cdef IndexTerm term = job.terms[0]
-    cdef TileLoops block
-    if candidate.after == PLANAR and not lead_with_indices(&box, job):
+    cdef TileLoops loops
+    if candidate.after == PLANAR and not lead_with_indices(&shape, job):
         return False
-    layout_in(&after, &box, job, TARGET, job.target_width)
-    layout_in(&source, &box, job, SOURCE, job.width)
-    if candidate.after and not lay_out_in_order(&after, &box, BUFFER, job.width):
+    layout_in(&after, &shape, job, TARGET, job.target_width)
+    layout_in(&source, &shape, job, SOURCE, job.width)
+    if candidate.after and not lay_out_in_order(&after, &shape, BUFFER, job.width):
         return False
-    cdef int row = row_of_picks(&box, job, &after, &source)
+    cdef int row = row_of_picks(&shape, job, &after, &source)
     if row < 0:
         return False
-    cdef TileShape picks = box  # One index for each pick along a row, and none twice along another dim.
-    for dim in range(box.ndim):
-        if dim != row and not moves_indices(&job.loops, box.dims[dim]):
-            picks.extents[dim] = 1
+    # The kernel needs an index for each pick of a row. Along other dims, indices that only repeat are read once.
+    cdef TileShape index_shape = shape
+    for dim in range(shape.ndim):
+        if dim != row and not moves_indices(&job.loops, shape.dims[dim]):
+            index_shape.extents[dim] = 1
     if job.loops.operands == INDICES + 1:
-        if not read_indices(&indices, draft, &picks, row, INDICES, &term, KEPT):
+        if not read_indices(&indices, draft, &index_shape, row, INDICES, &term, KEPT):
             return False
-    elif not resolve_indices(&indices, &source, draft, &picks, row, &term):
+    elif not resolve_indices(&indices, &source, draft, &index_shape, row, &term):
         return False
 
     cdef Stage* stage = add_stage(draft, &after, &source)
-    block_between(stage, &block, &box, &after, &source)
-    add_operand(stage, &block, &box, &indices)
-    normalize_block(&block)
-    stage.kernel, stage.indices.term, stage.width = PICK, term, fold_run(&block, job.width)
-    stage.inner = take_dim(&block, 0)
-    # Only the table's last entry, which the kernel then moves with care, has none after it to read into.
-    choose_words(stage, term.stride >= stage.width and term.extent >= LINE and stage.inner.extent >= 4)
-    stage.pick.looks_beyond = indices.place == INDICES and not block.ndim and box.ndim == row + 1
-    stage.pick.looks_beyond = stage.pick.looks_beyond and box.dims[row] == draft.tiles.first_loop
-    cost = plan_fetching(stage, draft, box.dims[row] + 1 if row < box.ndim else job.loops.ndim)
-    stage.cost = add_rows(draft, stage, &block, cost)
-    stage.indices.bytes_ahead, size = draft.machine.bytes_ahead // 4, stage.inner.extent * term.width
-    if stage.outer.step[INDICES] > size:
+    loops_between(stage, &loops, &shape, &after, &source)
+    add_operand(stage, &loops, &shape, &indices)
+    normalize_tile_loops(&loops)
+    stage.kernel = PICK
+    stage.indices.term = term
+    stage.width = fold_run(&loops, job.width)
+    take_loop(&stage.inner, &loops, 0)
+    # An oversized word reads into the table's next entry. The last entry has none, so the kernel moves it exactly.
+    cdef bint is_long = term.extent >= machine.least_widened_table and stage.inner.extent >= machine.least_widened_row
+    choose_words(stage, term.stride >= stage.width and is_long)
+    stage.pick.looks_beyond = indices.place == INDICES and not loops.ndim and shape.ndim == row + 1
+    stage.pick.looks_beyond = stage.pick.looks_beyond and shape.dims[row] == draft.tiles.first_loop
+    cost = plan_fetching(stage, draft, shape.dims[row] + 1 if row < shape.ndim else job.loops.ndim)
+    stage.cost = add_rows(draft, stage, &loops, cost)
+    stage.indices.bytes_ahead = machine.bytes_ahead // machine.pick_ahead_divisor
+    size = stage.inner.extent * term.width
+    if stage.outer.step[INDICES] > size:  # The rows of indices lie apart, so the prefetch goes whole rows ahead.
         stage.indices.bytes_ahead = ceil_div(stage.indices.bytes_ahead, size) * stage.outer.step[INDICES]
     if distinct_count(&job.loops, INDICES) * term.width > draft.machine.nearest_cache:
         stage.cost += memory_cost(&draft.machine.costs, runs_in(draft, INDICES, NULL), SOURCE, draft.distances[TARGET])
-    return not candidate.after or add_ending(draft, &box, &after, candidate.converting)
+    return not candidate.after or add_ending(draft, &shape, &after, candidate.converting)
 
 
-cdef inline bint lead_with_indices(TileShape* box, const Job* job) noexcept nogil:
-    """Make the first dim along which an index moves the innermost. Returns False if that changes nothing."""
+cdef inline bint lead_with_indices(TileShape* shape, const Job* job) noexcept nogil:
+    """Make the first dim along which indices change the tile's innermost. Return False if nothing moves."""
     cdef int dim = 0
-    while dim < box.ndim and not moves_indices(&job.loops, box.dims[dim]):
+    while dim < shape.ndim and not moves_indices(&job.loops, shape.dims[dim]):
         dim += 1
-    if not 0 < dim < box.ndim:
+    if not 0 < dim < shape.ndim:
         return False
     while dim:
-        box.dims[dim], box.dims[dim - 1] = box.dims[dim - 1], box.dims[dim]
-        box.extents[dim], box.extents[dim - 1] = box.extents[dim - 1], box.extents[dim]
+        shape.dims[dim], shape.dims[dim - 1] = shape.dims[dim - 1], shape.dims[dim]
+        shape.extents[dim], shape.extents[dim - 1] = shape.extents[dim - 1], shape.extents[dim]
         dim -= 1
     return True
 
 
-cdef inline int row_of_picks(const TileShape* box, const Job* job, const TileLayout* target, const TileLayout* source) noexcept nogil:
-    """The first dim past the run that each pick moves; -1 unless the picks adjoin along it in the target."""
+cdef inline int row_of_picks(
+    const TileShape* shape, const Job* job, const TileLayout* target, const TileLayout* source
+) noexcept nogil:
+    """Return the tile's dim along which PICK runs, which is the first after the run that each pick moves.
+
+    Return -1 unless the picks lie side by side along that dim in the target.
+    """
     cdef Py_ssize_t width = job.width
     cdef int row = 0
-    while row < box.ndim and target.steps[row] == width == source.steps[row]:
-        if moves_indices(&job.loops, box.dims[row]):
+    while row < shape.ndim and target.steps[row] == width == source.steps[row]:
+        if moves_indices(&job.loops, shape.dims[row]):
             break
-        width, row = width * box.extents[row], row + 1
-    return row if row == box.ndim or target.steps[row] == width else -1
+        width *= shape.extents[row]
+        row += 1
+    return row if row == shape.ndim or target.steps[row] == width else -1
 
 
 cdef inline Py_ssize_t working_set(const Draft* draft) noexcept nogil:
-    """The bytes of the table among which picks fall for a while."""
+    """Estimate the size of the part of the table among which the picks of neighbouring tiles fall."""
     cdef const Job* job = draft.job
     cdef TileRuns runs = runs_in(draft, SOURCE, NULL)
-    cdef Py_ssize_t size = reach_of(job) + runs.size, picked = picked_bytes(job)
+    cdef Py_ssize_t size = reach_of(job) + runs.size
+    cdef Py_ssize_t all_picks = picked_bytes(job)
     cdef int first_loop = draft.tiles.first_loop
     if job.loops.operands == INDICES + 1 and job.terms[0].stride:
         size = min(size, job.terms[0].extent * max(runs.size, <Py_ssize_t>LINE))
-    size = <Py_ssize_t>min(<double>size * runs.count, picked)
+    size = <Py_ssize_t>min(<double>size * runs.count, all_picks)
     if first_loop >= 0 and job.loops.dims[first_loop].step[SOURCE] and size > draft.tiles.box.count * LINE:
-        return picked  # The next tile moves on before this one's share is used up.
+        return all_picks  # The next tile turns to another part of the table before this part is used up.
     return size
 
 
 cdef inline double plan_fetching(Stage* stage, Draft* draft, int next_dim) noexcept nogil:
-    """From a large table each pick is prefetched. Where each row has a small one of its own, a later row's is.
+    """Choose how a PICK stage prefetches, and return the cycles for one row of picks.
 
-    Returns the cost of a row.
+    If each row picks from a small table of its own, the whole table of a later row is prefetched. Otherwise, if the
+    table is large, single picks are. `next_dim` is the job's dim that leads from row to row. This also corrects the
+    tile's runs in the source, which `runs_in` cannot know.
     """
     cdef const Job* job = draft.job
     cdef const Machine* machine = draft.machine
     cdef const Costs* costs = &machine.costs
-    cdef Py_ssize_t reach = reach_of(job), among = working_set(draft), step = 0, count = stage.inner.extent
+    cdef Py_ssize_t reach = reach_of(job)
+    cdef Py_ssize_t working_bytes = working_set(draft)
+    cdef Py_ssize_t step = 0
+    cdef Py_ssize_t count = stage.inner.extent
     cdef double pick = element_cost(machine, stage) + costs.pick
-    stage.pick.ahead = stage.pick.next_table = stage.pick.sweep = 0
+    stage.pick.ahead = 0
+    stage.pick.next_table = 0
+    stage.pick.sweep = 0
     if next_dim < job.loops.ndim and stage.inner.step[SOURCE] == 0 and stage.indices.term.stride > 0:
         step = job.loops.dims[next_dim].step[SOURCE] if draft.distances[TARGET] != NEAR else 0
-    cdef Py_ssize_t sparsest = 2 * LINE if draft.distances[SOURCE] == FAR else LANE
+    cdef Py_ssize_t sparsest = machine.far_sweep_bytes if draft.distances[SOURCE] == FAR else machine.cached_sweep_bytes
     if step and stage.move.word and machine.fetch_bytes <= reach <= sparsest * count:
-        stage.pick.next_table, stage.pick.sweep = step * ceil_div(machine.bytes_ahead // 4, reach), ceil_div(reach, count)
-    elif among >= machine.far_table_bytes:
+        stage.pick.next_table = step * ceil_div(machine.bytes_ahead // machine.pick_ahead_divisor, reach)
+        stage.pick.sweep = ceil_div(reach, count)
+    elif working_bytes >= machine.far_table_bytes:
         stage.pick.ahead = max(min(machine.picks_ahead, machine.bytes_ahead // stage.width), 1)
-    if among > machine.nearest_cache:
-        pick += costs.picked_line[<int>distance_of(machine, among)] * (1 + stage.width / <double>LINE)
+    if working_bytes > machine.nearest_cache:
+        pick += costs.picked_line[<int>distance_of(machine, working_bytes)] * (1 + stage.width / <double>LINE)
     draft.tiles.runs[SOURCE] = TileRuns(1, picked_bytes(job) // draft.tiles.count, True, False)
-    return count * pick + (0 if stage.pick.looks_beyond else min(stage.pick.ahead, count) * costs.picked_line[<int>FAR])
+    if stage.pick.looks_beyond:
+        return count * pick
+    # Nothing has prefetched the first picks of each row, so they wait for memory.
+    return count * pick + min(stage.pick.ahead, count) * costs.picked_line[<int>FAR]
 
 
 cdef inline bint prefetches_picks(const Plan* plan) noexcept nogil:
-    for number in range(plan.stage_count if plan.strategy.kernel == PICK else 0):
+    """Return whether a plan has a PICK stage that prefetches from its table."""
+    if plan.strategy.kernel != PICK:
+        return False
+    for number in range(plan.stage_count):
         if plan.stages[number].kernel == PICK:
             return plan.stages[number].pick.ahead or plan.stages[number].pick.sweep
     return False
 
 
 cdef inline Py_ssize_t reach_of(const Job* job) noexcept nogil:
-    """How far apart the indices can lead."""
+    """Return the size in bytes of the range that a job's indices can lead to."""
     cdef Py_ssize_t reach = 0
     for number in range(job.loops.operands - INDICES):
         reach += job.terms[number].extent * magnitude(job.terms[number].stride)
@@ -221,16 +274,18 @@ cdef inline Py_ssize_t reach_of(const Job* job) noexcept nogil:
 
 
 cdef inline Py_ssize_t picked_bytes(const Job* job) noexcept nogil:
-    """What a gather brings into the caches from its table, where each pick takes a line at least."""
+    """Return the bytes that a gather brings into the caches from its table. Each pick takes at least a line."""
     cdef bint folds = has_run(&job.loops, job.width)
-    cdef Py_ssize_t picks = 1, size = job.width * (job.loops.dims[0].extent if folds else 1)
+    cdef Py_ssize_t picks = 1
+    cdef Py_ssize_t size = job.width * (job.loops.dims[0].extent if folds else 1)
     cdef Span span = span_of(&job.loops, SOURCE, job.width)
-    for dim in range(<int>folds, job.loops.ndim):
+    for dim in range(1 if folds else 0, job.loops.ndim):
         picks *= job.loops.dims[dim].extent
     return min(span.high - span.low + reach_of(job), picks * max(size, <Py_ssize_t>LINE))
 
 
 cdef inline Py_ssize_t gather_footprint(const Job* job) noexcept nogil:
+    """Return the bytes that a gather brings into the caches: its target, its picks and its indices."""
     cdef Py_ssize_t size = count_of(&job.loops) * job.target_width + picked_bytes(job)
     for number in range(job.loops.operands - INDICES):
         size += distinct_count(&job.loops, INDICES + number) * job.terms[number].width
@@ -238,47 +293,61 @@ cdef inline Py_ssize_t gather_footprint(const Job* job) noexcept nogil:
 
 
 cdef inline bint read_indices(
-    TileLayout* layout, Draft* draft, const TileShape* box, int row, int operand, IndexTerm* term, int place
+    TileLayout* layout, Draft* draft, const TileShape* shape, int row, int operand, IndexTerm* term, int place
 ) noexcept nogil:
-    """Find them side by side along `row`, in a dtype that kernels read; in the buffer `place` if need be."""
+    """Set `layout` to where a kernel finds a tile's indices. Return False if they do not fit a buffer.
+
+    Kernels need indices side by side along `row`, in a dtype that they can read. If the operand is not so, stages are
+    added that copy or convert it into the buffer `place`, and `term` is changed to describe the new dtype.
+    """
     cdef bint is_native = is_read_in_place(term)
-    cdef TileLayout own, raw
+    cdef TileLayout in_array, unconverted
     cdef Recipe recipe
-    layout_in(&own, box, draft.job, operand, term.width)
-    raw = own
-    if row < box.ndim and own.steps[row] != term.width or not is_native and box.ndim > 1:
-        if not lay_out_in_order(&raw, box, place if is_native else BUFFER, term.width):
+    layout_in(&in_array, shape, draft.job, operand, term.width)
+    unconverted = in_array
+    if row < shape.ndim and in_array.steps[row] != term.width or not is_native and shape.ndim > 1:
+        if not lay_out_in_order(&unconverted, shape, place if is_native else BUFFER, term.width):
             return False
-        add_cheapest_stage(draft, box, &raw, &own)
-    layout[0] = raw
+        add_cheapest_stage(draft, shape, &unconverted, &in_array)
+    layout[0] = unconverted
     if is_native:
         return True
-    recipe.rule, recipe.scale_width = ROUND if term.width == 8 else CAST, 0  # The largest uint64 must not turn into -1.
+    # ROUND saturates, so that a huge uint64 stays out of range and does not wrap around to a valid negative index.
+    recipe.rule = ROUND if term.width == 8 else CAST
+    recipe.scale_width = 0
     recipe.source = integer_format(term.width, term.is_signed, term.is_swapped)
-    term.width, term.is_signed, term.is_swapped = 4 if term.width < 4 else 8, True, False
+    term.width = 4 if term.width < 4 else 8
+    term.is_signed = True
+    term.is_swapped = False
     recipe.target = integer_format(term.width, True, False)
-    if not lay_out_in_order(layout, box, place, term.width):
+    if not lay_out_in_order(layout, shape, place, term.width):
         return False
-    add_conversion(draft, box, layout, &raw, &recipe)
+    add_conversion(draft, shape, layout, &unconverted, &recipe)
     return True
 
 
 cdef inline bint resolve_indices(
-    TileLayout* offsets, TileLayout* source, Draft* draft, const TileShape* box, int row, IndexTerm* total
+    TileLayout* offsets, TileLayout* source, Draft* draft, const TileShape* shape, int row, IndexTerm* total
 ) noexcept nogil:
-    """Add up several lookups to one, whose indices count bytes from the lowest that they can lead to."""
+    """Add the stages that sum a gather's lookups into one buffer of offsets. Return False if it does not fit.
+
+    The offsets count bytes from the lowest address that the indices can lead to, which becomes the start of `source`.
+    `total` receives the term with which PICK reads the offsets as if they were indices.
+    """
     cdef const Job* job = draft.job
     cdef Span reach = Span(0, 1)
     cdef TileLayout indices
     cdef IndexTerm term
     for number in range(job.loops.operands - INDICES):
         widen(&reach, (job.terms[number].extent - 1) * job.terms[number].stride)
-    if not lay_out_in_order(offsets, box, KEPT, 8):
+    if not lay_out_in_order(offsets, shape, KEPT, 8):
         return False
     for number in range(job.loops.operands - INDICES):
         term = job.terms[number]
-        if not read_indices(&indices, draft, box, row, INDICES + number, &term, BUFFER + 1):
+        if not read_indices(&indices, draft, shape, row, INDICES + number, &term, BUFFER + 1):
             return False
-        add_index_stage(draft, box, offsets, &indices, RESOLVE, term).indices.base = -1 if number else -reach.low
-    source.start, total[0] = reach.low, IndexTerm(reach.high - reach.low, 1, 8, RAISE, True, False)
+        stage = add_index_stage(draft, shape, offsets, &indices, RESOLVE, term)
+        stage.indices.base = -1 if number else -reach.low  # The first stage sets the offsets, and the others add.
+    source.start = reach.low
+    total[0] = IndexTerm(reach.high - reach.low, 1, 8, RAISE, True, False)
     return True

@@ -1,70 +1,147 @@
-# All that planners know of a CPU: its vectors, its caches, every threshold, and what things cost, in cycles.
+# All that planners know of a CPU: its vectors, its caches, every threshold, and what things cost in cycles.
+#
+#     vector widths, cache sizes --> `described_machine` --> Machine --> planners, routers and runners
+#
+# A plan depends only on its job and on a `Machine`, so a test can plan for a CPU that it does not run on.
+# A job's "footprint" is the number of bytes that it brings into the caches. A "run" is bytes that lie side by side.
 
 cdef enum:
-    LINE = 64  # The bytes of a cache line,
-    LANE = 16  # and of the part of a vector within which it zips.
+    LINE = 64  # A cache line has this many bytes.
+    LANE = 16  # A vector is made of lanes of this many bytes. Zips move bytes only within a lane.
 
 # The thresholds of the kernels that move bytes. They are constants, because the kernels are compiled for them.
 
 # The thresholds of the kernels that convert numbers. They are constants too.
 
 cdef enum Distance:  # Where a job's data is likely to be.
-    NEAR  # In the core's own caches.
-    SHARED  # In the last cache.
-    FAR  # In memory.
+    NEAR  # The data is in the core's own caches.
+    SHARED  # The data is in the last cache, which the cores share.
+    FAR  # The data is in main memory.
 
-cdef struct Costs:
-    double load, store, shuffle  # Of a word or a vector.
-    double offset  # Reading one from a table.
-    double crossing  # A store that straddles two lines.
-    double plane  # A vector of one plane, as it is interleaved or split.
-    double window, window_store  # A shuffle's load with its picks, and its store;
-    double wide_window, wide_store  # and the same across two windows.
-    double joined_word
-    double strip  # Starting one of a transpose.
-    double downward  # A transpose's store, where each goes to another row.
-    double row, call, tile  # Starting a kernel's innermost loop, a kernel and a tile.
-    double converted_byte, conversion, pick
-    double conflict[2]  # A line of the target or the source that is fetched again, as too many rows share its set.
-    double crowded_run  # One of the source, in memory, of so many that share sets that some are fetched twice.
-    double evicted_line  # A line of a tile that is too large for the nearest cache.
-    double overlap  # The share of a kernel's work that waiting for memory hides.
-    double in_flight, hidden_share  # How long memory is busy after a streaming kernel, and how much work that hides.
-    double streamed_line, streamed_run
-    # By Distance. A run is bytes in a row; it is resumed if the tile before has ended there.
-    double draining[3]  # As `in_flight`, after stores that go through the caches.
-    double read_line[3]
-    double written_line[3]
-    double unforeseen_line[3]  # What a written one adds, in one of many resumed runs or of many passes.
-    double picked_line[3]
-    double read_run[3]
-    double written_run[3]
-    double resumed_run[3]
-    double candidate  # Planning one.
+cdef struct Costs:  # Each field is a number of cycles, unless it is called a share.
+    double load  # A kernel pays this to load one word or vector.
+    double store  # A kernel pays this to store one word or vector.
+    double shuffle  # A kernel pays this for one zip or shuffle of a vector.
+    double offset  # A kernel pays this to read one offset from a table.
+    double crossing  # A store costs this much more if it straddles two cache lines.
+    double plane  # INTERLEAVE and SPLIT pay this for each vector of each plane.
+    double window  # SHUFFLE pays this to load one window and pick bytes from it.
+    double window_store  # SHUFFLE pays this for each store.
+    double wide_window  # SHUFFLE_WIDE pays this to load two windows as one and pick from them.
+    double wide_store  # SHUFFLE_WIDE pays this for each store.
+    double joined_word  # A join by pieces pays this for each word of a row.
+    double strip  # A transpose pays this to start one strip of squares.
+    double downward  # Each store of TRANSPOSE_DOWN costs this much more, because it goes to a new row.
+    double row  # A kernel pays this to start its innermost loop.
+    double call  # The runner pays this to call a kernel.
+    double tile  # The runner pays this to find and start a tile.
+    double converted_byte  # A conversion pays this for each byte of its wider side.
+    double conversion  # A conversion pays this to start one run of numbers.
+    double pick  # A kernel pays this to read and check one index.
+    double conflict[2]  # It costs this to fetch a line again because too many rows share its cache set, by operand.
+    double crowded_run  # A run of a source in main memory costs this much more if too many runs share cache sets.
+    double evicted_line  # Each line of a tile that does not fit the nearest cache costs this much more.
+    double overlap  # This share of a kernel's work is done while it waits for memory, and so is free.
+    double in_flight  # Memory stays busy for this long after a streaming kernel has returned.
+    double hidden_share  # This share of the other stages' work can be done while memory is still busy with stores.
+    double streamed_line  # It costs this to write one line past the caches.
+    double streamed_run  # It costs this to start a run that is written past the caches.
+
+    # These costs have one entry for each `Distance`.
+    double draining[3]  # Memory stays busy for this long after a kernel whose stores go through the caches.
+    double read_line[3]  # It costs this to read one line.
+    double written_line[3]  # It costs this to write one line.
+    double unforeseen_line[3]  # A written line costs this much more if the CPU's own prefetch cannot foresee it.
+    double picked_line[3]  # It costs this to read a line that an index has chosen.
+    double read_run[3]  # It costs this to start reading a run.
+    double written_run[3]  # It costs this to start writing a run.
+    double resumed_run[3]  # It costs only this to start a run where the tile before has ended one.
+
+    double candidate  # The planner itself takes this long to try one candidate.
 
 cdef struct Machine:
-    Py_ssize_t vector  # The bytes that zips work on,
-    Py_ssize_t window  # and that one shuffle can pick from.
-    bint stores_parts  # Whether a part of a window can be stored.
-    bint streams  # Whether there are stores that pass the caches by.
-    Py_ssize_t nearest_cache
+    Py_ssize_t vector  # A vector has this many bytes.
+    Py_ssize_t window  # One shuffle can pick from this many bytes, which are called a window.
+    bint stores_parts  # This says whether the CPU can store only a part of a window.
+    bint streams  # This says whether the CPU can stream, which is to store past the caches.
+    Py_ssize_t nearest_cache  # The first-level data cache has this many bytes.
 
-    # Bytes that a job touches. A result is streamed sooner where the CPU would not foresee its stores.
-    Py_ssize_t shared_bytes, far_bytes, stream_tiles_bytes, stream_bytes
-    Py_ssize_t foreseen_runs  # How many the CPU's own prefetch follows well.
-    Py_ssize_t scattered_bytes  # From here on a copy with more runs is prefetched, as the caches may have lost them.
-    Py_ssize_t far_table_bytes  # A gather prefetches if it touches this much of its table,
-    Py_ssize_t picks_ahead  # and so far ahead at most.
-    Py_ssize_t bytes_ahead  # The same for any prefetch.
-    Py_ssize_t tile_bytes
-    Py_ssize_t fetch_bytes  # How much of a row is prefetched in one go.
-    Py_ssize_t least_streamed  # Bytes in a run.
-    Py_ssize_t least_converted  # Numbers in a run, for a conversion to work where they lie.
-    Py_ssize_t most_lanes  # Planes that a buffer may be laid out by.
-    Py_ssize_t small_count, small_bytes  # A job within both is over before a plan is found,
-    Py_ssize_t small_run_bytes  # and one that moves runs of a line or more has nothing to gain from one.
-    Py_ssize_t thorough_bytes  # What a job must have moved, over all its calls, for long shuffles to be planned.
-    Py_ssize_t wide_piece  # Bytes. A join's pieces of this size are copied in the order of the whole.
+    # The thresholds of caches and streaming.
+    Py_ssize_t shared_bytes  # From this footprint on, a job's data counts as SHARED.
+    Py_ssize_t far_bytes  # From this footprint on, a job's data counts as FAR.
+    Py_ssize_t stream_bytes  # From this footprint on, a result may be streamed.
+    Py_ssize_t stream_tiles_bytes  # A job with over `foreseen_runs` runs in use may stream from this smaller footprint.
+    Py_ssize_t least_streamed  # A run needs this many bytes to be streamed.
+    Py_ssize_t foreseen_runs  # The CPU's own prefetch follows this many runs well.
+    Py_ssize_t unforeseen_factor  # Stores cost extra if a tile writes over this many times `foreseen_runs` runs.
+    double crowded_share  # Rows are crowded if they fill more than this share of the cache sets that they fall in.
+    Py_ssize_t aliasing_bytes  # Rows of a buffer get a gap between them if their size is a multiple of this.
+
+    # The thresholds of prefetching.
+    Py_ssize_t bytes_ahead  # A prefetch reaches this many bytes ahead.
+    Py_ssize_t fetch_bytes  # This many bytes of a row are prefetched in one go.
+    Py_ssize_t scattered_bytes  # From this footprint on, a copy whose tiles read many scattered runs is prefetched.
+    Py_ssize_t scattered_spacing  # Runs are scattered if they start more than this many times their size apart.
+    Py_ssize_t steady_widening  # A plan that widens elements this many times reads too little to need prefetching.
+    Py_ssize_t prefetched_tiles  # Unless it streams, a tile that reads over this times `tile_bytes` is not prefetched.
+    Py_ssize_t lookup_ahead_factor  # Tiles that an index displaces are prefetched this many times further ahead.
+    Py_ssize_t far_table_bytes  # A gather or a scatter prefetches if its indices range over this many bytes.
+    Py_ssize_t picks_ahead  # A gather or a scatter prefetches at most this many indices ahead.
+    Py_ssize_t index_ahead_divisor  # RESOLVE and CHECK_INDICES prefetch their indices by `bytes_ahead` over this.
+    Py_ssize_t pick_ahead_divisor  # PICK prefetches its indices, and the tables of rows, by `bytes_ahead` over this.
+    Py_ssize_t far_sweep_bytes  # A row's table in main memory is prefetched whole at up to this many bytes a pick.
+    Py_ssize_t cached_sweep_bytes  # A row's table in a cache is prefetched whole at up to this many bytes a pick.
+
+    # The thresholds of tiles.
+    Py_ssize_t tile_bytes  # An ordinary tile has about this many bytes.
+    Py_ssize_t long_tile_factor  # A tile of LONG_ROWS is this many times larger than an ordinary one.
+    Py_ssize_t large_tile_factor  # A LARGE_SQUARE is this many times larger than an ordinary tile.
+    Py_ssize_t strip_tile_divisor  # A STRIP is this many times smaller than an ordinary tile.
+    Py_ssize_t small_tile_divisor  # SMALL_SQUARE, SHORT_ROWS and other small units of work are this many times smaller.
+    Py_ssize_t tiny_tile_count  # A TINY tile has at most this many elements.
+    Py_ssize_t strip_bytes  # The runs of a STRIP's source have this many bytes.
+    double tile_excess  # A tile may grow to this many times its intended size.
+    double listed_tile_excess  # A tile may grow to this many times its intended size to hold all of a listed dim.
+    Py_ssize_t evened_tiles  # Along a dim with fewer tiles than this, their extent is adjusted so they overlap less.
+    double evened_excess  # Evening out the tiles may multiply their extent by at most this.
+    Py_ssize_t aligned_lines  # A tile's outer extent stays a multiple of a line's elements from this many lines on.
+    Py_ssize_t tiles_in_a_row  # A thread is expected to run this many neighbouring tiles one after another.
+
+    # The thresholds of stages.
+    Py_ssize_t most_starts  # A stage that would list more starts than this loops over its longest dim instead.
+    Py_ssize_t least_widened_row  # A row needs this many elements for each to be moved as one oversized word.
+    Py_ssize_t least_converted  # A run needs this many numbers to be converted where it lies.
+    Py_ssize_t least_scaled_run  # Scales that cut a conversion's runs below this many numbers go through a buffer.
+    Py_ssize_t most_lanes  # A PLANAR or PACKED buffer has at most this many lanes.
+    Py_ssize_t thorough_bytes  # Wide or long shuffles are planned once a job's calls have moved this many bytes in all.
+    Py_ssize_t short_program  # A shuffle counts as long if its cell has more than this many windows.
+    Py_ssize_t foreseen_passes  # The CPU foresees the stores of a shuffle that has at most this many passes.
+    double close_cells  # A shuffle takes only one load's cells if they lie up to this many times their size apart.
+
+    # The thresholds of small jobs, which are over before a plan could be found.
+    Py_ssize_t small_bytes  # A small job has at most this footprint.
+    Py_ssize_t small_count  # A small copy of runs that are shorter than a line has at most this many runs.
+    Py_ssize_t small_run_bytes  # A job that moves runs of a line or more counts as small up to this footprint.
+    Py_ssize_t small_row  # A small copy swaps its two loops if the inner one is the shorter and has fewer steps.
+
+    # The thresholds of gathers, scatters and selects.
+    Py_ssize_t least_copied_slice  # A gather whose slices have this many bytes may be planned as a copy of each.
+    Py_ssize_t least_widened_table  # A table needs this many entries for each pick to be moved as one oversized word.
+    Py_ssize_t least_index_reuse  # A short list of indices is turned into offsets if this many rows use it.
+    Py_ssize_t scatter_units  # A scatter with fewer units than this for each thread may be shared by stripes instead.
+    Py_ssize_t stripes_per_thread  # Each thread of a scatter gets this many stripes, even if the writes are one run.
+    Py_ssize_t widest_unhalved  # Two threads do not share a scatter by stripes if its runs have up to this many bytes.
+    Py_ssize_t shared_stream_divisor  # With threads, a scatter streams runs this many times below `least_streamed`.
+    Py_ssize_t indexed_unit_divisor  # A scatter's unit along a dim with its own indices spans `tile_bytes` over this.
+    Py_ssize_t select_row_bytes  # A select's tile takes several rows if one has fewer bytes than this.
+
+    # The thresholds of joins by pieces.
+    Py_ssize_t wide_piece  # Pieces of this many bytes on average are copied in the order of the whole.
+    Py_ssize_t least_block_rows  # A block of narrow pieces that are not converted has at least this many rows.
+    Py_ssize_t least_streamed_rows  # A block is not shortened below this many rows for the sake of streaming.
+    Py_ssize_t least_worded_rows  # A join needs this many rows to be done word by word.
+    Py_ssize_t words_per_piece  # A join is done word by word only if its pieces average at most this many wide words.
+    double wide_word_share  # Wide words are used if a row needs less than this share of the count of narrow ones.
 
     # The routers' thresholds.
     Py_ssize_t small_words  # A matrix of up to this many words is copied in less time than a job takes to describe.
@@ -78,37 +155,107 @@ cdef struct Machine:
     # The runners' thresholds.
 
     # Cycles that a job takes.
-    double thread_cycles  # From here on it is shared with workers that are awake,
-    double wake_cycles  # and from here on it wakes them.
-    double task_cycles  # The least that a thread takes at a time.
-    double unlock_cycles  # From here on it releases the GIL.
-    double planning_share  # Of the time that a plan has run, this much may go into finding a better one.
-    Py_ssize_t tasks_per_thread
+    double thread_cycles  # A job of this many cycles is shared with the workers that are awake.
+    double wake_cycles  # A job of this many cycles wakes the workers that sleep.
+    double task_cycles  # A thread takes at least this many cycles of work at a time.
+    double unlock_cycles  # A job of this many cycles releases the GIL.
+    Py_ssize_t tasks_per_thread  # A long job is cut into about this many tasks for each thread.
 
-    double rival_factor  # Strategies whose estimates are within this of the least are timed as a job is repeated.
-    double contest_share  # They may lose this share of the time that it has run,
-    double winning_share  # and must take less than this of the holder's.
-    Costs costs
+    # The thresholds of searches and contests.
+    double planning_share  # A search for a better plan may take this share of the time that the job has run so far.
+    Py_ssize_t review_factor  # A plan is reviewed each time that its number of uses has grown by this factor.
+    double rival_factor  # A strategy enters a contest if its estimate is at most this many times the least.
+    double similar_rival_factor  # A strategy ranks as this many times dearer for each rival that differs only in tiles.
+    double contest_share  # The rivals of a contest may lose this share of the time that the job has run.
+    double winning_share  # A rival wins a duel if it takes less than this share of the holder's time.
+    int wins_needed  # A rival takes over after it has won this many duels in a row.
+
+    Costs costs  # The planners add these up to estimate how long a plan takes.
 
 
 cdef inline Machine described_machine(
     Py_ssize_t vector, Py_ssize_t window, bint streams, Py_ssize_t first, Py_ssize_t second, Py_ssize_t last
 ) noexcept nogil:
-    """From the sizes of its three caches, with 0 for one that is not known."""
+    """Describe a CPU whose three caches have the sizes `first`, `second` and `last`. An unknown size is 0."""
     cdef Machine machine
-    machine.vector, machine.window, machine.stores_parts, machine.streams = vector, window, window > LANE, streams
-    first, second = first or 32 << 10, second or 512 << 10
-    last = min(max(last, 8 << 20), 32 << 20)  # One that is larger is shared by many cores.
+    first = first or 32 << 10
+    second = second or 512 << 10
+    last = min(max(last, 8 << 20), 32 << 20)  # Many cores share a larger cache, so a job cannot count on all of it.
+    machine.vector = vector
+    machine.window = window
+    machine.stores_parts = window > LANE
+    machine.streams = streams
     machine.nearest_cache = first
 
-    machine.shared_bytes, machine.far_bytes, machine.stream_bytes = second, last // 2, last * 9 // 8
-    machine.stream_tiles_bytes, machine.foreseen_runs, machine.scattered_bytes = last * 3 // 4, 8, last // 4
-    machine.far_table_bytes, machine.picks_ahead, machine.bytes_ahead = last // 8, 128, 8192
-    machine.tile_bytes, machine.fetch_bytes = 16 << 10, 512
-    machine.least_streamed, machine.least_converted, machine.most_lanes = 4 * LINE, 8, 32
-    machine.small_count, machine.small_bytes = 128, 32 << 10
+    machine.shared_bytes = second
+    machine.far_bytes = last // 2
+    machine.stream_bytes = last * 9 // 8
+    machine.stream_tiles_bytes = last * 3 // 4
+    machine.least_streamed = 4 * LINE
+    machine.foreseen_runs = 8
+    machine.unforeseen_factor = 4
+    machine.crowded_share = 0.75
+    machine.aliasing_bytes = 8 * LINE
+
+    machine.bytes_ahead = 8192
+    machine.fetch_bytes = 512
+    machine.scattered_bytes = last // 4
+    machine.scattered_spacing = 2
+    machine.steady_widening = 4
+    machine.prefetched_tiles = 3
+    machine.lookup_ahead_factor = 4
+    machine.far_table_bytes = last // 8
+    machine.picks_ahead = 128
+    machine.index_ahead_divisor = 2
+    machine.pick_ahead_divisor = 4
+    machine.far_sweep_bytes = 2 * LINE
+    machine.cached_sweep_bytes = LANE
+
+    machine.tile_bytes = 16 << 10
+    machine.long_tile_factor = 8
+    machine.large_tile_factor = 2
+    machine.strip_tile_divisor = 2
+    machine.small_tile_divisor = 4
+    machine.tiny_tile_count = 64
+    machine.strip_bytes = 2 * LANE
+    machine.tile_excess = 1.25
+    machine.listed_tile_excess = 2
+    machine.evened_tiles = 32
+    machine.evened_excess = 1.5
+    machine.aligned_lines = 8
+    machine.tiles_in_a_row = 8
+
+    machine.most_starts = 64
+    machine.least_widened_row = 4
+    machine.least_converted = 8
+    machine.least_scaled_run = 256
+    machine.most_lanes = 32
+    machine.thorough_bytes = 2 << 20
+    machine.short_program = 2
+    machine.foreseen_passes = 2
+    machine.close_cells = 1.5
+
+    machine.small_bytes = 32 << 10
+    machine.small_count = 128
     machine.small_run_bytes = min(second // 2, 384 << 10)
-    machine.thorough_bytes, machine.wide_piece = 2 << 20, 4 * LINE
+    machine.small_row = 4
+
+    machine.least_copied_slice = LINE
+    machine.least_widened_table = 64
+    machine.least_index_reuse = 64
+    machine.scatter_units = 4
+    machine.stripes_per_thread = 8
+    machine.widest_unhalved = 2 * LINE
+    machine.shared_stream_divisor = 4
+    machine.indexed_unit_divisor = 16
+    machine.select_row_bytes = 8 * LINE
+
+    machine.wide_piece = 4 * LINE
+    machine.least_block_rows = 16
+    machine.least_streamed_rows = 32
+    machine.least_worded_rows = 128
+    machine.words_per_piece = 4
+    machine.wide_word_share = 0.75
 
     machine.small_words = 128
     machine.small_join_parts = 32
@@ -118,23 +265,54 @@ cdef inline Machine described_machine(
     machine.slab_bytes = 512 << 10
     machine.widest_marked = 256
 
-    machine.thread_cycles, machine.wake_cycles, machine.task_cycles = 8e3, 200e3, 4e3
-    machine.unlock_cycles, machine.planning_share, machine.tasks_per_thread = 2e3, 0.25, 32
-    machine.rival_factor, machine.contest_share, machine.winning_share = 2.5, 0.03, 0.97
+    machine.thread_cycles = 8e3
+    machine.wake_cycles = 200e3
+    machine.task_cycles = 4e3
+    machine.unlock_cycles = 2e3
+    machine.tasks_per_thread = 32
+
+    machine.planning_share = 0.25
+    machine.review_factor = 8
+    machine.rival_factor = 2.5
+    machine.similar_rival_factor = 1.1
+    machine.contest_share = 0.03
+    machine.winning_share = 0.97
+    machine.wins_needed = 3
+
     machine.costs = fitted_costs()
     return machine
 
 
 cdef inline Costs fitted_costs() noexcept nogil:
-    """From ``asv_bench/strategies.py --fit``."""
+    """Return the costs that ``asv_bench/strategies.py --fit`` has fitted to timings."""
     cdef Costs costs
-    costs.load, costs.store, costs.shuffle, costs.offset = 0.24, 0.98, 0.35, 0.014
-    costs.crossing, costs.plane, costs.pick, costs.joined_word = 0.36, 0.45, 0.22, 1.3
-    costs.strip, costs.row, costs.call, costs.tile, costs.candidate = 4.3, 1.6, 35, 180, 3000
-    costs.converted_byte, costs.conversion, costs.overlap, costs.hidden_share = 0.017, 33, 0.44, 1
-    costs.evicted_line, costs.in_flight, costs.streamed_line, costs.streamed_run = 0.37, 400, 1.1, 4.9
-    costs.window, costs.window_store, costs.downward, costs.crowded_run = 0.77, 0.61, 0.045, 5.1
-    costs.wide_window, costs.wide_store = 0.77, 1.5
+    costs.load = 0.24
+    costs.store = 0.98
+    costs.shuffle = 0.35
+    costs.offset = 0.014
+    costs.crossing = 0.36
+    costs.plane = 0.45
+    costs.pick = 0.22
+    costs.joined_word = 1.3
+    costs.strip = 4.3
+    costs.row = 1.6
+    costs.call = 35
+    costs.tile = 180
+    costs.candidate = 3000
+    costs.converted_byte = 0.017
+    costs.conversion = 33
+    costs.overlap = 0.44
+    costs.hidden_share = 1
+    costs.evicted_line = 0.37
+    costs.in_flight = 400
+    costs.streamed_line = 1.1
+    costs.streamed_run = 4.9
+    costs.window = 0.77
+    costs.window_store = 0.61
+    costs.downward = 0.045
+    costs.crowded_run = 5.1
+    costs.wide_window = 0.77
+    costs.wide_store = 1.5
     costs.conflict[:] = [8, 4.3]
     costs.draining[:] = [1, 85, 89]
     costs.read_line[:] = [0.19, 0.49, 0.39]
@@ -148,10 +326,11 @@ cdef inline Costs fitted_costs() noexcept nogil:
 
 
 cdef inline Distance distance_of(const Machine* machine, Py_ssize_t footprint) noexcept nogil:
+    """Return where the data of a job with this footprint is likely to be."""
     return FAR if footprint >= machine.far_bytes else SHARED if footprint >= machine.shared_bytes else NEAR
 
 
 cdef inline bint may_stream(const Machine* machine, Py_ssize_t footprint, Py_ssize_t runs) noexcept nogil:
-    """For a job that has so many runs of memory in use at a time."""
+    """Return whether a job is large enough to stream its result, given how many runs it has in use at a time."""
     cdef bint is_foreseen = runs <= machine.foreseen_runs
     return machine.streams and footprint >= (machine.stream_bytes if is_foreseen else machine.stream_tiles_bytes)

@@ -1,5 +1,14 @@
-# A join or a cut in which each part has one run of every row of the whole. It takes any number of parts, and needs
-# no tables.
+# The plan of a join or a cut "by pieces". Each part has one run, its piece, in every row of the whole:
+#
+#     part 0     part 1        whole
+#     [a a]      [b b b]       [a a b b b]
+#     [a a]      [b b b]       [a a b b b]
+#
+# This takes any number of parts, and needs no tables. The pieces are copied in one of three ways:
+#
+# - Wide pieces are copied in the order of the whole.
+# - Narrow pieces are copied part by part within a "block" of rows, which stays in the nearest cache.
+# - The narrowest pieces of a join are copied row by row as oversized words. Each writes over the excess of the last.
 
 from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.loops cimport ceil_div
@@ -8,54 +17,74 @@ from stridekit._engine.plan.plans cimport Job
 
 
 cdef enum:
-    FILLER_BYTES = 4096
+    FILLER_BYTES = 4096  # Padding is copied from a run of its value, this many bytes at a time.
 
-cdef struct Piece:  # One part's share of each row.
-    address start  # 0 for padding.
-    Py_ssize_t step, place, width
+cdef struct Piece:  # A piece is one part's share of each row.
+    address start  # The part's first row lies at this address. It is 0 for padding.
+    Py_ssize_t step  # The part's rows lie this many bytes apart.
+    Py_ssize_t place  # The piece starts this many bytes into a row of the whole.
+    Py_ssize_t width  # The piece has this many bytes.
 
-cdef struct Pieces:  # Places and widths are in the parts' bytes, which a conversion makes differ from the whole's.
-    address start
-    Py_ssize_t rows, step, width, count
-    const Piece* pieces
-    address filler  # For the padding of a single row: its value, over FILLER_BYTES and one element more.
-    bint joins
-    # The plan.
-    Py_ssize_t block_rows  # A unit of work is so many rows of all parts; or, for 0, a stretch of the whole.
-    Py_ssize_t word  # The size of those in which rows are joined; or 0, where each part is moved by itself.
-    Py_ssize_t margin  # The last rows, in which a word could pass an array's end.
-    bint streams, prefetches
-    double cost
+cdef struct Pieces:  # Places and widths count bytes in the parts' dtype, which a conversion makes unlike the whole's.
+    # The router describes the job in these fields.
+    address start  # The whole's first row lies at this address.
+    Py_ssize_t rows  # The whole has this many rows.
+    Py_ssize_t step  # The whole's rows lie this many bytes apart.
+    Py_ssize_t width  # The pieces of one row have this many bytes together.
+    Py_ssize_t count  # A row has this many pieces.
+    const Piece* pieces  # The pieces are listed in the order in which they lie in a row.
+    address filler  # If a single row is padded, the value lies here, repeated over FILLER_BYTES and one element more.
+    bint joins  # This says whether the parts are copied into the whole. Otherwise the whole is cut into them.
+
+    # `plan_pieces` sets these fields.
+    Py_ssize_t block_rows  # A unit of work is this many rows of all parts. If it is 0, a unit is a run of the whole.
+    Py_ssize_t word  # Rows are joined by words of this many bytes. If it is 0, each part is moved by itself.
+    Py_ssize_t margin  # This many rows at the end are not joined by words, since a word could pass an array's end.
+    bint streams  # This says whether the stores pass the caches by.
+    bint prefetches  # This says whether the source of later blocks is prefetched.
+    double cost  # The job is estimated to take this many cycles on one thread.
 
 
 cdef inline bint are_wide(const Pieces* pieces, const Machine* machine) noexcept nogil:
+    """Return whether the pieces are best copied in the order of the whole, as they are wide or make one row."""
     return pieces.rows == 1 or pieces.width >= pieces.count * machine.wide_piece
 
 
 cdef inline void plan_pieces(Pieces* pieces, const Job* job, const Machine* machine) noexcept nogil:
-    """The job gives only the widths, the footprint and whether to convert."""
+    """Choose how the pieces are copied, and estimate the cost.
+
+    Only the job's widths, its footprint and whether it converts are read. It needs no loops.
+    """
     cdef const Costs* costs = &machine.costs
     cdef Distance distance = distance_of(machine, job.footprint)
-    cdef Py_ssize_t size = pieces.rows * pieces.width, runs = pieces.rows * pieces.count, calls = runs
-    cdef double vector = costs.load + costs.store, work = size * vector / machine.vector, written_line
-    pieces.block_rows = pieces.word = 0
+    cdef Py_ssize_t size = pieces.rows * pieces.width
+    cdef Py_ssize_t runs = pieces.rows * pieces.count
+    cdef Py_ssize_t calls = runs
+    cdef double vector = costs.load + costs.store
+    cdef double work = size * vector / machine.vector
+    cdef double written_line
+    pieces.block_rows = 0
+    pieces.word = 0
     pieces.streams = may_stream(machine, job.footprint, 1 if are_wide(pieces, machine) else pieces.count)
     pieces.prefetches = distance == FAR and not are_wide(pieces, machine)
     if are_wide(pieces, machine) or job.converts and pieces.width > machine.tile_bytes:
         pieces.streams &= pieces.width >= pieces.count * machine.least_streamed
     else:
-        pieces.block_rows = max(machine.tile_bytes // pieces.width, 1 if job.converts else LANE)
+        pieces.block_rows = max(machine.tile_bytes // pieces.width, 1 if job.converts else machine.least_block_rows)
         pieces.streams &= pieces.joins and pieces.block_rows * pieces.width <= machine.tile_bytes
         pieces.streams &= pieces.step * job.width == pieces.width * job.target_width
         if pieces.streams:  # Short blocks keep the memory busy.
-            pieces.block_rows = max(pieces.block_rows // 4, min(pieces.block_rows, 2 * LANE))
+            least_rows = min(pieces.block_rows, machine.least_streamed_rows)
+            pieces.block_rows = max(pieces.block_rows // machine.small_tile_divisor, least_rows)
         calls = ceil_div(pieces.rows, pieces.block_rows) * pieces.count
         if words := choose_word(pieces, job, machine):
-            work, calls = pieces.rows * words * costs.joined_word, ceil_div(calls, 3)
+            work = pieces.rows * words * costs.joined_word
+            calls = ceil_div(calls, 3)
             pieces.prefetches &= pieces.count > machine.foreseen_runs or pieces.streams
         else:
             work += runs * vector
-        work += size * vector / machine.vector if pieces.streams else 0
+        if pieces.streams:  # A block is joined in a buffer, and then copied once more.
+            work += size * vector / machine.vector
     work += calls * costs.call + (size * costs.converted_byte if job.converts else 0)
     written_line = costs.streamed_line if pieces.streams else costs.written_line[<int>distance]
     memory = size * (costs.read_line[<int>distance] + written_line * job.target_width / job.width) / LINE
@@ -63,18 +92,23 @@ cdef inline void plan_pieces(Pieces* pieces, const Job* job, const Machine* mach
 
 
 cdef inline Py_ssize_t choose_word(Pieces* pieces, const Job* job, const Machine* machine) noexcept nogil:
-    """Returns how many of them make a row, or 0 if rows are not to be joined by words."""
-    cdef Py_ssize_t narrow = 0, wide = 0, least = pieces.width
-    if not pieces.joins or pieces.step != pieces.width and not job.converts or pieces.rows < 2 * LINE:
+    """Set `word` and `margin` if the rows should be joined by words. Return the words in a row, or else 0."""
+    cdef Py_ssize_t narrow = 0  # A row takes this many words of one lane.
+    cdef Py_ssize_t wide = 0  # A row takes this many words of two lanes.
+    cdef Py_ssize_t least = pieces.width
+    if not pieces.joins or pieces.step != pieces.width and not job.converts:
+        return 0
+    if pieces.rows < machine.least_worded_rows:
         return 0
     for number in range(pieces.count):
         piece = &pieces.pieces[number]
-        if piece.step < piece.width < 2 * LANE:  # Nothing is known to follow it in its array.
+        if piece.step < piece.width < 2 * LANE:  # The part's rows overlap or descend, so a word could leave it.
             return 0
-        narrow, wide = narrow + ceil_div(piece.width, LANE), wide + ceil_div(piece.width, 2 * LANE)
+        narrow = narrow + ceil_div(piece.width, LANE)
+        wide = wide + ceil_div(piece.width, 2 * LANE)
         least = min(least, piece.width)
-    if wide > 4 * pieces.count:
+    if wide > machine.words_per_piece * pieces.count:
         return 0
-    pieces.word = machine.vector if 4 * wide < 3 * narrow else LANE
+    pieces.word = machine.vector if wide < machine.wide_word_share * narrow else LANE
     pieces.margin = ceil_div(pieces.word, least)
     return narrow if pieces.word == LANE else wide

@@ -1,113 +1,131 @@
-# What a planner is given, a job, and what it gives, a plan. A plan is a value: it holds no address.
+# The types that go into a planner and come out of it.
+#
+#     Job --> planner --> Plan:  loops over tiles, all of one shape
+#                                stages, which run in turn on each tile:   source --> buffer --> ... --> target
+#                                tables, which hold the stages' offsets and programs
+#
+# A `Strategy` names the choices that the planner made. A plan holds no address, so it serves every job with the same
+# shapes, strides and formats.
 
 from stridekit._engine.plan.loops cimport (
-    TILE_OPERANDS, INDICES, MAX_DIMS, MAX_OPERANDS, MAX_PARTS, SOURCE, TileLoop, Loop, Loops, Span, count_of,
-    magnitude, span_of,
+    INDICES, MAX_DIMS, MAX_OPERANDS, MAX_PARTS, SOURCE, TILE_OPERANDS, Loop, Loops, Span, TileLoop, count_of, magnitude,
+    span_of,
 )
 from stridekit._engine.plan.machine cimport LANE, LINE
 from stridekit._engine.plan.steps cimport Recipe
 
 
 cdef enum:
-    MAX_LISTED = 256  # The longest listed dim that a tile can hold.
+    MAX_LISTED = 256  # A tile can hold a listed dim of at most this extent.
     MAX_STAGES = 3 * MAX_PARTS + 4
-    TABLE_WORDS = 2048
-    BUFFER_BYTES = 64 << 10
-    JOINED = -1  # The number of a join's dim.
+    TABLE_WORDS = 2048  # All the tables of a plan share this many words.
+    BUFFER_BYTES = 64 << 10  # A tile may take up this many bytes of a buffer.
+    JOINED = -1  # In a tile's shape, this number stands for the dim along which parts are joined.
 
-cdef enum:  # What the kernels are built for.
-    MOST_LANES = 8  # To interleave or split,
-    WIDEST_PIXEL = 32  # and the bytes of one element of each.
-    MOST_LOADS = 8  # For one store of a shuffle.
-    PASS_WORDS = 2  # Before the loads, in a shuffle's program.
+cdef enum:  # The kernels are compiled for these limits.
+    MOST_LANES = 8  # INTERLEAVE and SPLIT take at most this many planes.
+    WIDEST_PIXEL = 32  # For INTERLEAVE and SPLIT, one element of every plane makes at most this many bytes together.
+    MOST_LOADS = 8  # A shuffle combines at most this many loads into one store.
+    PASS_WORDS = 2  # In a shuffle's program, each pass has this many words before its loads.
 
-cdef enum:  # The places that stages work on are the operands and these buffers.
-    BUFFER = MAX_OPERANDS  # This and the next take turns.
-    KEPT = BUFFER + 2  # This and the next keep what a stage has put there, for as long as its source stays the same.
+cdef enum:  # A "place" is an operand or a buffer. The four buffers are numbered after the operands.
+    BUFFER = MAX_OPERANDS  # Stages hand a tile on through BUFFER and BUFFER + 1, by turns.
+    KEPT = BUFFER + 2  # KEPT and KEPT + 1 keep a stage's result from tile to tile, while its source stays the same.
     PLACES = KEPT + 2
 
 cdef enum JobKind:
-    COPY, GATHER, CHECK, JOIN
+    COPY  # The job copies one view to another, and may convert it.
+    GATHER  # The job copies the elements that indices choose.
+    CHECK  # The job only checks that indices are in range.
+    JOIN  # The job copies several parts, each with its own strides, into one target.
 
-cdef enum Mode:  # Those of `Lookup`.
-    RAISE, WRAP, CLIP
+cdef enum Mode:  # A mode says what becomes of an index outside its range. The values match those of `Lookup`.
+    RAISE  # Every such index is bad.
+    WRAP  # A negative index counts from the end. One that is then still out of range is bad.
+    CLIP  # The index is moved to the nearer end of the range.
 
-cdef struct IndexTerm:  # One lookup of a gather.
-    Py_ssize_t extent, stride
-    int width  # Of an index.
+cdef struct IndexTerm:  # This describes one lookup of a gather or a scatter, which adds index * stride to an address.
+    Py_ssize_t extent  # A valid index is less than this.
+    Py_ssize_t stride  # The entries of the indexed dim lie this many bytes apart.
+    int width  # An index has this many bytes.
     Mode mode
-    bint is_signed, is_swapped
+    bint is_signed
+    bint is_swapped  # This says whether the indices have the opposite byte order to the CPU's.
 
-cdef struct Job:  # Planners look at neither the loops' starts nor any array.
+cdef struct Job:  # A job describes a primitive's work. Planners read neither the starts of its loops nor any array.
     JobKind kind
-    Loops loops  # In normal form.
-    Py_ssize_t width, target_width
-    Py_ssize_t footprint  # The bytes that the whole call brings into the caches.
-    bint converts
-    Recipe recipe
-    const Py_ssize_t* listed  # The offsets along a listed dim.
-    bint lists_arrays  # Whether those lead to different arrays, between which nothing may be read.
-    IndexTerm terms[MAX_PARTS]
-    Loop joined  # A join's dim, which its loops leave out,
-    Py_ssize_t extents[MAX_PARTS]  # and each part's share of it.
-    double pieces_cost  # That of doing the same by pieces, or 0 where they cannot.
+    Loops loops  # The loops are in normal form.
+    Py_ssize_t width  # An element of the source has this many bytes.
+    Py_ssize_t target_width  # An element of the target has this many bytes.
+    Py_ssize_t footprint  # The whole call brings this many bytes into the caches.
+    bint converts  # This says whether numbers are converted. Otherwise bytes are only moved.
+    Recipe recipe  # The recipe describes the conversion, if there is one.
+    const Py_ssize_t* listed  # These are the offsets along the listed dim. It is NULL if no dim is listed.
+    bint lists_arrays  # This says whether the offsets lead to separate arrays, between which nothing may be read.
+    IndexTerm terms[MAX_PARTS]  # There is one term for each operand that holds indices.
+    Loop joined  # A join lays its parts along this dim, which `loops` leaves out.
+    Py_ssize_t extents[MAX_PARTS]  # Each part of a join has this extent along the joined dim.
+    double pieces_cost  # The same join would take this many cycles by pieces. It is 0 if pieces cannot do it.
 
 cdef enum Kernel:
-    MOVE  # Elements of any width, evenly spaced,
-    MOVE_TURNED  # the same along the longest dim,
-    MOVE_LISTED  # or at listed offsets.
-    SHUFFLE  # Narrow cells, by a program of byte shuffles,
-    SHUFFLE_WIDE  # or of shuffles that reach across two windows.
-    INTERLEAVE  # A few planes into packed rows,
-    SPLIT  # and back.
-    TRANSPOSE  # Squares that lie side by side across, along the target's rows,
-    TRANSPOSE_DOWN  # or along the source's.
-    TRANSPOSE_TALL  # Squares that lie one below the other,
-    TRANSPOSE_SMALL  # or alone.
-    TRANSPOSE_TRIPLES  # Elements of three bytes, as RGB pixels are.
-    STREAM  # TileRuns, past the caches.
-    CONVERT
-    PICK  # Elements by their indices.
-    RESOLVE  # Indices into offsets.
-    CHECK_INDICES
-    PIECES  # From here on they have no stages.
+    MOVE  # This kernel moves evenly spaced elements of any width.
+    MOVE_TURNED  # This kernel is MOVE with the tile's longest dim as its inner loop.
+    MOVE_LISTED  # This kernel moves elements whose offsets in the source come from a table.
+    SHUFFLE  # This kernel builds narrow cells by a program of byte shuffles.
+    SHUFFLE_WIDE  # This kernel is SHUFFLE with shuffles that pick from two windows at once.
+    INTERLEAVE  # This kernel turns a few planes into packed rows.
+    SPLIT  # This kernel turns packed rows into a few planes.
+    TRANSPOSE  # This kernel transposes a vector's worth of squares at a time, and goes along the target's rows.
+    TRANSPOSE_DOWN  # This kernel is TRANSPOSE, but goes along the source's rows.
+    TRANSPOSE_TALL  # This kernel transposes squares that lie side by side in the source, and not in the target.
+    TRANSPOSE_SMALL  # This kernel transposes one square at a time.
+    TRANSPOSE_TRIPLES  # This kernel transposes elements of three bytes, such as RGB pixels.
+    STREAM  # This kernel copies runs with stores that pass the caches by.
+    CONVERT  # This kernel converts runs of numbers.
+    PICK  # This kernel copies the elements that a row of indices chooses.
+    RESOLVE  # This kernel turns indices into offsets in bytes.
+    CHECK_INDICES  # This kernel only looks for a bad index.
+
+    # The last three name strategies that have plans of their own, without stages.
+    PIECES
     TRIANGLE
     TRIANGLE_MASK
 
-cdef enum Picking:  # What a shuffle picks from one load.
-    IN_WINDOWS  # Bytes, within each window.
-    WIDE_BYTES  # From two windows as if they were one: bytes, with picks for the same one and for the other,
-    WIDE_WORDS  # or words of four bytes.
+cdef enum Picking:  # This says what a shuffle can pick from one load.
+    IN_WINDOWS  # The shuffle picks bytes from one window.
+    WIDE_BYTES  # The shuffle picks bytes from two windows. It needs separate picks for bytes that change windows.
+    WIDE_WORDS  # The shuffle picks words of four bytes from two windows.
 
-cdef enum Tiling:  # The shape of a tile.
-    SQUARE  # With runs of one length in target and source.
-    ROWS  # Following the target,
-    LONG_ROWS  # and larger than the nearest cache,
-    SHORT_ROWS  # or much smaller.
-    STRIP  # Long in the target, and just one vector in the source.
-    COLUMNS  # Long in the source, and just one line in the target.
-    BAND  # The same, with a few lines in the target.
+cdef enum Tiling:  # A tiling is a rule for the shape of a tile.
+    SQUARE  # The tile's runs are about as long in the target as in the source.
+    ROWS  # The tile's runs in the target are as long as can be.
+    LONG_ROWS  # The tile is shaped like ROWS, but is larger than the nearest cache.
+    SHORT_ROWS  # The tile is shaped like ROWS, but is much smaller.
+    STRIP  # The tile's runs are long in the target, and about one vector long in the source.
+    COLUMNS  # The tile's runs are long in the source, and one cache line long in the target.
+    BAND  # The tile's runs are long in the source, and a few cache lines long in the target.
     SMALL_SQUARE
     LARGE_SQUARE
-    TINY  # Few enough elements for any strides.
+    TINY  # The tile has so few elements that its tables fit, whatever the strides. It is the last resort.
 
-cdef enum Buffering:  # The layout of a buffer between the main kernel and an array.
-    UNBUFFERED
-    ALIKE  # As the array's.
-    PLANAR  # With the few lanes of the kernel's other side as planes,
-    PACKED  # or with the array's few lanes packed, and all else in the order of that other side.
+cdef enum Buffering:  # This is the layout of a buffer between an array and the main kernel. See `layouts.pxd`.
+    UNBUFFERED  # The main kernel works on the array itself.
+    ALIKE  # The buffer has its dims in the same order as the array.
+    PLANAR  # The buffer has a plane for each of the few lanes that the main kernel's other side has packed.
+    PACKED  # The buffer keeps the array's few lanes packed, and orders the other dims like the kernel's other side.
 
-cdef enum Converting:  # When.
+cdef enum Converting:  # This says at which point of a plan the numbers are converted.
     NEVER
-    FIRST  # As the source is read.
-    LAST  # As the target is written.
-    BETWEEN  # From one buffer to another, after the main kernel.
+    FIRST  # They are converted as the source is read.
+    LAST  # They are converted as the target is written.
+    BETWEEN  # They are converted from one buffer to another, after the main kernel.
 
-cdef struct Strategy:
+cdef struct Strategy:  # A strategy names the choices that make a plan. While it is being tried it is a "candidate".
     Tiling tiling
-    Buffering before, after
+    Buffering before  # This buffer lies between the source and the main kernel.
+    Buffering after  # This buffer lies between the main kernel and the target.
     Converting converting
-    Kernel kernel  # The main one.
+    Kernel kernel  # This is the main kernel. Each other stage takes whichever kernel is cheapest for it.
 
 # The fields that only some kernels use. A field that is "in the tables" holds a position in the plan's `tables`.
 
@@ -178,53 +196,68 @@ cdef struct Stage:  # One kernel's work on a tile. From each of its starts, the 
     Span source_span  # The bytes that the tile covers in its source, if it overreads.
     Py_ssize_t last_safe  # A tile whose source starts further than this into its array would read past the array.
 
-cdef struct Prefetching:  # Of the source of the next `panel` tiles, whose runs follow each other `advance` bytes apart.
-    Py_ssize_t runs, run_count, run_bytes, panel, advance
-    bint are_resumed  # Then a line that a run ends in comes with the next.
-    Py_ssize_t distance  # In tiles.
-    Py_ssize_t pace  # Lines for each one that is streamed.
+cdef struct Prefetching:  # This says how the source of later tiles is prefetched, a "panel" of tiles at a time.
+    Py_ssize_t runs  # The offsets of a tile's runs start at this position in the tables.
+    Py_ssize_t run_count  # A tile has this many runs in the source. It is 0 if nothing is prefetched.
+    Py_ssize_t run_bytes  # Each run of one tile has this many bytes.
+    Py_ssize_t panel  # A panel has this many tiles.
+    Py_ssize_t advance  # Each tile's source starts this many bytes after that of the tile before.
+    bint are_resumed  # This says whether the next panel continues each run, and so fetches the line that it ends in.
+    Py_ssize_t distance  # The prefetch is this many tiles ahead of the work.
+    Py_ssize_t pace  # This many lines are prefetched for each line that is streamed.
 
 cdef struct Plan:
     Strategy strategy
-    double cost
+    double cost  # The job is estimated to take this many cycles on one thread.
     Py_ssize_t tile_count
-    bint holds_list  # Whether its tables are made from the job's listed offsets.
-    # Each tile is displaced by the list's entry for its place along this loop, or -1; and by so many lookups.
-    int listed_loop, listed_operand, lookups
+    bint holds_list  # This says whether the tables are made from the job's list, so that a new list needs new tables.
+    int listed_loop  # Along this loop over tiles, the job's list gives each tile's offset. It is -1 if there is none.
+    int listed_operand  # The list's offsets apply to this operand.
+    int lookups  # This many of the job's indices are read once for each tile, and displace its source.
     Prefetching prefetching
-    int stage_count
-    Py_ssize_t table_size
-    # The loops over tiles, which are all of one shape: the last along a loop overlaps the one before it.
-    Py_ssize_t tile[MAX_DIMS]
-    Loops loops
-    Stage stages[MAX_STAGES]
-    Py_ssize_t tables[TABLE_WORDS]
+    int stage_count  # This many entries of `stages` are in use.
+    Py_ssize_t table_size  # This many words of `tables` are in use.
+    Py_ssize_t tile[MAX_DIMS]  # A tile has this extent along each of `loops`.
+    Loops loops  # These lead from tile to tile. The last tile along a loop overlaps the one before, to keep its shape.
+    Stage stages[MAX_STAGES]  # The stages run on each tile in this order.
+    Py_ssize_t tables[TABLE_WORDS]  # The stages keep their offsets and programs here.
 
 
 cdef inline void start_job(
     Job* job, JobKind kind, Py_ssize_t width, Py_ssize_t target_width, const Recipe* recipe
 ) noexcept nogil:
-    job.kind, job.width, job.target_width, job.converts = kind, width, target_width, recipe != NULL
-    job.listed, job.lists_arrays, job.loops.ndim, job.loops.operands = NULL, False, 0, 0
+    """Begin a job that has no loops yet. `recipe` is NULL unless it converts, and then overrides `width`."""
+    job.kind = kind
+    job.width = width
+    job.target_width = target_width
+    job.converts = recipe != NULL
+    job.listed = NULL
+    job.lists_arrays = False
+    job.loops.ndim = 0
+    job.loops.operands = 0
     job.pieces_cost = 0
     if job.converts:
-        job.recipe, job.width = recipe[0], recipe.source.width
+        job.recipe = recipe[0]
+        job.width = recipe.source.width
 
 
 cdef inline Strategy by_pieces() noexcept nogil:
+    """Return the strategy that stands for a join by pieces, so that those can compete with tiles."""
     return Strategy(ROWS, UNBUFFERED, UNBUFFERED, NEVER, PIECES)
 
 
 cdef inline Py_ssize_t width_in(const Job* job, int operand) noexcept nogil:
-    """Of the target, the source or a gather's indices."""
+    """Return the bytes of an element of the target, of the source, or of one of a gather's arrays of indices."""
     return job.terms[operand - INDICES].width if operand >= INDICES else job.width if operand else job.target_width
 
 
 cdef inline Py_ssize_t step_in(const Job* job, int dim, int operand) noexcept nogil:
+    """Return an operand's step along one of the job's dims, which may be JOINED."""
     return job.joined.step[operand] if dim == JOINED else job.loops.dims[dim].step[operand]
 
 
 cdef inline bint moves_indices(const Loops* loops, int dim) noexcept nogil:
+    """Return whether any array of indices changes along a dim."""
     for operand in range(INDICES, loops.operands):
         if loops.dims[dim].step[operand]:
             return True
@@ -232,8 +265,13 @@ cdef inline bint moves_indices(const Loops* loops, int dim) noexcept nogil:
 
 
 cdef inline Py_ssize_t footprint_of(const Job* job) noexcept nogil:
-    """A repeated element counts once, and a spaced one with its gap."""
-    cdef Py_ssize_t count = count_of(&job.loops), spacing = LINE
+    """Return the bytes that a copy brings into the caches.
+
+    A source element that is repeated counts once. One that is followed by a gap counts with that gap, up to a cache
+    line.
+    """
+    cdef Py_ssize_t count = count_of(&job.loops)
+    cdef Py_ssize_t spacing = LINE
     cdef Span span = span_of(&job.loops, SOURCE, job.width)
     for dim in range(job.loops.ndim):
         spacing = min(spacing, magnitude(job.loops.dims[dim].step[SOURCE]) or spacing)
@@ -241,7 +279,7 @@ cdef inline Py_ssize_t footprint_of(const Job* job) noexcept nogil:
 
 
 cdef inline Py_ssize_t mended_index(Py_ssize_t index, const IndexTerm* term) noexcept nogil:
-    """What the lookup's mode makes of an index; negative for a bad one."""
+    """Apply a lookup's mode to an index. Return the index to use, or a negative number if it is bad."""
     if term.mode == CLIP:
         return min(max(index, 0), term.extent - 1)
     if index >= term.extent:
@@ -250,24 +288,26 @@ cdef inline Py_ssize_t mended_index(Py_ssize_t index, const IndexTerm* term) noe
 
 
 cdef inline bint is_read_in_place(const IndexTerm* term) noexcept nogil:
-    """Kernels read indices of uint8, int32 and int64."""
+    """Return whether kernels can read these indices as they are: native uint8, int32 or int64."""
     return not term.is_swapped and (term.width >= 4 if term.is_signed else term.width == 1)
 
 
 cdef inline Py_ssize_t window_of(Py_ssize_t window, Picking picking) noexcept nogil:
+    """Return how many bytes one load of a shuffle covers, on a CPU whose window has `window` bytes."""
     return window if picking == IN_WINDOWS else 2 * window
 
 
 cdef inline Py_ssize_t load_words(Py_ssize_t window, Picking picking) noexcept nogil:
-    """Of one load in a shuffle's program."""
-    return 1 + window_of(window, picking) * (1 + (picking == WIDE_BYTES)) // <Py_ssize_t>sizeof(Py_ssize_t)
+    """Return how many words one load takes up in a shuffle's program: one for its offset, and the rest for picks."""
+    cdef Py_ssize_t pick_sets = 2 if picking == WIDE_BYTES else 1
+    return 1 + window_of(window, picking) * pick_sets // <Py_ssize_t>sizeof(Py_ssize_t)
 
 
 cdef inline Py_ssize_t across_at_once(Kernel kernel, Py_ssize_t vector, Py_ssize_t width) noexcept nogil:
-    """The elements that a transposing kernel takes along the target's rows,"""
+    """Return how many elements of a row of the target a transposing kernel takes at a time."""
     return (vector if kernel == TRANSPOSE or kernel == TRANSPOSE_DOWN else LANE) // width
 
 
 cdef inline Py_ssize_t down_at_once(Kernel kernel, Py_ssize_t vector, Py_ssize_t width) noexcept nogil:
-    """and along the source's."""
+    """Return how many elements of a row of the source a transposing kernel takes at a time."""
     return (vector if kernel == TRANSPOSE_TALL else LANE) // width

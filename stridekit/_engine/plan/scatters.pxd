@@ -1,55 +1,74 @@
-# The plan of a scatter. Where an index repeats the last value wins, so the dims along which the target stands still
-# keep their order. Any other dim is free: each of its indices leads to elements of its own.
+# The plan of a scatter, which writes values to the places that indices choose.
 #
-# Threads share a free dim. Where there is none, each reads all the indices, and writes to its own stripes of memory.
+# Where an index repeats, the last value must win. So the dims along which only the indices move the target keep their
+# order, and are not split among threads. Any other dim is "free": each step along it leads to elements of its own.
+# Threads share a scatter in one of two ways:
+#
+#     by a free dim    Each thread takes a range of that dim.
+#     by stripes       The target's memory is cut into stripes, and each has an owner:   | 0 | 1 | 2 | 0 | 1 | 2 |
+#                      Each thread reads all the indices, in order, but writes only what falls in its own stripes.
 
 from stridekit._engine.plan.gathers cimport reach_of
-from stridekit._engine.plan.loops cimport INDICES, TARGET, Loops, ceil_div, count_of, flip, has_run, magnitude, merge_dims
+from stridekit._engine.plan.loops cimport (
+    INDICES, TARGET, Loops, ceil_div, count_of, flip, has_run, magnitude, merge_dims,
+)
 from stridekit._engine.plan.machine cimport LINE, Costs, Distance, Machine, distance_of, may_stream
 from stridekit._engine.plan.plans cimport Job
 
 
+cdef enum:
+    MOST_STRIPE_BITS = 29  # A stripe has at most 2**29 bytes.
+
 cdef struct Scatter:
-    int shared  # The dim that threads share, or -1.
-    Py_ssize_t grain, units
-    Py_ssize_t ahead
-    bint streams
-    int stripe_bits
-    double cost
+    int shared  # Threads share this free dim. It is -1 if they share by stripes, or not at all.
+    Py_ssize_t grain  # One unit of work takes this many steps along the shared dim.
+    Py_ssize_t units  # The job has this many units of work. With stripes, there is one for each owner.
+    Py_ssize_t ahead  # The target is prefetched this many indices ahead, or not at all if this is 0.
+    bint streams  # This says whether the stores pass the caches by.
+    int stripe_bits  # A stripe has 2**stripe_bits bytes.
+    double cost  # The job is estimated to take this many cycles on one thread.
 
 
 cdef inline void plan_scatter(Scatter* plan, Job* job, const Machine* machine, Py_ssize_t threads) noexcept nogil:
-    """It also puts the job's loops in order."""
+    """Plan a scatter for up to `threads` threads. This also sorts and merges the job's loops."""
     cdef Loops* loops = &job.loops
     cdef const Costs* costs = &machine.costs
-    cdef Py_ssize_t spacing = least_stride(job), reach = reach_of(job)
-    order_dims(loops, spacing)
+    cdef Py_ssize_t spacing = least_stride(job)
+    cdef Py_ssize_t reach = reach_of(job)
+    order_scatter_dims(loops, spacing)
     cdef Py_ssize_t width = job.width * (loops.dims[0].extent if has_run(loops, job.width) else 1)
     cdef Distance distance = distance_of(machine, job.footprint)
-    cdef double each = 4 * costs.pick * (loops.operands - INDICES), finding = each
-    each += width * (costs.read_line[<int>distance] + costs.written_line[<int>distance]) / LINE
+    cdef double finding = 4 * costs.pick * (loops.operands - INDICES)  # It takes this long to find one run's place.
+    cdef double moving = width * (costs.read_line[<int>distance] + costs.written_line[<int>distance]) / LINE
+    cdef double run_cost = finding + moving
     plan.ahead = 0
     if reach >= machine.far_table_bytes:
         plan.ahead = max(min(machine.picks_ahead, machine.bytes_ahead // width), 1)
-        each += costs.written_run[<int>distance_of(machine, reach)] / 2
+        run_cost += costs.written_run[<int>distance_of(machine, reach)] / 2
     # The ends of short rows are much work to stream, which pays only where threads share it.
-    plan.streams = may_stream(machine, job.footprint, False) and plan.ahead
-    plan.streams = plan.streams and width >= machine.least_streamed // (4 if threads > 1 else 1)
-    plan.cost = each * (count_of(loops) * job.width // width)
+    plan.streams = may_stream(machine, job.footprint, 0) and plan.ahead
+    least_streamed = machine.least_streamed // (machine.shared_stream_divisor if threads > 1 else 1)
+    plan.streams = plan.streams and width >= least_streamed
+    plan.cost = run_cost * (count_of(loops) * job.width // width)
     share_free_dim(plan, loops, machine)
-    if plan.units < 4 * threads and reach > machine.tile_bytes:
-        owners = min(threads, <Py_ssize_t>(each / finding))
-        if owners == 2 and width <= 2 * LINE and not plan.streams:  # Finding a half takes as long as moving all.
-            return
+    if plan.units < machine.scatter_units * threads and reach > machine.tile_bytes:
+        # Every owner must find every place, which limits the gain.
+        owners = min(threads, <Py_ssize_t>(run_cost / finding))
+        if owners == 2 and width <= machine.widest_unhalved and not plan.streams:
+            return  # Sorting out its half of such short runs takes a thread as long as moving them all.
         if owners > plan.units or owners == threads and plan.units % threads:
-            plan.shared, plan.units, plan.stripe_bits = -1, owners, 0
-            # Cores fight over the lines at a stripe's edges. Each gets 8 stripes even if the writes are one run.
-            stripe = max(spacing, machine.tile_bytes // 4, min(reach, job.footprint // 2) // (8 * owners))
-            while 2 << plan.stripe_bits <= min(stripe, <Py_ssize_t>1 << 29):
+            plan.shared = -1
+            plan.units = owners
+            plan.stripe_bits = 0
+            # Wide stripes are better, since cores fight over the lines at their edges. But each owner needs several.
+            stripe = min(reach, job.footprint // 2) // (machine.stripes_per_thread * owners)
+            stripe = max(stripe, spacing, machine.tile_bytes // machine.small_tile_divisor)
+            while 2 << plan.stripe_bits <= min(stripe, <Py_ssize_t>1 << MOST_STRIPE_BITS):
                 plan.stripe_bits += 1
 
 
 cdef inline Py_ssize_t least_stride(const Job* job) noexcept nogil:
+    """Return the fewest bytes by which a change in one index moves the target, or 0 if none can move it."""
     cdef Py_ssize_t least = 0
     for number in range(job.loops.operands - INDICES):
         if job.terms[number].extent > 1 and not 0 < least <= magnitude(job.terms[number].stride):
@@ -57,8 +76,11 @@ cdef inline Py_ssize_t least_stride(const Job* job) noexcept nogil:
     return least
 
 
-cdef inline void order_dims(Loops* loops, Py_ssize_t spacing) noexcept nogil:
-    """As the target lies in memory. The dims that are not free all count as `spacing` apart, and keep their order."""
+cdef inline void order_scatter_dims(Loops* loops, Py_ssize_t spacing) noexcept nogil:
+    """Sort the dims as the target lies in memory, and merge them.
+
+    The dims that are not free all count as having a step of `spacing`, so they keep their order among themselves.
+    """
     cdef int dim, place
     for dim in range(loops.ndim):
         if loops.dims[dim].step[TARGET] < 0:
@@ -71,11 +93,18 @@ cdef inline void order_dims(Loops* loops, Py_ssize_t spacing) noexcept nogil:
 
 
 cdef inline void share_free_dim(Scatter* plan, const Loops* loops, const Machine* machine) noexcept nogil:
-    """The outermost with many units, or else the one with the most. Units lie apart, so that they share few lines."""
-    plan.shared, plan.units = -1, 1
+    """Choose the free dim that threads share: the outermost with enough units, or else the one with the most.
+
+    Each unit spans many bytes of the target, so that two threads seldom write the same cache line.
+    """
+    plan.shared = -1
+    plan.units = 1
     for dim in reversed(range(loops.ndim)):
         if loops.dims[dim].step[TARGET] and plan.units < machine.tasks_per_thread:
-            least_bytes = machine.tile_bytes // (16 if loops.dims[dim].step[INDICES] else 4)
+            divisor = machine.indexed_unit_divisor if loops.dims[dim].step[INDICES] else machine.small_tile_divisor
+            least_bytes = machine.tile_bytes // divisor
             grain = ceil_div(least_bytes, loops.dims[dim].step[TARGET])
             if loops.dims[dim].extent // grain > plan.units:
-                plan.shared, plan.grain, plan.units = dim, grain, loops.dims[dim].extent // grain
+                plan.shared = dim
+                plan.grain = grain
+                plan.units = loops.dims[dim].extent // grain

@@ -1,15 +1,25 @@
-# Stages that build rows of narrow cells by byte shuffles. One kernel takes every nth element, reverses, swaps channels,
-# repeats and turns small matrices, at any width, by a program that is planned from the strides.
+# The planner of the stages that build rows of narrow cells by byte shuffles. One kernel takes every nth element,
+# reverses, swaps channels, repeats and transposes small matrices, by a program that is planned from the strides.
 #
-# A program has a pass for each window of a cell. A pass is the words: where in the cell it stores, how many windows it
-# loads, and for each of those its offset in the source and a pick for each stored byte.
+# A "cell" is an element, or a few elements that are dense in the target. A "group" is the cells that one store writes.
+# To store a group, the kernel loads windows of the source and picks bytes from each. This turns RGB into BGR:
+#
+#     loaded window    r g b r g b r g b ...
+#     picks            2 1 0 5 4 3 8 7 6 ...
+#     stored bytes     b g r b g r b g r ...
+#
+# A cell that is wider than a window takes several stores, or "passes". The program has these words for each pass:
+#
+#     [offset of the store] [number of loads]   and for each load:   [offset in the source] [a pick for each byte ...]
+#
+# Loads and stores cover whole windows, so the kernel may pass the tile's end by less than a window. See `stages.pxd`.
 
 from libc.string cimport memset
 
 from stridekit._engine.plan.drafts cimport ILLEGAL, Draft, add_table, is_hasty, spill_of
 from stridekit._engine.plan.loops cimport (
-    SOURCE, TARGET, TileLoops, Span, ceil_div, copy_block, count_of, is_listed, list_offsets, magnitude, move_dim,
-    start_block, take_dim,
+    SOURCE, TARGET, Span, TileLoops, ceil_div, copy_tile_loops, count_of, is_listed, list_offsets, magnitude, move_dim,
+    start_tile_loops, take_loop,
 )
 from stridekit._engine.plan.machine cimport LANE, LINE, SHARED, Costs, Machine
 from stridekit._engine.plan.plans cimport (
@@ -19,89 +29,122 @@ from stridekit._engine.plan.transposes cimport is_dense_target
 
 
 cdef enum:
-    WIDEST_CELL = 256
-    NO_PICK = 0x80
+    WIDEST_CELL = 256  # A cell of several elements has at most this many bytes.
+    NO_PICK = 0x80  # This pick gives a zero, for a byte that another load supplies.
 
 
-cdef inline double plan_shuffle(Draft* draft, Stage* stage, TileLoops* block) noexcept nogil:
-    """Takes the cheapest cell: an element, or the first dims along which the target is dense."""
-    cdef Py_ssize_t size = stage.width, table_size = draft.plan.table_size
-    cdef double cost, least = ILLEGAL
+cdef inline double plan_shuffle(Draft* draft, Stage* stage, TileLoops* loops) noexcept nogil:
+    """Plan SHUFFLE or SHUFFLE_WIDE, and return the cycles for one row, or ILLEGAL.
+
+    It tries cells of one element, and then of more and more of the target's dense inner dims, and keeps the cheapest.
+    """
+    cdef Py_ssize_t size = stage.width
+    cdef Py_ssize_t table_size = draft.plan.table_size
+    cdef double cost
+    cdef double least = ILLEGAL
     cdef int best = 0
     cdef bint builds = draft.builds
     cdef TileLoops rest
     if stage.width >= max(draft.machine.window // 2, LANE + 1):
         return ILLEGAL
-    stage.shuffle.picking = IN_WINDOWS if stage.kernel == SHUFFLE else WIDE_WORDS if has_words(block, size) else WIDE_BYTES
-    if stage.shuffle.picking and (draft.machine.vector <= draft.machine.window or is_hasty(draft)):
+    if stage.kernel == SHUFFLE:
+        stage.shuffle.picking = IN_WINDOWS
+    elif draft.machine.vector <= draft.machine.window or is_hasty(draft):
         return ILLEGAL
+    else:
+        stage.shuffle.picking = WIDE_WORDS if has_words(loops, size) else WIDE_BYTES
     draft.builds = False
-    for dims in range(block.ndim + 1):
-        copy_block(&rest, block)
+    for dims in range(loops.ndim + 1):
+        copy_tile_loops(&rest, loops)
         cost = plan_cells(draft, stage, &rest, dims)
         cost = (cost + draft.machine.costs.row) * count_of(&rest)
         if cost < least:
-            best, least = dims, cost
-        if dims == block.ndim or block.dims[dims].step[TARGET] != size or size * block.dims[dims].extent > WIDEST_CELL:
+            best = dims
+            least = cost
+        if dims == loops.ndim or loops.dims[dims].step[TARGET] != size or size * loops.dims[dims].extent > WIDEST_CELL:
             break
-        if draft.job.lists_arrays and is_listed(block, dims):  # A window would reach from one into the next.
+        if draft.job.lists_arrays and is_listed(loops, dims):  # One load must not span two arrays.
             break
-        size *= block.dims[dims].extent
-        if size > 2 * draft.machine.window and is_hasty(draft):  # A long program takes long to plan.
+        size *= loops.dims[dims].extent
+        if size > draft.machine.short_program * draft.machine.window and is_hasty(draft):
             break
-    draft.builds, draft.plan.table_size = builds, table_size
-    return ILLEGAL if least == ILLEGAL else plan_cells(draft, stage, block, best)
+    draft.builds = builds
+    draft.plan.table_size = table_size
+    return ILLEGAL if least == ILLEGAL else plan_cells(draft, stage, loops, best)
 
 
-cdef inline bint has_words(const TileLoops* block, Py_ssize_t width) noexcept nogil:
-    for dim in range(block.ndim):
-        width |= 1 if is_listed(block, dim) else block.dims[dim].step[SOURCE]
+cdef inline bint has_words(const TileLoops* loops, Py_ssize_t width) noexcept nogil:
+    """Return whether the width and all steps in the source are multiples of 4, so that whole words can be picked."""
+    for dim in range(loops.ndim):
+        width |= 1 if is_listed(loops, dim) else loops.dims[dim].step[SOURCE]
     return width & 3 == 0
 
 
-cdef inline double plan_cells(Draft* draft, Stage* stage, TileLoops* block, int dims) noexcept nogil:
+cdef inline double plan_cells(Draft* draft, Stage* stage, TileLoops* loops, int dims) noexcept nogil:
+    """Plan a shuffle whose cell is made of the first `dims` dims. Return the cycles for one row, or ILLEGAL."""
     cdef const Machine* machine = draft.machine
     cdef Py_ssize_t offsets[WIDEST_CELL]
-    cdef Py_ssize_t window = window_of(machine.window, stage.shuffle.picking), size, loads = 0
-    cdef bint is_dense = is_dense_target(block, stage.width)
+    cdef Py_ssize_t window = window_of(machine.window, stage.shuffle.picking)
+    cdef Py_ssize_t size
+    cdef Py_ssize_t loads = 0
+    cdef bint is_dense = is_dense_target(loops, stage.width)
     cdef TileLoops cell
-    start_block(&cell, 2)
+    start_tile_loops(&cell, 2)
     for _ in range(dims):
-        move_dim(&cell, block, 0)
+        move_dim(&cell, loops, 0)
     size = count_of(&cell) * stage.width
-    stage.inner = take_dim(block, block.ndim if block.ndim and is_listed(block, 0) else 0)
-    stage.shuffle.group = group_of(stage, size, window) if stage.inner.step[TARGET] == size else 1
+    take_loop(&stage.inner, loops, loops.ndim if loops.ndim and is_listed(loops, 0) else 0)
+    stage.shuffle.group = group_of(machine, stage, size, window) if stage.inner.step[TARGET] == size else 1
     cell.dims[cell.ndim] = stage.inner
     cell.dims[cell.ndim].extent = stage.shuffle.group
     cell.ndim += 1
     size *= stage.shuffle.group
-    stage.shuffle.passes, stage.shuffle.stored_bytes = ceil_div(size, window), min(size, window)
+    stage.shuffle.passes = ceil_div(size, window)
+    stage.shuffle.stored_bytes = min(size, window)
     stage.spill = 0 if machine.stores_parts else spill_of(stage, window - stage.shuffle.stored_bytes)
     if size == stage.width or stage.spill and not is_dense:
         return ILLEGAL
     list_offsets(offsets, &cell, SOURCE, draft.job.listed)
-    stage.shuffle.program, stage.overread = draft.plan.table_size, 0
+    stage.shuffle.program = draft.plan.table_size
+    stage.overread = 0
     for number in range(stage.shuffle.passes):
-        count = plan_pass(draft, stage, offsets, count_of(&cell), min(number * window, size - stage.shuffle.stored_bytes))
+        first = min(number * window, size - stage.shuffle.stored_bytes)  # The last pass overlaps the one before it.
+        count = plan_pass(draft, stage, offsets, count_of(&cell), first)
         if count > (1 if stage.shuffle.picking == WIDE_BYTES else MOST_LOADS):
             return ILLEGAL
         loads += count
+    return shuffle_cost(draft, stage, size, loads)
+
+
+cdef inline double shuffle_cost(
+    const Draft* draft, const Stage* stage, Py_ssize_t size, Py_ssize_t loads
+) noexcept nogil:
+    """Return the cycles for one row of a shuffle, in which each group has `size` bytes and takes `loads` loads."""
+    cdef const Machine* machine = draft.machine
     cdef const Costs* costs = &machine.costs
-    cdef double weight = 2 if window > LANE else 1 if machine.vector > LANE else 1.3
+    # The costs are those of a CPU that shuffles two windows of one lane at once. The weight adapts them to the others.
+    cdef double weight = 2 if machine.window > LANE else 1 if machine.vector > LANE else 1.3
     cdef double group = (loads * costs.window + stage.shuffle.passes * costs.window_store) * weight
-    if stage.shuffle.picking:
-        group = loads * costs.wide_window * (2 if stage.shuffle.picking == WIDE_BYTES else 1) + stage.shuffle.passes * costs.wide_store
-    if 2 * draft.tiles.box.count * draft.job.width > machine.nearest_cache:  # Each pass goes over the whole tile.
+    if stage.shuffle.picking != IN_WINDOWS:
+        shuffles_per_load = 2 if stage.shuffle.picking == WIDE_BYTES else 1
+        group = loads * costs.wide_window * shuffles_per_load + stage.shuffle.passes * costs.wide_store
+    if 2 * draft.tiles.box.count * draft.job.width > machine.nearest_cache:  # Each pass must fetch the tile anew.
         group += (stage.shuffle.passes - 1) * 2 * costs.read_line[<int>SHARED] * size / LINE
-    if stage.shuffle.passes > 2 and stage.places[TARGET] == TARGET:
+    if stage.shuffle.passes > machine.foreseen_passes and stage.places[TARGET] == TARGET:
         group += costs.unforeseen_line[<int>draft.distances[TARGET]] * size / LINE
     return ceil_div(stage.inner.extent, stage.shuffle.group) * group + stage.shuffle.passes * 2 * costs.row
 
 
-cdef inline Py_ssize_t group_of(const Stage* stage, Py_ssize_t size, Py_ssize_t window) noexcept nogil:
-    """The cells that fill a store; or, where they lie only a little further apart in the source, a load."""
+cdef inline Py_ssize_t group_of(
+    const Machine* machine, const Stage* stage, Py_ssize_t size, Py_ssize_t window
+) noexcept nogil:
+    """Return how many cells of `size` bytes one store should write.
+
+    That is as many as fill a window. But if the cells lie only a little further apart in the source, it is as many as
+    one load covers, which saves a second load.
+    """
     cdef Py_ssize_t step = magnitude(stage.inner.step[SOURCE])
-    if size < step <= window and (2 * step <= 3 * size or stage.shuffle.picking == WIDE_BYTES):
+    if size < step <= window and (step <= machine.close_cells * size or stage.shuffle.picking == WIDE_BYTES):
         return min((window - size) // step + 1, stage.inner.extent)
     return max(min(window // size, stage.inner.extent), 1)
 
@@ -109,11 +152,21 @@ cdef inline Py_ssize_t group_of(const Stage* stage, Py_ssize_t size, Py_ssize_t 
 cdef inline Py_ssize_t plan_pass(
     Draft* draft, Stage* stage, const Py_ssize_t* offsets, Py_ssize_t count, Py_ssize_t first
 ) noexcept nogil:
-    """For the stored bytes from `first` on. Each load starts at the lowest byte still wanted. Returns how many."""
-    cdef Py_ssize_t wanted[LINE]
-    cdef Py_ssize_t window = window_of(draft.machine.window, stage.shuffle.picking), width = stage.width, loads = 0, lowest
-    cdef Py_ssize_t words = load_words(draft.machine.window, stage.shuffle.picking), place
-    cdef Py_ssize_t header = add_table(draft, PASS_WORDS), element = first // width, byte = first % width
+    """Add the pass that stores a group's bytes from `first` on. Return its number of loads, which may be too many.
+
+    `offsets` says where each of the group's `count` elements lies in the source. Each load starts at the lowest byte
+    that is still wanted, and supplies all the wanted bytes in its window.
+    """
+    cdef Py_ssize_t wanted[LINE]  # Each stored byte comes from this offset. It becomes `span.high` once it is loaded.
+    cdef Py_ssize_t window = window_of(draft.machine.window, stage.shuffle.picking)
+    cdef Py_ssize_t width = stage.width
+    cdef Py_ssize_t loads = 0
+    cdef Py_ssize_t lowest
+    cdef Py_ssize_t words = load_words(draft.machine.window, stage.shuffle.picking)
+    cdef Py_ssize_t place
+    cdef Py_ssize_t header = add_table(draft, PASS_WORDS)
+    cdef Py_ssize_t element = first // width
+    cdef Py_ssize_t byte = first % width
     cdef Span span = Span(offsets[0], offsets[0])
     cdef Py_ssize_t* tables = draft.plan.tables
     for i in range(count):
@@ -122,18 +175,23 @@ cdef inline Py_ssize_t plan_pass(
         wanted[i] = offsets[element] + byte
         byte += 1
         if byte == width:
-            element, byte = element + 1, 0
+            element += 1
+            byte = 0
     while loads <= MOST_LOADS:
         lowest = span.high
         for i in range(stage.shuffle.stored_bytes):
             lowest = min(lowest, wanted[i])
         if lowest == span.high:
             break
-        lowest = max(min(lowest, span.high - window), span.low)  # So as not to read past the cell, if it can be helped.
+        # The load starts earlier if that keeps it from reading past the group.
+        lowest = max(min(lowest, span.high - window), span.low)
         stage.overread = max(stage.overread, lowest + window - span.high)
-        place, loads = add_table(draft, words), loads + 1
+        place = add_table(draft, words)
+        loads += 1
         if draft.builds:
-            tables[header], tables[header + 1], tables[place] = first, loads, lowest
+            tables[header] = first
+            tables[header + 1] = loads
+            tables[place] = lowest
             memset(&tables[place + 1], NO_PICK, (words - 1) * sizeof(Py_ssize_t))
         for i in range(stage.shuffle.stored_bytes):
             if wanted[i] < min(lowest + window, span.high):
@@ -144,5 +202,8 @@ cdef inline Py_ssize_t plan_pass(
 
 
 cdef inline void write_pick(unsigned char* picks, Py_ssize_t place, Py_ssize_t pick, const Stage* stage) noexcept nogil:
+    """Record that byte `place` of a store comes from byte `pick` of a load."""
     cdef bint crosses = stage.shuffle.picking == WIDE_BYTES and place // LANE != pick // LANE
-    picks[place + 2 * LANE * crosses] = pick // 4 if stage.shuffle.picking == WIDE_WORDS else pick
+    if crosses:  # A byte that changes lanes belongs to the second set of picks.
+        place += 2 * LANE
+    picks[place] = pick // 4 if stage.shuffle.picking == WIDE_WORDS else pick

@@ -1,7 +1,12 @@
-# Jobs that are over before a plan could be found: they are one stage on one tile.
+# Small jobs, which are over before a plan could be found. Such a job is one stage on one tile, with no tables.
+#
+#     the job's loops:   [a run that both sides share]   [one loop]      [another loop]
+#     the stage:          one wide element                `inner`         `outer`
+#
+# Any of the three may be missing. A job that has more loops, or is too large, is left to the planner.
 
 from stridekit._engine.plan.loops cimport (
-    TILE_OPERANDS, INDICES, SCALE, SHIFT, SOURCE, TARGET, TileLoop, Loop, Loops, count_of, has_run,
+    INDICES, SCALE, SHIFT, SOURCE, TARGET, Loop, Loops, count_of, has_run, read_loop,
 )
 from stridekit._engine.plan.machine cimport LINE, Machine
 from stridekit._engine.plan.moves cimport choose_words
@@ -9,29 +14,39 @@ from stridekit._engine.plan.plans cimport CHECK_INDICES, COPY, GATHER, MOVE, PIC
 
 
 cdef inline void start_lone_stage(Stage* stage, Kernel kernel, Py_ssize_t width) noexcept nogil:
-    """All but its loops. Its tables are all zeros."""
-    stage.kernel, stage.width, stage.starts, stage.start_count = kernel, width, 0, 1
-    stage.pick.ahead = stage.indices.bytes_ahead = stage.pick.next_table = stage.pick.sweep = 0
+    """Set up a stage that has one start and prefetches nothing. The caller sets its two loops.
+
+    The stage must be run with a table of zeros, in which it finds the offset of that start.
+    """
+    stage.kernel = kernel
+    stage.width = width
+    stage.starts = 0
+    stage.start_count = 1
+    stage.indices.bytes_ahead = 0
+    stage.pick.ahead = 0
+    stage.pick.next_table = 0
+    stage.pick.sweep = 0
 
 
 cdef inline bint plan_lone_stage(Stage* stage, const Job* job, const Machine* machine) noexcept nogil:
-    """Returns False unless the job is small and has two loops at most."""
+    """Describe a whole job as one stage. Return False unless the job is small and one stage can do it."""
     cdef const Loops* loops = &job.loops
-    cdef bint has_indices = job.kind != COPY, folds = has_run(loops, job.width)
-    cdef Py_ssize_t width = job.width * (loops.dims[0].extent if folds else 1)
+    cdef bint has_indices = job.kind != COPY
+    cdef int run_dims = 1 if has_run(loops, job.width) else 0  # A shared run becomes one wide element.
+    cdef Py_ssize_t width = job.width * (loops.dims[0].extent if run_dims else 1)
     cdef Py_ssize_t most_bytes = machine.small_bytes if width < LINE else machine.small_run_bytes
     cdef bint is_dense
-    if job.footprint > most_bytes or job.converts or job.listed != NULL or loops.ndim > folds + 2:
+    if job.footprint > most_bytes or job.converts or job.listed != NULL or loops.ndim > run_dims + 2:
         return False
-    if width >= LINE and 2 * count_of(loops) * job.width > most_bytes:  # The same rows may be read many times.
+    if width >= LINE and 2 * count_of(loops) * job.width > most_bytes:  # The footprint omits repeated reads.
         return False
-    if loops.operands != INDICES + has_indices:
+    if loops.operands != (INDICES + 1 if has_indices else SOURCE + 1):
         return False
-    take_loop(&stage.inner, loops, folds)
-    take_loop(&stage.outer, loops, folds + 1)
-    if not has_indices and stage.inner.extent < min(stage.outer.extent, 4):
-        take_loop(&stage.inner, loops, folds + 1)
-        take_loop(&stage.outer, loops, folds)
+    read_loop(&stage.inner, loops, run_dims)
+    read_loop(&stage.outer, loops, run_dims + 1)
+    if not has_indices and stage.inner.extent < min(stage.outer.extent, machine.small_row):
+        read_loop(&stage.inner, loops, run_dims + 1)
+        read_loop(&stage.outer, loops, run_dims)
     start_lone_stage(stage, MOVE if not has_indices else PICK if job.kind == GATHER else CHECK_INDICES, width)
     choose_words(stage, False)
     if not has_indices:
@@ -41,15 +56,8 @@ cdef inline bint plan_lone_stage(Stage* stage, const Job* job, const Machine* ma
     return (is_dense or stage.inner.extent == 1) and is_read_in_place(&stage.indices.term)
 
 
-cdef inline void take_loop(TileLoop* loop, const Loops* loops, int dim) noexcept nogil:
-    """Past the last there are loops of one. Field by field, since a copy of the whole would wait for their stores."""
-    loop.extent = loops.dims[dim].extent if dim < loops.ndim else 1
-    for operand in range(TILE_OPERANDS):
-        loop.step[operand] = loops.dims[dim].step[operand] if dim < loops.ndim and operand < loops.operands else 0
-
-
 cdef inline bint is_lone_conversion(const Job* job, const Machine* machine) noexcept nogil:
-    """Whether it is one short run, with one scale at most."""
+    """Return whether a job converts one short run of numbers, which all share any scale and shift."""
     cdef const Loop* run = &job.loops.dims[0]
     if not job.converts or job.kind != COPY or job.footprint > machine.small_bytes or job.loops.ndim != 1:
         return False

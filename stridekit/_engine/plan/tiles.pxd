@@ -1,11 +1,23 @@
-# Cutting a job into tiles: their shape, their order, and what their memory costs.
+# Cutting a job into tiles: their shape, their order, what their memory costs, and how they are prefetched.
+#
+# A tile starts as one element, and is doubled along one dim at a time until it is full. Each doubling lengthens its
+# runs in the target or in the source, and the `Tiling` says which. For a transpose, with the target's rows across:
+#
+#     SQUARE      ROWS                STRIP               COLUMNS
+#     # # # #     # # # # # # # #     # # # # # #         # #
+#     # # # #                         # # # # # #         # #
+#     # # # #                                             # #
+#     # # # #                                             # #
+#
+# All tiles have one shape, so the last along a dim overlaps the one before it. `evened` keeps that overlap small.
+# A plan costs the work of its stages plus the lines and runs that a tile touches, less the time that these overlap.
 
-from stridekit._engine.plan.drafts cimport ILLEGAL, TILINGS, TileShape, Draft, TileRuns, Tiles, add_offsets
+from stridekit._engine.plan.drafts cimport ILLEGAL, TILINGS, Draft, TileRuns, TileShape, Tiles, add_offsets
 from stridekit._engine.plan.loops cimport (
-    INDICES, LISTED, MAX_DIMS, SOURCE, TARGET, TileLoops, Loop, Loops, Span, ceil_div, count_of, drop_dim, is_listed,
-    listed_span, magnitude, sort_dims, start_block, widen,
+    INDICES, LISTED, MAX_DIMS, SOURCE, TARGET, Loop, Loops, Span, TileLoops, ceil_div, count_of, drop_dim, is_listed,
+    listed_span, magnitude, sort_dims, start_tile_loops, widen,
 )
-from stridekit._engine.plan.machine cimport FAR, LANE, LINE, Costs, Distance, may_stream
+from stridekit._engine.plan.machine cimport FAR, LANE, LINE, Costs, Distance, Machine, may_stream
 from stridekit._engine.plan.moves cimport is_crowded
 from stridekit._engine.plan.plans cimport (
     BAND, BUFFER, COLUMNS, CONVERT, COPY, GATHER, JOIN, JOINED, LARGE_SQUARE, LONG_ROWS, MAX_LISTED, PICK, ROWS,
@@ -16,7 +28,10 @@ from stridekit._engine.plan.steps cimport THROUGH_FLOAT32, Steps
 
 
 cdef inline bint choose_tiles(Draft* draft, Tiling tiling) noexcept nogil:
-    """Returns False if an earlier tiling has given the same tiles."""
+    """Point the draft at the tiles of a tiling.
+
+    Return False if they need no trying, as another tiling gave the same.
+    """
     cdef Tiles* tiles = &draft.tilings[<int>tiling]
     draft.tiles = tiles
     if not tiles.is_known:
@@ -30,6 +45,7 @@ cdef inline bint choose_tiles(Draft* draft, Tiling tiling) noexcept nogil:
 
 
 cdef inline void forget_tiles(Draft* draft, unsigned long long outer_dims) noexcept nogil:
+    """Discard the tiles that have been worked out. New ones have only one element along each of `outer_dims`."""
     draft.outer_dims = outer_dims
     for tiling in range(TILINGS):
         draft.tilings[tiling].is_known = False
@@ -45,17 +61,22 @@ cdef inline bint are_same_tiles(const Tiles* one, const Tiles* other) noexcept n
 
 
 cdef inline void order_dims(int* order, const Job* job, int operand) noexcept nogil:
-    """The job's. Where an index moves, the source moves by its lookup's stride."""
+    """Write the job's dims to `order`, from the finest step in an operand to the coarsest.
+
+    Along a dim on which a gather's indices change, the source is taken to move by that lookup's stride.
+    """
     cdef Py_ssize_t steps[MAX_DIMS]
     for dim in range(job.loops.ndim):
         steps[dim] = magnitude(job.loops.dims[dim].step[operand])
-        for number in range(job.loops.operands - INDICES if job.kind == GATHER and operand == SOURCE else 0):
-            steps[dim] += magnitude(job.terms[number].stride) if job.loops.dims[dim].step[INDICES + number] else 0
+        if job.kind == GATHER and operand == SOURCE:
+            for number in range(job.loops.operands - INDICES):
+                if job.loops.dims[dim].step[INDICES + number]:
+                    steps[dim] += magnitude(job.terms[number].stride)
     order_by_steps(order, steps, job.loops.ndim)
 
 
 cdef inline void order_by_steps(int* order, const Py_ssize_t* steps, int count) noexcept nogil:
-    """From the shortest step to the longest, with those that only repeat at the end."""
+    """Write the numbers of `count` dims to `order`, from the shortest step to the longest. Steps of 0 come last."""
     cdef int dim, place
     for dim in range(count):
         place = dim
@@ -66,52 +87,76 @@ cdef inline void order_by_steps(int* order, const Py_ssize_t* steps, int count) 
 
 
 cdef inline bint is_finer(Py_ssize_t step, Py_ssize_t other) noexcept nogil:
+    """Return whether `step` is shorter than `other`. A step of 0 wraps around, and so counts as the longest."""
     return <size_t>magnitude(step) - 1 < <size_t>magnitude(other) - 1
 
 
 cdef inline int leading_operand(Tiling tiling) noexcept nogil:
-    """The one in whose order tiles follow each other. Reads must be waited for, and writes need not be."""
+    """Return the operand in whose order the tiles follow each other.
+
+    That is the source, because the CPU must wait for reads and not for writes, unless the tiles are rows of the target.
+    """
     return TARGET if ROWS <= tiling <= SHORT_ROWS or tiling == TINY else SOURCE
 
 
 cdef inline void cut_tiles(Draft* draft, Tiling tiling) noexcept nogil:
+    """Fill in `draft.tiles` for one tiling: the shape, the count, the order and the runs."""
     cdef const Loops* loops = &draft.job.loops
     cdef Tiles* tiles = draft.tiles
-    cdef TileShape* box = &tiles.box
+    cdef TileShape* shape = &tiles.box
     cdef Py_ssize_t tile[MAX_DIMS]
     cdef int orders[2][MAX_DIMS]
     cdef bint is_finest
     order_dims(orders[TARGET], draft.job, TARGET)
     order_dims(orders[SOURCE], draft.job, SOURCE)
     grow_tile(draft, tiling, tile, orders)
-    box.ndim, box.count, tiles.count, tiles.first_loop = 0, 1, 1, -1
+    shape.ndim = 0
+    shape.count = 1
+    tiles.count = 1
+    tiles.first_loop = -1
     for dim in range(loops.ndim):
         if 1 < tile[dim] < loops.dims[dim].extent:
             is_finest = dim == orders[TARGET][0] or dim == orders[SOURCE][0]
-            tile[dim] = evened(tile[dim], loops.dims[dim].extent, alignment(draft.job, tile[dim], is_finest))
+            multiple = alignment(draft, tile[dim], is_finest)
+            tile[dim] = evened(draft.machine, tile[dim], loops.dims[dim].extent, multiple)
         tiles.count *= ceil_div(loops.dims[dim].extent, tile[dim])
         if tile[dim] > 1:
-            box.dims[box.ndim], box.extents[box.ndim] = dim, tile[dim]
-            box.ndim, box.count = box.ndim + 1, box.count * tile[dim]
+            shape.dims[shape.ndim] = dim
+            shape.extents[shape.ndim] = tile[dim]
+            shape.ndim += 1
+            shape.count *= tile[dim]
     if draft.job.kind == JOIN:
-        box.dims[box.ndim], box.extents[box.ndim] = JOINED, draft.job.joined.extent
-        box.ndim, box.count = box.ndim + 1, box.count * draft.job.joined.extent
+        shape.dims[shape.ndim] = JOINED
+        shape.extents[shape.ndim] = draft.job.joined.extent
+        shape.ndim += 1
+        shape.count *= draft.job.joined.extent
     for place in reversed(range(loops.ndim)):
         dim = orders[leading_operand(tiling)][place]
         if tile[dim] < loops.dims[dim].extent:
             tiles.first_loop = dim
-    tiles.runs[TARGET], tiles.runs[SOURCE] = runs_in(draft, TARGET, NULL), runs_in(draft, SOURCE, NULL)
+    tiles.runs[TARGET] = runs_in(draft, TARGET, NULL)
+    tiles.runs[SOURCE] = runs_in(draft, SOURCE, NULL)
 
 
 cdef inline Py_ssize_t tile_elements(const Draft* draft, Tiling tiling) noexcept nogil:
+    """Return about how many elements a tile should have. For a join, an element is a whole row of the joined dim."""
     cdef const Job* job = draft.job
-    cdef Py_ssize_t size = draft.machine.tile_bytes, widest = max(job.width, job.target_width), spacing = LANE
+    cdef const Machine* machine = draft.machine
+    cdef Py_ssize_t size = machine.tile_bytes
+    cdef Py_ssize_t widest = max(job.width, job.target_width)
+    cdef Py_ssize_t spacing = LANE  # The gap after a source element takes up cache too, and counts up to this size.
     if tiling == TINY:
-        return max(min(<Py_ssize_t>LINE, size // widest), 1)
-    if job.converts and job.loops.ndim == 1 and tiling != LONG_ROWS and may_stream(draft.machine, job.footprint, 2):
-        tiling = SHORT_ROWS  # Memory idles while a tile is converted.
-    size = 8 * size if tiling == LONG_ROWS else size // 2 if tiling == STRIP else size
-    size = size // 4 if tiling == SMALL_SQUARE or tiling == SHORT_ROWS else 2 * size if tiling == LARGE_SQUARE else size
+        return max(min(machine.tiny_tile_count, size // widest), 1)
+    if job.converts and job.loops.ndim == 1 and tiling != LONG_ROWS and may_stream(machine, job.footprint, 2):
+        tiling = SHORT_ROWS  # Memory idles while a tile is converted, so short tiles keep it busier.
+    if tiling == LONG_ROWS:
+        size *= machine.long_tile_factor
+    elif tiling == LARGE_SQUARE:
+        size *= machine.large_tile_factor
+    elif tiling == STRIP:
+        size //= machine.strip_tile_divisor
+    elif tiling == SMALL_SQUARE or tiling == SHORT_ROWS:
+        size //= machine.small_tile_divisor
     for dim in range(job.loops.ndim):
         spacing = min(spacing, magnitude(job.loops.dims[dim].step[SOURCE]) or spacing)
     if job.kind == JOIN:
@@ -122,20 +167,27 @@ cdef inline Py_ssize_t tile_elements(const Draft* draft, Tiling tiling) noexcept
 
 
 cdef inline void grow_tile(const Draft* draft, Tiling tiling, Py_ssize_t* tile, int[MAX_DIMS]* orders) noexcept nogil:
-    """Double the run in the target or the source, by turns, until the tile is full."""
+    """Write a tile's extent along each of the job's dims to `tile`, by doubling one of its runs until it is full.
+
+    `orders` has the job's dims in the order of the target, and in that of the source. A tile takes all of a listed dim
+    or only one element of it.
+    """
     cdef const Loops* loops = &draft.job.loops
-    cdef Py_ssize_t most = tile_elements(draft, tiling), count = 1, grown
-    cdef Py_ssize_t strip = ceil_div(2 * LANE, min(draft.job.width, draft.job.target_width))
-    cdef Py_ssize_t runs[2]
-    cdef int growing[2]
-    cdef unsigned long long closed = draft.outer_dims
+    cdef Py_ssize_t most = tile_elements(draft, tiling)
+    cdef Py_ssize_t count = 1
+    cdef Py_ssize_t grown
+    cdef Py_ssize_t strip = ceil_div(draft.machine.strip_bytes, min(draft.job.width, draft.job.target_width))
+    cdef Py_ssize_t runs[2]  # The tile's runs in the target and in the source have this many elements so far.
+    cdef int growing[2]  # Each side's run would grow along this dim, or cannot grow if this is -1.
+    cdef unsigned long long closed = draft.outer_dims  # A bit is set for each dim along which the tile may not grow.
     cdef int side, dim
     cdef bint is_whole = not closed and count_of(loops) <= most and draft.job.listed == NULL
     for dim in range(loops.ndim):
         tile[dim] = loops.dims[dim].extent if is_whole else 1
     while not is_whole:
         for side in range(2):
-            runs[side], growing[side] = 1, -1
+            runs[side] = 1
+            growing[side] = -1
             for place in range(loops.ndim):
                 dim = orders[side][place]
                 runs[side] *= tile[dim]
@@ -154,152 +206,205 @@ cdef inline void grow_tile(const Draft* draft, Tiling tiling, Py_ssize_t* tile, 
         if dim < 0:
             return
         grown = loops.dims[dim].extent if is_listed(loops, dim) else min(2 * tile[dim], loops.dims[dim].extent)
-        if is_listed(loops, dim) and (grown > MAX_LISTED or count * grown > 2 * most):
+        if is_listed(loops, dim) and (grown > MAX_LISTED or count * grown > draft.machine.listed_tile_excess * most):
             closed |= 1ULL << dim
-        elif 4 * (count // tile[dim]) * grown > 5 * most and not is_listed(loops, dim):
+        elif count // tile[dim] * grown > draft.machine.tile_excess * most and not is_listed(loops, dim):
             return
         else:
-            count, tile[dim] = count // tile[dim] * grown, grown
+            count = count // tile[dim] * grown
+            tile[dim] = grown
 
 
-cdef inline Py_ssize_t alignment(const Job* job, Py_ssize_t tile, bint is_finest) noexcept nogil:
-    """What a tile's extent, which is a power of two, should stay a multiple of, so that vectors fill it."""
-    cdef Py_ssize_t width = min(job.width, job.target_width), in_line = max(LINE // (width & -width), 1)
+cdef inline Py_ssize_t alignment(const Draft* draft, Py_ssize_t tile, bint is_finest) noexcept nogil:
+    """Return the number that a tile's extent should stay a multiple of, so that whole vectors fill the tile.
+
+    `tile` is the extent so far, which is a power of two. `is_finest` says whether the dim is innermost in target or
+    source.
+    """
+    cdef Py_ssize_t width = min(draft.job.width, draft.job.target_width)
+    cdef Py_ssize_t in_line = max(LINE // (width & -width), 1)  # This many elements fill whole cache lines.
     if is_finest:
         return max(min(tile // 4, in_line), min(tile, in_line // 4), 1)
-    return in_line if tile >= 8 * in_line else 1
+    return in_line if tile >= draft.machine.aligned_lines * in_line else 1
 
 
-cdef inline Py_ssize_t evened(Py_ssize_t tile, Py_ssize_t extent, Py_ssize_t multiple) noexcept nogil:
-    """An extent near `tile` at which the last tile overlaps the one before as little as can be."""
-    cdef Py_ssize_t best = tile, least = ceil_div(extent, tile) * (16 * tile + multiple), count, size, work
-    for count in range(max(extent // tile - 1, 1), extent // tile + 3 if extent < 32 * tile else 0):
+cdef inline Py_ssize_t evened(
+    const Machine* machine, Py_ssize_t tile, Py_ssize_t extent, Py_ssize_t multiple
+) noexcept nogil:
+    """Return an extent near `tile` with which tiles cover a dim of `extent` elements with the least work."""
+    if extent >= machine.evened_tiles * tile:
+        return tile
+    cdef Py_ssize_t best = tile
+    cdef Py_ssize_t least = covering_work(tile, extent, multiple)
+    cdef Py_ssize_t count, size, work
+    for count in range(max(extent // tile - 1, 1), extent // tile + 3):
         size = min(ceil_div(ceil_div(extent, count), multiple) * multiple, extent)
-        work = ceil_div(extent, size) * (16 * size + multiple)
-        if 2 * size <= 3 * tile and work < least:
-            best, least = size, work
+        work = covering_work(size, extent, multiple)
+        if size <= machine.evened_excess * tile and work < least:
+            best = size
+            least = work
     return best
 
 
+cdef inline Py_ssize_t covering_work(Py_ssize_t tile, Py_ssize_t extent, Py_ssize_t multiple) noexcept nogil:
+    """Return a score for covering a dim with tiles, in sixteenths of an element.
+
+    Overlapping elements count twice. Each tile adds a little, so that of two equal covers the one with fewer wins.
+    """
+    return ceil_div(extent, tile) * (16 * tile + multiple)
+
+
 cdef inline TileRuns runs_in(const Draft* draft, int operand, TileLoops* starts) noexcept nogil:
-    """`starts`, if it is given, gets the loops over the runs."""
+    """Return the runs that a tile touches in an operand. Runs with a gap of up to a line between them count as one.
+
+    Unless `starts` is NULL, it receives the loops that lead from run to run.
+    """
     cdef const Loops* loops = &draft.job.loops
-    cdef const TileShape* box = &draft.tiles.box
-    cdef TileLoops own
+    cdef const TileShape* shape = &draft.tiles.box
+    cdef TileLoops unwanted_starts
     cdef Span run = Span(0, width_in(draft.job, operand))
     cdef TileRuns runs
-    starts = &own if starts == NULL else starts
-    start_block(starts, 2)
-    for dim in range(box.ndim):
-        step = step_in(draft.job, box.dims[dim], operand)
-        if step == LISTED and not draft.job.lists_arrays:  # Offsets that lie close make one run, whatever their order.
-            listed = listed_span(draft.job.listed, box.extents[dim])
-            spacing = ceil_div(listed.high - listed.low, box.extents[dim] - 1)
-            if starts == &own or spacing <= LINE:
-                step, starts.start[SOURCE] = spacing, listed.low
+    starts = &unwanted_starts if starts == NULL else starts
+    start_tile_loops(starts, 2)
+    for dim in range(shape.ndim):
+        step = step_in(draft.job, shape.dims[dim], operand)
+        if step == LISTED and not draft.job.lists_arrays:
+            # An estimate treats listed offsets as evenly spaced. Real starts do so only if the offsets make one run.
+            listed = listed_span(draft.job.listed, shape.extents[dim])
+            spacing = ceil_div(listed.high - listed.low, shape.extents[dim] - 1)
+            if starts == &unwanted_starts or spacing <= LINE:
+                step = spacing
+                starts.start[SOURCE] = listed.low
         if step:
-            starts.dims[starts.ndim].extent = box.extents[dim]
+            starts.dims[starts.ndim].extent = shape.extents[dim]
             starts.dims[starts.ndim].step[TARGET] = starts.dims[starts.ndim].step[SOURCE] = step
             starts.ndim += 1
     sort_dims(starts)
     while starts.ndim and starts.dims[0].step[TARGET] <= run.high + LINE:
         widen(&run, (starts.dims[0].extent - 1) * starts.dims[0].step[TARGET])
         drop_dim(starts, 0)
-    runs.count, runs.size, runs.are_resumed = count_of(starts), run.high, False
-    runs.are_crowded = operand and draft.distances[SOURCE] == FAR and is_crowded(draft.machine, starts, SOURCE)
+    runs.count = count_of(starts)
+    runs.size = run.high
+    runs.are_resumed = False
+    cdef bint is_read_from_memory = operand != TARGET and draft.distances[SOURCE] == FAR
+    runs.are_crowded = is_read_from_memory and is_crowded(draft.machine, starts, SOURCE)
     if draft.tiles.first_loop >= 0:
         step = magnitude(loops.dims[draft.tiles.first_loop].step[operand])
-        runs.are_resumed = step != LISTED and step * extent_in(box, draft.tiles.first_loop) <= runs.size + LINE
+        runs.are_resumed = step != LISTED and step * extent_in(shape, draft.tiles.first_loop) <= runs.size + LINE
         if draft.job.kind == GATHER and operand == SOURCE and moves_indices(loops, draft.tiles.first_loop):
             runs.are_resumed = False
     return runs
 
 
-cdef inline Py_ssize_t extent_in(const TileShape* box, int job_dim) noexcept nogil:
-    for dim in range(box.ndim):
-        if box.dims[dim] == job_dim:
-            return box.extents[dim]
+cdef inline Py_ssize_t extent_in(const TileShape* shape, int job_dim) noexcept nogil:
+    """Return a tile's extent along one of the job's dims."""
+    for dim in range(shape.ndim):
+        if shape.dims[dim] == job_dim:
+            return shape.extents[dim]
     return 1
 
 
 cdef inline double lines_of(TileRuns runs) noexcept nogil:
+    """Estimate how many cache lines some runs touch. A run that is not resumed wastes parts of its end lines."""
     return runs.count * (runs.size + (0.0 if runs.are_resumed else 0.75 * LINE)) / LINE
 
 
 cdef inline double memory_cost(const Costs* costs, TileRuns runs, int operand, Distance distance) noexcept nogil:
+    """Return the cycles that it takes to write a tile's runs in the target, or to read them in another operand."""
     cdef int level = distance
     cdef double line = costs.read_line[level] if operand else costs.written_line[level]
     cdef double run = costs.read_run[level] if operand else costs.written_run[level]
     run = costs.resumed_run[level] if runs.are_resumed else run
-    return lines_of(runs) * line + runs.count * (run + costs.crowded_run * runs.are_crowded)
+    return lines_of(runs) * line + runs.count * (run + costs.crowded_run if runs.are_crowded else run)
 
 
 cdef inline double plan_cost(const Draft* draft) noexcept nogil:
-    """Of the stages so far, over all tiles."""
+    """Return the cycles that the plan's present stages take over all tiles, or ILLEGAL."""
     cdef const Plan* plan = draft.plan
     cdef const Costs* costs = &draft.machine.costs
-    cdef TileRuns target_runs = draft.tiles.runs[TARGET], source_runs = draft.tiles.runs[SOURCE]
-    cdef double work = costs.tile, reading = 0, writing = 0, hidden
+    cdef TileRuns target_runs = draft.tiles.runs[TARGET]
+    cdef TileRuns source_runs = draft.tiles.runs[SOURCE]
+    cdef double work = costs.tile
+    cdef double reading = 0  # This is the work of the stages that read an array.
+    cdef double writing = 0  # This is the work of the stages that write the target.
+    cdef double hidden
     cdef double reads = memory_cost(costs, source_runs, SOURCE, draft.distances[SOURCE])
     cdef double writes = memory_cost(costs, target_runs, TARGET, draft.distances[TARGET])
+    # Each stage but the last writes the tile to a buffer, whose lines take up cache too.
     cdef double lines = draft.tiles.box.count * draft.job.width * (plan.stage_count - 1.0) / LINE
     for number in range(plan.stage_count):
         work += plan.stages[number].cost
-        reading += plan.stages[number].cost if SOURCE <= plan.stages[number].places[SOURCE] < BUFFER else 0
-        writing += plan.stages[number].cost if plan.stages[number].places[TARGET] == TARGET else 0
+        if SOURCE <= plan.stages[number].places[SOURCE] < BUFFER:
+            reading += plan.stages[number].cost
+        if plan.stages[number].places[TARGET] == TARGET:
+            writing += plan.stages[number].cost
     if work == ILLEGAL or plan.table_size > TABLE_WORDS:
         return ILLEGAL
     cdef bint streams = plan.stages[plan.stage_count - 1].kernel == STREAM
-    if target_runs.are_resumed and target_runs.count > 4 * draft.machine.foreseen_runs:  # Too many to follow.
+    if target_runs.are_resumed and target_runs.count > draft.machine.unforeseen_factor * draft.machine.foreseen_runs:
         writes += lines_of(target_runs) * costs.unforeseen_line[<int>draft.distances[TARGET]]
     if streams:
         writes = lines_of(target_runs) * costs.streamed_line + target_runs.count * costs.streamed_run
-    if plan.stage_count > 1 or source_runs.count > 1:  # Else no line is used twice.
+    if plan.stage_count > 1 or source_runs.count > 1:  # Only such a plan uses a line twice, and suffers from evictions.
         lines += lines_of(source_runs) + lines_of(target_runs)
         work += max(lines - draft.machine.nearest_cache / <double>LINE, 0) * costs.evicted_line
+    # A stage that touches an array does some of its work while it waits for that array's memory.
     hidden = min(reading, reads + writes) if plan.stage_count == 1 else min(reading, reads) + min(writing, writes)
-    if plan.stage_count > 1 or streams:  # Other stages run while the last one's lines are on their way.
+    if plan.stage_count > 1 or streams:  # Other stages run while the last stage's stores are on their way.
         in_flight = costs.in_flight if streams else min(costs.draining[<int>draft.distances[TARGET]], writes)
         work -= min((work - writing) * costs.hidden_share, in_flight)
     work += reads + writes - costs.overlap * hidden
-    # Threads wait for the last tile, which speaks against very large ones.
-    return work * (draft.tiles.count + (work * draft.tiles.count >= draft.machine.thread_cycles))
+    if work * draft.tiles.count >= draft.machine.thread_cycles:
+        return work * (draft.tiles.count + 1)  # Threads wait for the last tile, which counts against very large tiles.
+    return work * draft.tiles.count
 
 
 cdef inline void finish_plan(Draft* draft) noexcept nogil:
-    """Give the plan its loops over the tiles."""
+    """Complete the winning plan with its loops over the tiles, and its prefetching."""
     cdef Plan* plan = draft.plan
     cdef const Loops* loops = &draft.job.loops
     cdef int order[MAX_DIMS]
     cdef Loop* loop
-    plan.strategy, plan.tile_count = draft.search.best.strategy, draft.tiles.count
-    plan.loops.ndim, plan.loops.operands, plan.listed_loop, plan.listed_operand = 0, loops.operands, -1, SOURCE
+    plan.strategy = draft.search.best.strategy
+    plan.tile_count = draft.tiles.count
+    plan.loops.ndim = 0
+    plan.loops.operands = loops.operands
+    plan.listed_loop = -1
+    plan.listed_operand = SOURCE
     order_dims(order, draft.job, leading_operand(plan.strategy.tiling))
     for place in range(loops.ndim):
-        dim, loop = order[place], &plan.loops.dims[plan.loops.ndim]
+        dim = order[place]
+        loop = &plan.loops.dims[plan.loops.ndim]
         tile = extent_in(&draft.tiles.box, dim)
         if tile == loops.dims[dim].extent:
             plan.holds_list |= is_listed(loops, dim)
             continue
-        loop[0], plan.tile[plan.loops.ndim] = loops.dims[dim], tile
+        loop[0] = loops.dims[dim]
+        plan.tile[plan.loops.ndim] = tile
         if is_listed(loops, dim):
-            plan.listed_loop, plan.listed_operand = plan.loops.ndim, TARGET if loop.step[TARGET] == LISTED else SOURCE
+            plan.listed_loop = plan.loops.ndim
+            plan.listed_operand = TARGET if loop.step[TARGET] == LISTED else SOURCE
             loop.step[plan.listed_operand] = 0
         plan.loops.ndim += 1
     plan_prefetching(draft)
 
 
 cdef inline void plan_prefetching(Draft* draft) noexcept nogil:
-    """The CPU's own prefetch follows only a few long runs, and stops while stores are streamed."""
+    """Decide whether and how the source of later tiles is prefetched.
+
+    The CPU's own prefetch follows only a few long runs, and stops while stores are streamed.
+    """
     cdef Plan* plan = draft.plan
     cdef Prefetching* prefetching = &plan.prefetching
     cdef TileLoops starts
     cdef TileRuns runs = runs_in(draft, SOURCE, &starts)
     cdef bint streams = plan.stages[plan.stage_count - 1].kernel == STREAM
-    cdef bint is_steady = plan.stage_count == 1 or draft.job.target_width >= 4 * draft.job.width  # Or little is read.
+    # The CPU's prefetch keeps up if one stage reads without a pause, or if far less is read than is written.
+    cdef bint reads_little = draft.job.target_width >= draft.machine.steady_widening * draft.job.width
+    cdef bint is_steady = plan.stage_count == 1 or reads_little
     cdef bint is_foreseen = runs.are_resumed and runs.count <= draft.machine.foreseen_runs and is_steady
     cdef bint is_scattered = draft.job.kind == COPY and runs.count > draft.machine.foreseen_runs
-    is_scattered = is_scattered and starts.dims[0].step[SOURCE] > 2 * runs.size
+    is_scattered = is_scattered and starts.dims[0].step[SOURCE] > draft.machine.scattered_spacing * runs.size
     prefetching.run_count = 0
     if draft.job.kind == JOIN or plan.strategy.kernel >= PICK:
         return
@@ -308,17 +413,23 @@ cdef inline void plan_prefetching(Draft* draft) noexcept nogil:
     if runs.count == 1 and runs.are_resumed and plan.stages[0].kernel == CONVERT:
         steps = <Steps*>&plan.tables[plan.stages[0].convert.steps]
         if steps.step[0].action == THROUGH_FLOAT32 and draft.job.width > 1 and plan.loops.dims[0].step[SOURCE] > 0:
-            steps.ahead = draft.machine.bytes_ahead  # It does so as it goes, so that memory never idles.
+            steps.ahead = draft.machine.bytes_ahead  # This conversion prefetches for itself, as it goes.
             return
-    if not streams and (is_foreseen or runs.count * runs.size > 3 * draft.machine.tile_bytes):
+    cdef bint is_large = runs.count * runs.size > draft.machine.prefetched_tiles * draft.machine.tile_bytes
+    if not streams and (is_foreseen or is_large):
         return
     if plan.table_size + runs.count > TABLE_WORDS or not plan.loops.ndim:
         return
-    prefetching.runs, prefetching.run_count = add_offsets(draft, &starts, SOURCE), runs.count
-    prefetching.run_bytes, prefetching.panel, prefetching.are_resumed = runs.size, 1, runs.are_resumed
+    prefetching.runs = add_offsets(draft, &starts, SOURCE)
+    prefetching.run_count = runs.count
+    prefetching.run_bytes = runs.size
+    prefetching.panel = 1
+    prefetching.are_resumed = runs.are_resumed
     prefetching.pace = <Py_ssize_t>(lines_of(runs) * LINE / (draft.tiles.box.count * draft.job.target_width) + 0.99)
     prefetching.advance = plan.loops.dims[0].step[SOURCE] * plan.tile[0]
     if runs.are_resumed and prefetching.advance > 0:
         prefetching.panel = ceil_div(draft.machine.fetch_bytes, prefetching.advance)
-    ahead = draft.machine.bytes_ahead * (4 if plan.lookups else 1)  # A lookup waits for the address of a page, too.
+    ahead = draft.machine.bytes_ahead
+    if plan.lookups:  # A tile that an index displaces is likely on another page, whose address must be translated.
+        ahead *= draft.machine.lookup_ahead_factor
     prefetching.distance = prefetching.panel + ceil_div(ahead, runs.count * runs.size)

@@ -51,7 +51,7 @@ cdef inline Route route_gather(
     normalize(&job.loops)
     job.footprint = gather_footprint(job)
     if len(lookups) == 1 and job.footprint > scratch.engine.machine.small_bytes:
-        dim = repeated_indices(job)
+        dim = repeated_indices(job, &scratch.engine.machine)
         if dim >= 0 and not turn_into_listed_copy(job, dim, scratch.listed):
             return dead_end(BAD_INDEX)
     return route_job(scratch)
