@@ -1,8 +1,14 @@
-# A block of numbers, from any format that float32 holds exactly into registers, and back.
+# Loads and stores of one block of BLOCK numbers, in any format that float32 holds exactly.
+#
+#     memory --load_block--> PARTS vectors of float32 --store_floats--> memory
+#                            PARTS vectors of int32 --store_integers--> memory
+#
+# Each function touches exactly the block's bytes, at any alignment. Callers mostly pass a constant `storage`, so the
+# compiler keeps only that storage's branch.
 
 from stridekit._engine.kernels cimport numbers
 from stridekit._engine.kernels.codes cimport (
-    Coding,
+    BitLayout,
     decoded,
     decoded_as_half,
     decoded_powers,
@@ -43,36 +49,40 @@ from stridekit._engine.plan.formats cimport (
 
 
 cdef inline Py_ssize_t width_of(Storage storage) noexcept nogil:
+    """Return the bytes that one number takes. The storage must be one that float32 holds exactly."""
     return 4 if storage == F32 else 2 if storage in (U16, I16, F16, BF16) else 1
 
 
 cdef inline bint is_integer(Storage storage) noexcept nogil:
+    """Return whether a storage is one of the integers that float32 holds exactly."""
     return storage in (U8, I8, U16, I16, FEW_BITS)
 
 
-cdef inline bint has_specials(Storage storage, Coding coding, const u8* source) noexcept nogil:
-    """Whether a block holds a code that `load_block` gets right only if it is careful."""
+cdef inline bint has_specials(Storage storage, BitLayout layout, const u8* source) noexcept nogil:
+    """Return whether a block of one-byte floats holds a code for infinity or NaN."""
     cdef u8s codes, too_large
-    if storage != MINIFLOAT and storage != POWER_OF_TWO or not coding.nan:
+    if (storage != MINIFLOAT and storage != POWER_OF_TWO) or not layout.nan:
         return False
     codes = numbers.load_byte_block(source)
-    too_large = numbers.bytes_above(codes & <u8>coding.magnitude, <u8>coding.largest)
-    return numbers.any_byte(too_large | numbers.bytes_equal(codes, <u8>coding.nan))
+    too_large = numbers.bytes_above(codes & <u8>layout.magnitude, <u8>layout.largest)
+    return numbers.any_byte(too_large | numbers.bytes_equal(codes, <u8>layout.nan))
 
 
 cdef inline void load_block(
-    f32s* values, Storage storage, Coding coding, const u8* source, bint careful
+    f32s* values, Storage storage, BitLayout layout, const u8* source, bint takes_specials
 ) noexcept nogil:
+    """Load a block as float32. A one-byte infinity or NaN comes out right only if `takes_specials`."""
     cdef Py_ssize_t part
-    if storage == MINIFLOAT and HAS_F16 and coding.fits_half and not careful:
+    if storage == MINIFLOAT and HAS_F16 and layout.fits_half and not takes_specials:
         for part in range(PARTS):
-            values[part] = decoded_as_half(coding, source + part * FLOAT_LANES)
+            values[part] = decoded_as_half(layout, source + part * FLOAT_LANES)
     else:
         for part in range(PARTS):
-            values[part] = loaded(storage, coding, source + part * FLOAT_LANES * width_of(storage), careful)
+            values[part] = load_vector(storage, layout, source + part * FLOAT_LANES * width_of(storage), takes_specials)
 
 
-cdef inline f32s loaded(Storage storage, Coding coding, const u8* source, bint careful) noexcept nogil:
+cdef inline f32s load_vector(Storage storage, BitLayout layout, const u8* source, bint takes_specials) noexcept nogil:
+    """Load FLOAT_LANES numbers as float32. A one-byte infinity or NaN comes out right only if `takes_specials`."""
     cdef i32s codes
     cdef f32s values
     if storage == F32:
@@ -89,34 +99,37 @@ cdef inline f32s loaded(Storage storage, Coding coding, const u8* source, bint c
     if storage == BF16:
         return as_floats(codes << 16)
     if storage == FEW_BITS:
-        return to_floats((codes & coding.magnitude) - (codes & coding.sign))
+        return to_floats((codes & layout.magnitude) - (codes & layout.sign))
     if storage == BOOL:
         return to_floats(lesser(codes, all_ints(1)))
-    values = decoded_powers(codes) if storage == POWER_OF_TWO else decoded(coding, codes)
-    return with_specials(coding, codes, values) if careful or storage == F16 else values
+    values = decoded_powers(codes) if storage == POWER_OF_TWO else decoded(layout, codes)
+    return with_specials(layout, codes, values) if takes_specials or storage == F16 else values
 
 
-cdef inline void store_integers(u8* target, Storage storage, Coding coding, i32s* whole) noexcept nogil:
-    """Saturating."""
+cdef inline void store_integers(u8* target, Storage storage, BitLayout layout, i32s* integers) noexcept nogil:
+    """Clamp a block of integers to the range of the format, and store it. This may change `integers`."""
     cdef Py_ssize_t part
     if storage == FEW_BITS:
         for part in range(PARTS):
-            whole[part] = lesser(greater(whole[part], all_ints(-coding.sign)), all_ints(coding.magnitude))
-            whole[part] &= coding.sign | coding.magnitude
+            integers[part] = lesser(greater(integers[part], all_ints(-layout.sign)), all_ints(layout.magnitude))
+            integers[part] &= layout.sign | layout.magnitude
     if storage == I8:
-        numbers.store_i8(target, whole)
+        numbers.store_i8(target, integers)
     elif storage == I16:
-        numbers.store_i16(target, whole)
+        numbers.store_i16(target, integers)
     elif storage == U16:
-        numbers.store_u16(target, whole)
+        numbers.store_u16(target, integers)
     else:
-        numbers.store_u8(target, whole)
+        numbers.store_u8(target, integers)
 
 
 cdef inline void store_floats(
-    u8* target, Storage storage, Coding coding, const f32s* values, bint is_exact
+    u8* target, Storage storage, BitLayout layout, const f32s* values, bint fits_bfloat16
 ) noexcept nogil:
-    """As floats or bools. What needs a stand-in must have one. What `is_exact` in bfloat16 is not rounded."""
+    """Store a block as floats or bools. Values that the format cannot take must have been replaced by stand-ins.
+
+    If `fits_bfloat16`, the caller knows that bfloat16 holds each value exactly, which saves the rounding.
+    """
     cdef i32s codes[PARTS]
     cdef Py_ssize_t part
     if storage == F32:
@@ -128,15 +141,17 @@ cdef inline void store_floats(
     elif storage == BF16:
         for part in range(PARTS):
             codes[part] = as_ints(values[part]) >> 16
-            if not is_exact:
+            if not fits_bfloat16:
                 codes[part] = encoded_bfloats(values[part])
         numbers.store_i16(target, codes)
     else:
         for part in range(PARTS):
             if storage == BOOL:
-                codes[part] = lesser(numbers.size_of(values[part]), all_ints(1))
+                codes[part] = lesser(numbers.magnitude_of(values[part]), all_ints(1))
+            elif storage == POWER_OF_TWO:
+                codes[part] = encoded_powers(values[part])
             else:
-                codes[part] = encoded_powers(values[part]) if storage == POWER_OF_TWO else encoded(coding, values[part])
+                codes[part] = encoded(layout, values[part])
         if storage == F16:
             numbers.store_u16(target, codes)
         else:

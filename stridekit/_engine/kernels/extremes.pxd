@@ -1,113 +1,162 @@
-# The extremes of blocks of floats, and the scales that follow from them.
+# The kernels that find the extremes of blocks of floats, and the scales and shifts that follow from them.
 #
-# Floats are compared by their bits. As signed integers the greatest is the highest float, as unsigned ones it is the
-# lowest, and NaN wins in one or the other.
+# They work on a batch of blocks, in two buffers that are named `highs` and `lows` for what they hold first:
+#
+#     kernel        highs, for each block               lows, for each block
+#     -----------   ---------------------------------   ----------------------------------------------------
+#     measure       a vector of its highest values      a vector of the magnitudes of its lowest values
+#     find_scales   its scale                           the magnitude of its lowest value, or 0
+#     find_shifts   (its scale, as it was stored)       its shift
+#
+# `measure` keeps a whole vector for each block, because comparing the lanes of one vector is slow. `find_scales` then
+# reduces many such vectors at once.
+#
+# Floats are compared by their bits, which needs no special case for NaN. Among signed integers the greatest is the
+# highest float. Among unsigned ones it is the lowest, if any is negative. A NaN wins one of the two, by its sign.
 
 from libc.math cimport rintf
 from libc.string cimport memcpy, memset
 
-from stridekit._engine.kernels.blocks cimport loaded, width_of
-from stridekit._engine.kernels.codes cimport Coding, coding_of
+from stridekit._engine.kernels.blocks cimport load_vector, width_of
+from stridekit._engine.kernels.checks cimport require
+from stridekit._engine.kernels.codes cimport BitLayout, layout_of
 from stridekit._engine.kernels.numbers cimport (
-    FLOAT_LANES, INFINITE, MAGNITUDE, SIGN, all_ints, as_floats, as_ints, greater, greater_of_pairs, greater_unsigned,
-    i32s, load_f32, store_f32,
+    FLOAT_LANES, INFINITE, LEAST_NORMAL, MAGNITUDE, ONE, SIGN, TWO_TO_THE_23, TWO_TO_THE_125, TWO_TO_THE_MINUS_23,
+    all_ints, as_floats, as_ints, greater, greater_of_pairs, greater_unsigned, i32s, load_f32, prefetch_line, store_f32,
 )
 from stridekit._engine.kernels.words cimport bits_of, f32, float_of, line, u8, u32
 from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.codings cimport ABSMAX, EXTREMES, MINMAX, MX, SIGNED, Scaling, Scheme
 from stridekit._engine.plan.formats cimport BF16, F16, F32, Format, Storage
+from stridekit._engine.plan.machine cimport LINE, USUAL_BLOCK_LENGTH
+from stridekit._engine.plan.plans cimport BUFFER_BYTES
 
 
-cdef extern from * nogil:
-    void __builtin_prefetch(const void* place, int for_writing, int nearness)
-
-cdef struct Batch:  # Blocks that follow each other.
-    Py_ssize_t count, length
-    bint has_lows  # Without them, the highs are the largest sizes.
-    # For each block a vector of highs and one of lows, or just one lane if its length is 1. `find_scales` leaves the
-    # scales and the shifts here. Both have room for FLOAT_LANES more vectors.
+cdef struct Batch:  # These blocks follow each other in memory, and are measured and coded together.
+    Py_ssize_t count  # The batch has this many blocks.
+    Py_ssize_t length  # Each block has this many values side by side.
+    bint has_lows  # If this is false, the lows are not measured, and the highs are the largest magnitudes.
+    # These are two buffers of BUFFER_BYTES, whose contents the table above shows. If `length` is 1, `measure` keeps one
+    # lane for each block, and not a vector.
     address highs, lows
+
+
+cdef inline bint fits_buffers(const Batch* batch) noexcept nogil:
+    """Return whether a batch's extremes fit their buffers. The kernels round its count up to whole vectors."""
+    cdef Py_ssize_t count = (batch.count + FLOAT_LANES - 1) // FLOAT_LANES * FLOAT_LANES
+    cdef Py_ssize_t lanes = FLOAT_LANES if batch.length > 1 else 1
+    return batch.count > 0 and count * lanes * sizeof(f32) <= BUFFER_BYTES
 
 
 cdef inline void measure(
     const Batch* batch, const Format* format, address row, Py_ssize_t ahead, bint is_first
 ) noexcept nogil:
-    """Take in one row of the blocks. It prefetches `ahead` bytes on, unless that is 0."""
+    """Update a batch's extremes with one row of its blocks, or start them afresh if the row `is_first`.
+
+    It reads exactly the row's values. It prefetches `ahead` bytes beyond what it reads, unless that is 0.
+    """
+    require(fits_buffers(batch), "a batch's extremes fit their buffers")
+    require(format.storage in (F32, BF16, F16), "the values to measure are float32, bfloat16 or float16")
+    require(not format.is_swapped, "the values to measure are in this machine's byte order")
     if format.storage == F32:
-        measure_any(F32, batch[0], coding_of(format), row, ahead, is_first)
+        measure_storage(F32, batch[0], layout_of(format), row, ahead, is_first)
     elif format.storage == BF16:
-        measure_any(BF16, batch[0], coding_of(format), row, ahead, is_first)
+        measure_storage(BF16, batch[0], layout_of(format), row, ahead, is_first)
     else:
-        measure_any(F16, batch[0], coding_of(format), row, ahead, is_first)
+        measure_storage(F16, batch[0], layout_of(format), row, ahead, is_first)
 
 
-cdef inline void measure_any(
-    Storage storage, Batch batch, Coding coding, address row, Py_ssize_t ahead, bint is_first
+cdef inline void measure_storage(
+    Storage storage, Batch batch, BitLayout layout, address row, Py_ssize_t ahead, bint is_first
 ) noexcept nogil:
-    """Short blocks spend most of their time between loops, so the usual length has its own."""
-    if batch.length != 32 or not is_first or ahead:
-        measure_as(storage, batch, coding, row, ahead, is_first, False)
+    """Choose the loop of `measure`. Short blocks spend most of their time on loop control, so the usual ones unroll."""
+    cdef Batch usual
+    if batch.length != USUAL_BLOCK_LENGTH or not is_first or ahead:
+        measure_blocks(storage, batch, layout, row, ahead, is_first, False)
     elif batch.has_lows:
-        measure_as(storage, Batch(batch.count, 32, True, batch.highs, batch.lows), coding, row, 0, True, True)
+        usual = Batch(batch.count, USUAL_BLOCK_LENGTH, True, batch.highs, batch.lows)
+        measure_blocks(storage, usual, layout, row, 0, True, True)
     else:
-        measure_as(storage, Batch(batch.count, 32, False, batch.highs, batch.lows), coding, row, 0, True, True)
+        usual = Batch(batch.count, USUAL_BLOCK_LENGTH, False, batch.highs, batch.lows)
+        measure_blocks(storage, usual, layout, row, 0, True, True)
 
 
-cdef inline void measure_as(
-    Storage storage, Batch batch, Coding coding, address row, Py_ssize_t ahead, bint is_first, bint is_usual
+cdef inline void measure_blocks(
+    Storage storage, Batch batch, BitLayout layout, address row, Py_ssize_t ahead, bint is_first, bint is_usual
 ) noexcept nogil:
-    cdef Py_ssize_t width = width_of(storage), vector = FLOAT_LANES * width, size = batch.length * width
-    cdef Py_ssize_t count = batch.count, done, part
-    cdef address end = row + count * size
+    """Run the loop of `measure`. With `is_usual`, the batch's `length` and `has_lows` are constants."""
+    cdef Py_ssize_t width = width_of(storage)
+    cdef Py_ssize_t vector_bytes = FLOAT_LANES * width
+    cdef Py_ssize_t block_bytes = batch.length * width
+    cdef Py_ssize_t count = batch.count
+    cdef Py_ssize_t done, part
+    cdef address end = row + count * block_bytes
     cdef u32 spare[FLOAT_LANES]
     cdef i32s high, low, bits
-    cdef bint has_sizes_alone = is_usual and not batch.has_lows
-    if batch.length == 1:
-        count, size = (count + FLOAT_LANES - 1) // FLOAT_LANES, vector
+    cdef bint drops_signs = is_usual and not batch.has_lows
+    if batch.length == 1:  # Each lane is a block of its own, so the loop takes a vector of blocks for one block.
+        count = (count + FLOAT_LANES - 1) // FLOAT_LANES
+        block_bytes = vector_bytes
     cdef f32[::1] highs = line(<f32*>batch.highs, count * FLOAT_LANES)
     cdef f32[::1] lows = line(<f32*>batch.lows, count * FLOAT_LANES)
     for block in range(count):
         high = low = all_ints(0)
         done = 0
-        while done + 2 * vector <= size:
-            for part in range((2 * vector + 63) // 64 if ahead else 0):
-                __builtin_prefetch(<void*>(row + done + ahead + 64 * part), 0, 3)
+        while done + 2 * vector_bytes <= block_bytes:
+            if ahead:
+                for part in range((2 * vector_bytes + LINE - 1) // LINE):
+                    prefetch_line(<void*>(row + done + ahead + LINE * part))
             for part in range(2):
-                bits = as_ints(loaded(storage, coding, <u8*>row + done + part * vector, False))
-                if has_sizes_alone:
+                bits = as_ints(load_vector(storage, layout, <u8*>row + done + part * vector_bytes, False))
+                if drops_signs:
                     high = greater(high, bits & <int>MAGNITUDE)
                 else:
-                    high, low = greater(high, bits), greater_unsigned(low, bits)
-            done += 2 * vector
-        while done < size:
+                    high = greater(high, bits)
+                    low = greater_unsigned(low, bits)
+            done += 2 * vector_bytes
+
+        # The last vector overlaps the one before it. Less than a vector is padded with zeros, which change no extreme.
+        while done < block_bytes:
             if ahead:
-                __builtin_prefetch(<void*>(row + done + ahead), 0, 3)
-            place = <u8*>row + min(done, size - vector)
-            if min(size, end - row) < vector:
+                prefetch_line(<void*>(row + done + ahead))
+            place = <u8*>row + min(done, block_bytes - vector_bytes)
+            if min(block_bytes, end - row) < vector_bytes:
                 memset(spare, 0, sizeof(spare))
-                place = <u8*>memcpy(spare, <void*>row, min(size, end - row))
-            bits = as_ints(loaded(storage, coding, place, False))
-            high, low, done = greater(high, bits), greater_unsigned(low, bits), done + vector
-        low ^= <int>SIGN  # Now its size, or negative if there is none.
-        if not (batch.has_lows or has_sizes_alone):
+                place = <u8*>memcpy(spare, <void*>row, min(block_bytes, end - row))
+            else:
+                require(row <= <address>place <= end - vector_bytes, "each vector that is measured lies in the row")
+            bits = as_ints(load_vector(storage, layout, place, False))
+            high = greater(high, bits)
+            low = greater_unsigned(low, bits)
+            done += vector_bytes
+
+        low ^= <int>SIGN  # This gives the magnitude of the lowest value, or a negative integer if no value is negative.
+        if not (batch.has_lows or drops_signs):
             high = greater(high, low)
         keep_greater(&highs[block * FLOAT_LANES], high, is_first)
         if batch.has_lows:
             keep_greater(&lows[block * FLOAT_LANES], low, is_first)
-        row += size
+        row += block_bytes
 
 
 cdef inline void keep_greater(f32* kept, i32s found, bint is_first) noexcept nogil:
+    """Store in each lane the greater of what was kept and what was found. For the first row nothing was kept yet."""
     store_f32(kept, as_floats(found if is_first else greater(found, as_ints(load_f32(kept)))))
 
 
 cdef inline bint find_scales(const Batch* batch, const Scaling* scaling) noexcept nogil:
-    """Returns False if a value is not finite, or a scale too large. For MINMAX, `find_shifts` must follow."""
-    cdef f32[::1] highs = line(<f32*>batch.highs, batch.count), lows = line(<f32*>batch.lows, batch.count)
+    """Turn a measured batch's highs into scales. Return False if a value is not finite, or a scale is too large.
+
+    Under MINMAX, the caller must go on with `find_shifts`.
+    """
+    require(fits_buffers(batch), "a batch's extremes fit their buffers")
+    require(batch.has_lows or scaling.scheme in (ABSMAX, MX), "the lows were measured if the scheme reads them")
+    cdef f32[::1] highs = line(<f32*>batch.highs, batch.count)
+    cdef f32[::1] lows = line(<f32*>batch.lows, batch.count)
     if batch.length > 1:
-        fold(<f32*>batch.highs, batch.count)
+        reduce_vectors(<f32*>batch.highs, batch.count)
     if batch.length > 1 and batch.has_lows:
-        fold(<f32*>batch.lows, batch.count)
+        reduce_vectors(<f32*>batch.lows, batch.count)
     if scaling.scheme == ABSMAX:
         return scales_by(ABSMAX, highs, lows, scaling[0])
     if scaling.scheme == MINMAX:
@@ -119,8 +168,12 @@ cdef inline bint find_scales(const Batch* batch, const Scaling* scaling) noexcep
     return scales_by(EXTREMES, highs, lows, scaling[0])
 
 
-cdef inline void fold(f32* lanes, Py_ssize_t count) noexcept nogil:
-    """From a vector for each block to a lane."""
+cdef inline void reduce_vectors(f32* lanes, Py_ssize_t count) noexcept nogil:
+    """Replace `count` vectors by the greatest lane of each, side by side at the start of the same buffer.
+
+    A tree of pairwise comparisons reduces FLOAT_LANES vectors to one. The last group may read vectors beyond `count`,
+    whose results nobody uses.
+    """
     cdef Py_ssize_t group, k
     cdef i32s tree[2 * FLOAT_LANES]
     for group in range((count + FLOAT_LANES - 1) // FLOAT_LANES):
@@ -132,31 +185,44 @@ cdef inline void fold(f32* lanes, Py_ssize_t count) noexcept nogil:
 
 
 cdef inline bint scales_by(Scheme scheme, f32[::1] highs, f32[::1] lows, Scaling scaling) noexcept nogil:
-    """It chooses among integers, which the compiler does with no branch."""
-    cdef int high, low, size, bits, sign = 0, most_size = 0, most_bits = 0, least = bits_of(scaling.least)
-    cdef int top = bits_of(scaling.highest) & INFINITE
-    cdef float span = scaling.highest - scaling.lowest, share
+    """Run the loop of `find_scales` for one scheme, and return its answer.
+
+    The integers here are the bits of floats. The compiler chooses among integers with no branch, and so can vectorize.
+    """
+    cdef int high, low, magnitude, scale
+    cdef int sign = 0
+    cdef int largest_magnitude = 0
+    cdef int largest_scale = 0
+    cdef int least = bits_of(scaling.least)
+    cdef int top_exponent = bits_of(scaling.highest) & INFINITE
+    cdef float span = scaling.highest - scaling.lowest
+    cdef float share
     for i in range(highs.shape[0]):
-        high, low = bits_of(highs[i]), 0 if scheme == ABSMAX or scheme == MX else max(<int>bits_of(lows[i]), 0)
-        size = max(high, low)
+        high = bits_of(highs[i])
+        low = 0 if scheme == ABSMAX or scheme == MX else max(<int>bits_of(lows[i]), 0)
+        magnitude = max(high, low)
         if scheme == ABSMAX:
-            bits = bits_of(float_of(size) / scaling.highest)
+            scale = bits_of(float_of(magnitude) / scaling.highest)
         elif scheme == SIGNED:
-            bits, sign = bits_of(float_of(size) / -scaling.lowest), low - high & SIGN
+            scale = bits_of(float_of(magnitude) / -scaling.lowest)
+            sign = (low - high) & SIGN  # The scale is negative if the value of the largest magnitude is positive.
         elif scheme == MINMAX:
-            share = float_of(0x3F800000 - (<int>(size >= 0x7E000000) << 23))  # A half, where the sum could overflow.
-            bits = bits_of((float_of(high) * share + float_of(low) * share) / (span * share))
+            # The share is 1, or a half if the sum of the extremes could overflow.
+            share = float_of(<int>ONE - (<int>(magnitude >= <int>TWO_TO_THE_125) << 23))
+            scale = bits_of((float_of(high) * share + float_of(low) * share) / (span * share))
         elif scheme == MX:
-            bits = (size & INFINITE) - top + 0x3F800000
+            scale = (magnitude & INFINITE) - top_exponent + <int>ONE
         else:
-            bits = high
-        if scheme != EXTREMES:
-            bits = max(bits, least & -<int>(scheme == MX or size != 0))
-        most_size, most_bits = max(most_size, size), max(most_bits, bits)
+            scale = high
+        if scheme != EXTREMES:  # No scale is below the least, but a block of zeros keeps its 0, except under MX.
+            scale = max(scale, least & -<int>(scheme == MX or magnitude != 0))
+        largest_magnitude = max(largest_magnitude, magnitude)
+        largest_scale = max(largest_scale, scale)
         if scheme != EXTREMES and scheme != MX:
-            bits = raised_if_clipping(scheme, bits, high, low, &scaling)
-        highs[i], lows[i] = float_of(bits | sign), float_of(low)
-    return scheme == EXTREMES or most_size < INFINITE and most_bits <= <int>bits_of(scaling.largest)
+            scale = raised_if_clipping(scheme, scale, high, low, &scaling)
+        highs[i] = float_of(scale | sign)
+        lows[i] = float_of(low)
+    return scheme == EXTREMES or (largest_magnitude < INFINITE and largest_scale <= <int>bits_of(scaling.largest))
 
 
 cdef inline int raised_if_clipping(Scheme scheme, int scale, int high, int low, const Scaling* scaling) noexcept nogil:
@@ -165,11 +231,13 @@ cdef inline int raised_if_clipping(Scheme scheme, int scale, int high, int low, 
     The scale, the block's extremes and the result are the bits of floats that are not negative.
     """
     cdef int relative_gap = bits_of(float_of(scale & INFINITE) * scaling.epsilon)
+    # The scales that can be stored lie this far apart near this one.
     cdef float gap = float_of(max(relative_gap, <int>bits_of(scaling.least)))
     # Adding 2 ** 23 rounds to a whole number. With all the digits of float32, the count of gaps is whole already.
-    cdef float rounder = float_of(0x4B000000 & -<int>(bits_of(scaling.epsilon) > 0x34000000))
+    cdef float rounder = float_of(<int>TWO_TO_THE_23 & -<int>(bits_of(scaling.epsilon) > <u32>TWO_TO_THE_MINUS_23))
     cdef float nearest = (float_of(scale) / gap + rounder - rounder) * gap
-    cdef int reach = bits_of(scaling.reach), clips
+    cdef int reach = bits_of(scaling.reach)
+    cdef int clips
     cdef float below, room_above
     if scheme == MINMAX:
         below = float_of(low) / nearest
@@ -178,15 +246,20 @@ cdef inline int raised_if_clipping(Scheme scheme, int scale, int high, int low, 
     else:
         clips = <int>bits_of(float_of(max(high, low)) / nearest) > reach
     # The division that gave a subnormal scale may have rounded it far down already.
-    clips &= (<int>bits_of(nearest) < scale) | (scale < 0x00800000) & (scale != 0)
-    return scale ^ (scale ^ <int>bits_of(nearest + gap)) & -clips
+    clips &= (<int>bits_of(nearest) < scale) | ((scale < <int>LEAST_NORMAL) & (scale != 0))
+    return scale ^ ((scale ^ <int>bits_of(nearest + gap)) & -clips)  # The mask chooses one of the two with no branch.
 
 
 cdef inline void find_shifts(const Batch* batch, const Scaling* scaling) noexcept nogil:
-    """From the scales as they are stored."""
-    cdef f32[::1] scales = line(<f32*>batch.highs, batch.count), lows = line(<f32*>batch.lows, batch.count)
-    cdef float lowest = scaling.lowest, highest = scaling.highest, shift
+    """Turn a batch's lows into the shifts of MINMAX. Its highs must hold the scales, rounded as they were stored."""
+    require(batch.has_lows and fits_buffers(batch), "the batch has lows, which fit their buffer")
+    cdef f32[::1] scales = line(<f32*>batch.highs, batch.count)
+    cdef f32[::1] lows = line(<f32*>batch.lows, batch.count)
+    cdef float lowest = scaling.lowest
+    cdef float highest = scaling.highest
+    cdef float shift
     for i in range(scales.shape[0]):
         shift = rintf(lowest + lows[i] / scales[i])
         shift = shift if shift < highest else highest
+        # Adding 0 turns -0 into 0. The mask gives a shift of 0 to a block whose scale is 0.
         lows[i] = float_of(bits_of(shift + 0) & -<u32>(scales[i] != 0))

@@ -1,4 +1,8 @@
-/* Vectors of numbers, for the instruction set that this file is compiled for. A block is PARTS vectors. */
+/* The operations of numbers.pxd, which says what each one does, as the intrinsics of each instruction set.
+
+   The first part is plain vector C, which every CPU shares. Then come x86-64, with AVX-512, AVX2 or 16-byte vectors,
+   and Arm64. The last part has stand-ins for what a CPU lacks. In the macros, `p` is an address and `v` is a vector,
+   or the array of the PARTS vectors of a block. */
 #pragma once
 #include "words.h"
 
@@ -34,13 +38,17 @@ typedef u8s LOOSE loose_u8s;
 #define is_equal(a, b) ((a) == (b))
 #define bytes_above(a, b) ((u8s)((a) > (b)))
 #define bytes_equal(a, b) ((u8s)((a) == (b)))
-/* Loads a vector once. The compiler would rather do so for each use, which is slow where it straddles two lines. */
+/* The empty asm makes the compiler load a vector once. It would otherwise load it for each use, which is slow where
+   the vector straddles two cache lines. */
 #define in_register(v) ({ f32s held = (v); __asm__("" : REGISTER(held)); held; })
-/* Hides a function from the inliner. */
+/* The empty asm hides which function this is, so the compiler calls it and does not inline it. */
 #define out_of_line(function) ({ __auto_type hidden = (function); __asm__("" : "+r"(hidden)); hidden; })
 
 #if defined(__x86_64__)
 #include <immintrin.h>
+/* X86(name) is an intrinsic on a whole vector, and HALF(name) is one on half a vector. `lane_bytes` and `lane_shorts`
+   load one byte or one short for each float lane. The pack instructions work within each 16 bytes, so a permutation
+   puts their results back in order. Rounding mode 8 rounds to the nearest, and raises no exception. */
 #define REGISTER "+v"
 #define bytes_16(p) _mm_loadu_si128((const void *)(p))
 #define bytes_8(p) _mm_loadl_epi64((const void *)(p))
@@ -54,6 +62,7 @@ typedef __m512i whole;
 #define store_f16(p, v) _mm256_storeu_si256((void *)(p), X86(cvtps_ph)(v, 0))
 #define nearest_whole(v) X86(roundscale_ps)(v, 8)
 #define any_above(a, b) (X86(cmpgt_epi32_mask)((whole)(a), (whole)(b)) != 0)
+/* This takes every second lane of `a` and then of `b`, from lane `n` on. */
 #define alternate(a, b, n) \
     X86(permutex2var_epi32)( \
         (whole)(a), (whole)((i32s){0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30} + n), (whole)(b))
@@ -85,6 +94,7 @@ typedef __m128i whole;
 #define greater_of_pairs pairs_in_lanes
 #endif
 
+/* This packs two neighbouring vectors of a block into one vector of 16-bit integers. */
 #define paired(pack, v, first) X86(pack)((whole)(v)[first], (whole)(v)[first + 1])
 #if !defined(__AVX512VBMI__)
 #define pairs_in_lanes(a, b) \
@@ -168,6 +178,7 @@ typedef __m128i whole;
 #ifdef load_f16
 #define HAS_F16 1
 #else
+/* These dummies only let the kernels compile. No kernel calls them unless HAS_F16. */
 #define HAS_F16 0
 #define load_f16(p) all_floats(0)
 #define load_f8(p, places, mask) all_floats(places)

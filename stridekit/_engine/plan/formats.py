@@ -1,4 +1,13 @@
-"""The number formats: one row for each dtype that stridekit converts itself. NumPy converts the others."""
+"""The number formats: one row for each dtype that stridekit converts itself. NumPy converts the others.
+
+A float is described by the fields of its bits, and by the codes of its special values. A code is the bits of a number,
+read as an unsigned integer. For example, float8_e4m3fn has a bias of 7:
+
+    sign  exponent  mantissa
+    [s]   [e e e e] [m m m]     is  (-1) ** s * 1.mmm * 2 ** (eeee - 7)
+
+The CPU's kernels and Vulkan's shaders both work from these rows, so a new one-byte format needs only a new row.
+"""
 
 from typing import Literal, NamedTuple
 
@@ -6,18 +15,19 @@ import numpy as np
 
 
 class Format(NamedTuple):
-    """How a number is held in the low `bits` of its bytes."""
+    """A format says how a number is held in the low `bits` of its bytes."""
 
     kind: Literal["bool", "integer", "float"]
     bits: int
     is_signed: bool
-    mantissa: int = 0  # Bits. A float that has none is a power of two, and has no zero.
-    bias: int = 0
-    largest: int = 0  # The codes of a float's special values; 0 for one that it lacks.
-    infinity: int = 0
-    nan: int = 0
+    mantissa: int = 0  # This counts the mantissa's bits. A float that has none is a power of two, and has no zero.
+    bias: int = 0  # A float's stored exponent exceeds its true exponent by this much.
+    largest: int = 0  # This is the code of a float's largest finite value.
+    infinity: int = 0  # This is the code of positive infinity, or 0 if the format has no infinity.
+    nan: int = 0  # This is the code of the usual NaN, or 0 if the format has no NaN.
 
 
+# A key holds the module of a dtype's scalar type and the dtype's name, so ml_dtypes need not be imported.
 FORMATS = {
     ("numpy", "bool"): Format("bool", 8, False),
     ("numpy", "uint8"): Format("integer", 8, False),
@@ -52,13 +62,14 @@ FORMATS = {
     ("ml_dtypes", "float4_e2m1fn"): Format("float", 4, True, 1, 1, 0x7),
 }
 
+# Each of these complex dtypes is a pair of the floats that are named here.
 COMPLEX_PARTS = {("ml_dtypes", "complex32"): "float16", ("ml_dtypes", "bcomplex32"): "bfloat16"}
 
-_by_class: dict[type, Format | None] = {}
+_formats_by_class: dict[type, Format | None] = {}
 
 
 def format_of(dtype: np.dtype) -> Format | None:
-    """A dtype's row, whatever its byte order."""
-    if type(dtype) not in _by_class:  # NumPy takes microseconds to tell a dtype's name.
-        _by_class[type(dtype)] = FORMATS.get((dtype.type.__module__, dtype.name))
-    return _by_class[type(dtype)]
+    """Return the format of a dtype of either byte order, or None if the table has no row for it."""
+    if type(dtype) not in _formats_by_class:  # The answer is kept, because `dtype.name` takes microseconds.
+        _formats_by_class[type(dtype)] = FORMATS.get((dtype.type.__module__, dtype.name))
+    return _formats_by_class[type(dtype)]

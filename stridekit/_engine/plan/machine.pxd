@@ -12,6 +12,14 @@ cdef enum:
 # The thresholds of the kernels that move bytes. They are constants, because the kernels are compiled for them.
 
 # The thresholds of the kernels that convert numbers. They are constants too.
+cdef enum:
+    # After an unusual value, the slow loop of a conversion takes this many numbers before the fast loop resumes.
+    # Unusual values tend to come together, and each change of loops costs a mispredicted branch.
+    MENDED_RUN = 256
+    # Block quantization prefetches this many bytes ahead. That is two batches, so each is cached before it is measured.
+    CODING_AHEAD_BYTES = 16384
+    LEAST_CODED_ROW = 32  # Block quantization leaves rows of fewer values to the tiles, which convert them sooner.
+    USUAL_BLOCK_LENGTH = 32  # Quantized blocks of this many values are measured by an unrolled loop of their own.
 
 cdef enum Distance:  # Where a job's data is likely to be.
     NEAR  # The data is in the core's own caches.
