@@ -486,9 +486,9 @@ cdef inline void apply_formula(
         apply_factors(values, MULTIPLY, scale, position)
     elif formula == DIVIDE_AND_SHIFT:
         apply_factors(values, DIVIDE, scale, position)
-        if to_integers:
-            for part in range(PARTS):
-                values[part] = rounded_if_shift_is_whole(values[part], factors_at(shift, position, part))
+        # With an `if` around this loop, GCC stops unrolling the work on a block in the mending loop.
+        for part in range(PARTS if to_integers else 0):
+            values[part] = rounded_if_shift_is_whole(values[part], factors_at(shift, position, part))
         apply_factors(values, ADD, shift, position)
 
 
