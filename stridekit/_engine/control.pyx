@@ -149,19 +149,19 @@ def leaves_to_numpy():
 
 def normal_form(offsets, loops):
     """For other backends: put loops in normal form. Return each operand's offset, and a list of (extent, steps)."""
-    cdef Loops* own = &calling_scratch().job.loops
+    cdef Loops* normal = &calling_scratch().job.loops
     offsets = list(offsets)
     loops = [(extent, tuple(steps)) for extent, steps in loops if extent != 1]
     if len(loops) > MAX_DIMS or not 2 <= len(offsets) <= MAX_OPERANDS:
         raise ValueError(f"there are {len(loops)} loops over {len(offsets)} operands")
-    own.ndim = len(loops)
-    own.operands = len(offsets)
-    for operand in range(own.operands):
-        own.start[operand] = offsets[operand]
-    for dim in range(own.ndim):
+    normal.ndim = len(loops)
+    normal.operands = len(offsets)
+    for operand in range(normal.operands):
+        normal.start[operand] = offsets[operand]
+    for dim in range(normal.ndim):
         extent, steps = loops[dim]
-        own.dims[dim].extent = extent
-        for operand in range(own.operands):
-            own.dims[dim].step[operand] = steps[operand]
-    normalize(own)
-    return [own.start[operand] for operand in range(own.operands)], described_loops(own)
+        normal.dims[dim].extent = extent
+        for operand in range(normal.operands):
+            normal.dims[dim].step[operand] = steps[operand]
+    normalize(normal)
+    return [normal.start[operand] for operand in range(normal.operands)], described_loops(normal)

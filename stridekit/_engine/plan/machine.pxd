@@ -161,6 +161,13 @@ cdef struct Machine:
     Py_ssize_t widest_marked  # A mask over wider slices is turned into indices, which then cost next to nothing.
 
     # The runners' thresholds.
+    Py_ssize_t piece_stretch_bytes  # A unit of work on wide pieces has this size. It must hold whole numbers.
+    Py_ssize_t stream_ahead_bytes  # The source of a streamed run is prefetched this far ahead.
+    Py_ssize_t stream_batch_bytes  # A run that is converted and streamed passes through a buffer in such batches.
+    Py_ssize_t short_scatter_row  # A scatter whose rows have fewer elements than this is run down its columns.
+    Py_ssize_t scatter_block  # A scatter that works in blocks takes this many indices at a time.
+    Py_ssize_t scatter_ahead_bytes  # A scatter prefetches its target about this far beyond the next row.
+    Py_ssize_t spin_microseconds  # An idle worker looks for a job for this long before it goes to sleep.
 
     # Cycles that a job takes.
     double thread_cycles  # A job of this many cycles is shared with the workers that are awake.
@@ -272,6 +279,14 @@ cdef inline Machine described_machine(
     machine.slab_parts = 16
     machine.slab_bytes = 512 << 10
     machine.widest_marked = 256
+
+    machine.piece_stretch_bytes = 4096
+    machine.stream_ahead_bytes = 4096
+    machine.stream_batch_bytes = 2048
+    machine.short_scatter_row = 16
+    machine.scatter_block = 1024
+    machine.scatter_ahead_bytes = 4096
+    machine.spin_microseconds = 50
 
     machine.thread_cycles = 8e3
     machine.wake_cycles = 200e3

@@ -62,7 +62,9 @@ cdef struct Join:  # What the router remembers from one group of parts to the ne
     Piece room_for_few[MAX_PARTS]
 
 
-cdef inline int start_join(Join* join, Scratch* scratch, Parts parts, Conversion conversion, const Recipe* recipe) except -1:
+cdef inline int start_join(
+    Join* join, Scratch* scratch, Parts parts, Conversion conversion, const Recipe* recipe
+) except -1:
     """Look at all the parts once. Call `end_join` afterwards, even if this raises."""
     cdef const Engine* engine = scratch.engine
     cdef Job* job = &scratch.job
@@ -86,7 +88,8 @@ cdef inline int start_join(Join* join, Scratch* scratch, Parts parts, Conversion
         if engine.forced != NULL:
             join.tries_tiles = engine.forced.kernel != PIECES
         else:
-            join.tries_tiles = job.footprint > engine.machine.small_bytes and not are_wide(&join.pieces, &engine.machine)
+            is_small = job.footprint <= engine.machine.small_bytes
+            join.tries_tiles = not is_small and not are_wide(&join.pieces, &engine.machine)
     return 0
 
 
@@ -118,7 +121,7 @@ cdef inline Route route_join(Join* join, Scratch* scratch, Parts parts) except *
         return tiles
 
     # If the pieces have beaten the first group's tiles, they take part in that group's contest.
-    cdef Route route = route_pieces(&join.pieces)
+    cdef Route route = route_pieces(&join.pieces, &scratch.engine.machine)
     route.search = tiles.search
     route.contest = tiles.contest
     route.contest_share = share
@@ -126,8 +129,8 @@ cdef inline Route route_join(Join* join, Scratch* scratch, Parts parts) except *
     return route
 
 
-cdef inline Route route_pieces(const Pieces* pieces) noexcept:
-    cdef Route route = new_route(BY_PIECES, pieces, piece_units(pieces), pieces.cost)
+cdef inline Route route_pieces(const Pieces* pieces, const Machine* machine) noexcept:
+    cdef Route route = new_route(BY_PIECES, pieces, piece_units(pieces, machine), pieces.cost)
     route.streams = pieces.streams
     route.prefetches = pieces.prefetches
     return route

@@ -15,7 +15,9 @@ from stridekit._engine.run.scratch cimport Scratch
 from stridekit._view cimport View
 
 
-cdef inline Route route_select(Select* plan, Scratch* scratch, View target, View mask, View chosen, View other) noexcept:
+cdef inline Route route_select(
+    Select* plan, Scratch* scratch, View target, View mask, View chosen, View other
+) noexcept:
     cdef Job* job = &scratch.job
     describe_pair(job, COPY, target, chosen, NULL)
     job.footprint = footprint_of(job) + target.count() * (mask.itemsize + other.itemsize)

@@ -22,11 +22,12 @@ from stridekit._primitives cimport Parts
 from stridekit._view cimport Borrowed, View, borrow
 
 
-cdef struct SlotShape:  # Sizes are in the items' bytes.
-    Py_ssize_t ndim, lead
+cdef struct SlotShape:  # The shape of the slot that each item has in the whole.
+    Py_ssize_t ndim
+    Py_ssize_t lead  # This many halves of the padding come before the item, along each dim.
     Py_ssize_t run_dim  # From this dim inwards, each item is one run.
     const Py_ssize_t* extents
-    Py_ssize_t sizes[MAX_DIMS + 1]  # Of what lies from each dim inwards.
+    Py_ssize_t sizes[MAX_DIMS + 1]  # A slot has this many bytes from each dim inwards, before any conversion.
 
 
 cdef inline Route route_padded(
@@ -64,14 +65,14 @@ cdef inline Route route_padded(
     pieces.step = 0
     pieces.count = 0
     pieces.width = 0
-    repeat(filler, borrow(constant), min(FILLER_BYTES, whole.count() * whole.itemsize) + whole.itemsize)
+    fill_with(filler, borrow(constant), min(FILLER_BYTES, whole.count() * whole.itemsize) + whole.itemsize)
     for number in range(count):
         if read_item(&item, parts, number, &slots) > slots.run_dim:  # Another thread has changed the item's strides.
             return dead_end(NO_WAY)
         add_runs(pieces, &item, &slots, 0, <address>item.data, number * slots.sizes[0])
     add_piece(pieces, 0, count * slots.sizes[0] - pieces.width)
     plan_pieces(pieces, &scratch.job, machine)
-    return route_pieces(pieces)
+    return route_pieces(pieces, machine)
 
 
 cdef inline void describe_slots(SlotShape* slots, View whole, Py_ssize_t lead, Py_ssize_t item_width) noexcept:
@@ -86,21 +87,23 @@ cdef inline void describe_slots(SlotShape* slots, View whole, Py_ssize_t lead, P
 
 
 cdef inline Py_ssize_t read_item(Borrowed* item, Parts parts, Py_ssize_t number, const SlotShape* slots) except -1:
-    """Returns the dim from which it is one run."""
-    cdef Py_ssize_t dim, first = 0
+    """Borrow and check an item. Return the first dim from which it is one run, both in its array and in its slot."""
+    cdef Py_ssize_t dim
+    cdef Py_ssize_t run_dim = 0
     cdef bint is_empty = False
     item[0] = borrow(parts.items[number])
-    parts.end_of(item, number, number, slots.sizes[slots.ndim])
+    parts.end_of(item, number, number, slots.sizes[slots.ndim])  # This raises if the item does not fit its slot.
     for dim in range(slots.ndim):
         is_empty |= item.extents[dim] == 0
         if item.extents[dim] > 1 and item.steps[dim] != slots.sizes[dim + 1]:
-            first = dim + 1
+            run_dim = dim + 1
         elif item.extents[dim] < slots.extents[dim]:
-            first = dim
-    return 0 if is_empty else first
+            run_dim = dim
+    return 0 if is_empty else run_dim
 
 
-cdef inline void repeat(char* target, Borrowed constant, Py_ssize_t size) noexcept:
+cdef inline void fill_with(char* target, Borrowed constant, Py_ssize_t size) noexcept:
+    """Fill `size` bytes with copies of one element, by doubling what is there."""
     cdef Py_ssize_t done = constant.itemsize
     memcpy(target, constant.data, done)
     while done < size:
@@ -111,20 +114,28 @@ cdef inline void repeat(char* target, Borrowed constant, Py_ssize_t size) noexce
 cdef inline void add_runs(
     Pieces* pieces, const Borrowed* item, const SlotShape* slots, Py_ssize_t dim, address start, Py_ssize_t place
 ) noexcept:
-    cdef Py_ssize_t index, step = slots.sizes[dim + 1], size = slots.sizes[slots.ndim]
-    place += (slots.extents[dim] - item.extents[dim]) * slots.lead // 2 * step
+    """Add the runs of an item from `dim` inwards, each with the padding before it.
+
+    That part of the item is at the address `start`, and its part of the slot is `place` bytes into the whole.
+    """
+    cdef Py_ssize_t index
+    cdef Py_ssize_t slot_step = slots.sizes[dim + 1]
+    place += (slots.extents[dim] - item.extents[dim]) * slots.lead // 2 * slot_step
     if dim < slots.run_dim:
         for index in range(item.extents[dim]):
-            add_runs(pieces, item, slots, dim + 1, start + index * item.steps[dim], place + index * step)
+            add_runs(pieces, item, slots, dim + 1, start + index * item.steps[dim], place + index * slot_step)
         return
+    cdef Py_ssize_t run_bytes = slots.sizes[slots.ndim]
     for index in range(dim, slots.ndim):
-        size *= item.extents[index]
-    if size:
+        run_bytes *= item.extents[index]
+    if run_bytes:
         add_piece(pieces, 0, place - pieces.width)
-        add_piece(pieces, start, size)
+        add_piece(pieces, start, run_bytes)
 
 
 cdef inline void add_piece(Pieces* pieces, address start, Py_ssize_t size) noexcept:
+    """Append a piece of `size` bytes, unless it is empty. A `start` of 0 stands for padding."""
     if size:
         (<Piece*>pieces.pieces)[pieces.count] = Piece(start, 0, pieces.width, size)
-        pieces.count, pieces.width = pieces.count + 1, pieces.width + size
+        pieces.count += 1
+        pieces.width += size

@@ -2,6 +2,12 @@
 #
 # Seen from its dim, the whole falls into rows. The dims that lie outside that dim in memory count the rows, and those
 # inside it make up a slab, which is one index of the dim. A part takes some of the slabs of every row.
+#
+#               part 0          part 1
+#     row 0   [ slab  slab  |   slab ]
+#     row 1   [ slab  slab  |   slab ]
+#
+# A part of a stack lacks the dim, and takes one slab.
 
 from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.loops cimport LISTED, MAX_PARTS, SCALE, SOURCE, TARGET, Loops, magnitude, normalize
@@ -11,17 +17,23 @@ from stridekit._primitives cimport Conversion, Parts
 from stridekit._view cimport Borrowed, borrow
 
 
-cdef struct Whole:  # How it falls into rows.
+cdef struct Whole:  # The array that the parts are joined into or cut from.
     Borrowed array
-    Py_ssize_t dim, rows
-    Py_ssize_t slab, part_slab  # The bytes of one index of `dim`, in the whole and in a part.
-    Py_ssize_t outer_dims, finest  # How many dims count rows, and the innermost of them.
-    Py_ssize_t part_width
-    int factor_count  # A scale and a shift in the shape of a part, or neither.
-    Borrowed factors[2]
+    Py_ssize_t dim  # The parts follow each other along this dim.
+    Py_ssize_t part_width  # An element of a part has this many bytes.
+    int factor_count  # This is 2 if a conversion has a scale and a shift, and otherwise 0.
+    Borrowed factors[2]  # The scale and the shift have the shape of a part.
 
-cdef struct Cursor:  # The next part, and where it begins along the whole's dim.
-    Py_ssize_t number, start
+    # `find_rows` sets the rest.
+    Py_ssize_t rows
+    Py_ssize_t slab  # A slab has this many bytes in the whole.
+    Py_ssize_t part_slab  # A slab has this many bytes in a part, which differs if the job converts.
+    Py_ssize_t row_dims  # This many dims count rows.
+    Py_ssize_t last_row_dim  # This is the last of the dims that count rows, or -1.
+
+cdef struct Cursor:  # A position in the list of parts.
+    Py_ssize_t number  # This part is the next to be read.
+    Py_ssize_t start  # That part starts at this index of the whole's dim.
 
 
 cdef inline void describe_whole(Whole* whole, Parts parts, Conversion conversion, Py_ssize_t part_width) noexcept:
@@ -36,6 +48,7 @@ cdef inline void describe_whole(Whole* whole, Parts parts, Conversion conversion
 
 
 cdef inline int next_part(Borrowed* part, Parts parts, const Whole* whole, Cursor* cursor) except -1:
+    """Borrow the part at the cursor, and move the cursor past it. Raise if the part does not fit the whole."""
     part[0] = borrow(parts.items[cursor.number])
     cursor.start = parts.end_of(part, cursor.start, cursor.number, whole.part_width)
     cursor.number += 1
@@ -43,49 +56,72 @@ cdef inline int next_part(Borrowed* part, Parts parts, const Whole* whole, Curso
 
 
 cdef inline Py_ssize_t part_extent(const Borrowed* part, const Whole* whole) noexcept:
+    """Return how many slabs of each row a part takes."""
     return 1 if part.ndim < whole.array.ndim else part.extents[whole.dim]
 
 
 cdef inline Py_ssize_t part_step(const Borrowed* part, const Whole* whole, Py_ssize_t dim) noexcept:
-    """Along a dim of the whole; 0 where there is no second index."""
+    """Return a part's stride along a dim of the whole, or 0 if the part has no second index there."""
     if dim == whole.dim:
         return part.steps[dim] if part_extent(part, whole) > 1 else 0
-    return part.steps[dim - (part.ndim < whole.array.ndim and dim > whole.dim)] if whole.array.extents[dim] > 1 else 0
+    if whole.array.extents[dim] <= 1:
+        return 0
+    if part.ndim < whole.array.ndim and dim > whole.dim:  # A part of a stack lacks the whole's dim.
+        return part.steps[dim - 1]
+    return part.steps[dim]
 
+
+# Pieces
 
 cdef inline bint counts_rows(const Whole* whole, Py_ssize_t dim) noexcept:
+    """Return whether a dim lies outside the slabs in memory."""
     return dim != whole.dim and whole.array.extents[dim] > 1 and magnitude(whole.array.steps[dim]) > whole.slab
 
 
 cdef inline bint find_rows(Whole* whole) noexcept:
-    """Returns whether the whole is dense from its dim inwards, and its rows are evenly spaced."""
-    cdef Py_ssize_t width = whole.array.itemsize, dense = width, reach = width
-    whole.slab, whole.rows, whole.outer_dims, whole.finest = whole.array.steps[whole.dim], 1, 0, -1
+    """Work out the rows and slabs. Return whether each row is contiguous, and the rows are evenly spaced."""
+    cdef Py_ssize_t width = whole.array.itemsize
+    cdef Py_ssize_t filled = width  # The elements of a slab fill this many bytes.
+    cdef Py_ssize_t spanned = width  # They span this many bytes, with any gaps between them.
+    whole.slab = whole.array.steps[whole.dim]
+    whole.rows = 1
+    whole.row_dims = 0
+    whole.last_row_dim = -1
     for dim in range(whole.array.ndim):
         if counts_rows(whole, dim):
             whole.rows *= whole.array.extents[dim]
-            whole.outer_dims, whole.finest = whole.outer_dims + 1, dim
+            whole.row_dims += 1
+            whole.last_row_dim = dim
         elif dim != whole.dim and whole.array.extents[dim] > 1:
             if whole.array.steps[dim] <= 0:
                 return False
-            dense *= whole.array.extents[dim]
-            reach += (whole.array.extents[dim] - 1) * whole.array.steps[dim]
-    whole.part_slab = dense if whole.part_width == width else dense // width * whole.part_width
-    return dense == reach == whole.slab and has_even_rows(&whole.array, whole)
+            filled *= whole.array.extents[dim]
+            spanned += (whole.array.extents[dim] - 1) * whole.array.steps[dim]
+    whole.part_slab = filled if whole.part_width == width else filled // width * whole.part_width
+    return filled == spanned == whole.slab and has_even_rows(&whole.array, whole)
 
 
-cdef inline bint has_even_rows(const Borrowed* part, const Whole* whole) noexcept:
-    cdef Py_ssize_t dim, step = part_step(part, whole, whole.finest) if whole.outer_dims else 0
-    for dim in reversed(range(whole.array.ndim if whole.outer_dims > 1 else 0)):
+cdef inline Py_ssize_t row_step(const Borrowed* array, const Whole* whole) noexcept:
+    """Return the bytes from the first row to the second, in a part or in the whole. It is 0 if there is one row."""
+    return part_step(array, whole, whole.last_row_dim) if whole.row_dims else 0
+
+
+cdef inline bint has_even_rows(const Borrowed* array, const Whole* whole) noexcept:
+    """Return whether one step leads from each row to the next, in a part or in the whole."""
+    if whole.row_dims <= 1:
+        return True
+    cdef Py_ssize_t dim
+    cdef Py_ssize_t step = row_step(array, whole)
+    for dim in reversed(range(whole.array.ndim)):
         if counts_rows(whole, dim):
-            if part_step(part, whole, dim) != step:
+            if part_step(array, whole, dim) != step:
                 return False
             step *= whole.array.extents[dim]
     return True
 
 
 cdef inline bint has_runs(const Borrowed* part, const Whole* whole) noexcept:
-    """Whether a part's share of each row lies as it does in the whole."""
+    """Return whether a part's share of each row is one run, with its elements in the same order as in the whole."""
     for dim in range(whole.array.ndim):
         extent = part_extent(part, whole) if dim == whole.dim else whole.array.extents[dim]
         if extent > 1 and not counts_rows(whole, dim):
@@ -95,29 +131,41 @@ cdef inline bint has_runs(const Borrowed* part, const Whole* whole) noexcept:
 
 
 cdef inline bint find_pieces(Pieces* pieces, Piece* room, Parts parts, const Whole* whole) except -1:
+    """Describe each part that is not empty as a piece in `room`. Return False if some part cannot be one."""
     cdef Cursor cursor = Cursor(0, 0)
     cdef Borrowed part
-    pieces.start, pieces.rows, pieces.pieces, pieces.joins = <address>whole.array.data, whole.rows, room, parts.joins
-    pieces.step, pieces.width, pieces.count = whole.array.steps[whole.finest] if whole.outer_dims else 0, 0, 0
+    pieces.start = <address>whole.array.data
+    pieces.rows = whole.rows
+    pieces.step = row_step(&whole.array, whole)
+    pieces.joins = parts.joins
+    pieces.pieces = room
+    pieces.width = 0
+    pieces.count = 0
     for _ in range(len(parts.items)):
         next_part(&part, parts, whole, &cursor)
         if width := part_extent(&part, whole) * whole.part_slab:
             if not (has_runs(&part, whole) and has_even_rows(&part, whole)):
                 return False
-            step = part_step(&part, whole, whole.finest) if whole.outer_dims else 0
-            room[pieces.count] = Piece(<address>part.data, step, pieces.width, width)
-            pieces.width, pieces.count = pieces.width + width, pieces.count + 1
+            room[pieces.count] = Piece(<address>part.data, row_step(&part, whole), pieces.width, width)
+            pieces.width += width
+            pieces.count += 1
     return True
 
+
+# Jobs for tiles
 
 cdef inline bint describe_alike(
     Job* job, Parts parts, const Whole* whole, Cursor* cursor, Py_ssize_t* listed, Py_ssize_t count
 ) except -1:
-    """Returns whether the next `count` parts are alike."""
-    cdef int of_whole = TARGET if parts.joins else SOURCE, of_parts = SOURCE if parts.joins else TARGET
-    cdef Py_ssize_t step = whole.array.steps[whole.dim]
+    """Describe the next `count` parts as one copy, whose listed dim leads from part to part by the offsets `listed`.
+
+    Return False if the parts are empty, or differ in shape or strides. The cursor moves in either case.
+    """
+    cdef int whole_operand = TARGET if parts.joins else SOURCE
+    cdef int parts_operand = SOURCE if parts.joins else TARGET
+    cdef Py_ssize_t slab_step = whole.array.steps[whole.dim]
     cdef Loops* loops = &job.loops
-    loops.start[of_whole] = <address>whole.array.data + cursor.start * step
+    loops.start[whole_operand] = <address>whole.array.data + cursor.start * slab_step
     cdef Borrowed first, part
     next_part(&first, parts, whole, cursor)
     cdef Py_ssize_t extent = part_extent(&first, whole)
@@ -128,49 +176,65 @@ cdef inline bint describe_alike(
         for dim in range(whole.array.ndim):
             if part_step(&part, whole, dim) != part_step(&first, whole, dim) or part_extent(&part, whole) != extent:
                 return False
-    job.kind, job.listed, job.lists_arrays = COPY, listed, True
-    loops.ndim, loops.operands, loops.start[of_parts] = 0, SCALE + whole.factor_count, <address>first.data
+
+    job.kind = COPY
+    job.listed = listed
+    job.lists_arrays = True
+    loops.ndim = 0
+    loops.operands = SCALE + whole.factor_count
+    loops.start[parts_operand] = <address>first.data
     for factor in range(whole.factor_count):
         loops.start[SCALE + factor] = <address>whole.factors[factor].data
+    # There is a loop for each dim of the whole, and one more that goes from part to part.
     for dim in reversed(range(whole.array.ndim + 1)):
         loop = &loops.dims[loops.ndim]
         if dim == whole.array.ndim:
-            loop.extent, loop.step[of_whole], loop.step[of_parts] = count, extent * step, LISTED
+            loop.extent = count
+            loop.step[whole_operand] = extent * slab_step
+            loop.step[parts_operand] = LISTED
         else:
             loop.extent = extent if dim == whole.dim else whole.array.extents[dim]
-            loop.step[of_whole], loop.step[of_parts] = whole.array.steps[dim], part_step(&first, whole, dim)
+            loop.step[whole_operand] = whole.array.steps[dim]
+            loop.step[parts_operand] = part_step(&first, whole, dim)
         for factor in range(whole.factor_count):
             loop.step[SCALE + factor] = 0 if dim == whole.array.ndim else part_step(&whole.factors[factor], whole, dim)
-        loops.ndim += loop.extent > 1
+        if loop.extent > 1:
+            loops.ndim += 1
     normalize(loops)
     return extent > 0
 
 
 cdef inline bint describe_unlike(Job* job, Parts parts, const Whole* whole, Cursor* cursor) except -1:
-    """Returns whether any of the next parts has elements."""
+    """Describe up to MAX_PARTS of the next parts as a join, with an operand each. Return False if all are empty."""
     cdef Loops* loops = &job.loops
-    cdef Borrowed part = whole.array
-    job.kind, job.listed, job.lists_arrays, job.joined.extent = JOIN, NULL, False, 0
+    cdef Borrowed part
+    job.kind = JOIN
+    job.listed = NULL
+    job.lists_arrays = False
+    job.joined.extent = 0
     loops.operands = 0
-    add_part(job, &part, whole)
+    add_join_operand(job, &whole.array, whole)
     loops.start[TARGET] += cursor.start * whole.array.steps[whole.dim]
     while cursor.number < len(parts.items) and loops.operands <= MAX_PARTS:
         next_part(&part, parts, whole, cursor)
         if extent := part_extent(&part, whole):
-            job.extents[loops.operands - SOURCE], job.joined.extent = extent, job.joined.extent + extent
-            add_part(job, &part, whole)
+            job.extents[loops.operands - SOURCE] = extent
+            job.joined.extent += extent
+            add_join_operand(job, &part, whole)
     normalize(loops)
     return job.joined.extent > 0
 
 
-cdef inline void add_part(Job* job, const Borrowed* part, const Whole* whole) noexcept:
+cdef inline void add_join_operand(Job* job, const Borrowed* array, const Whole* whole) noexcept:
+    """Make the whole or a part the job's next operand. Its step along the join's dim is kept apart from the loops."""
     cdef Loops* loops = &job.loops
     cdef Py_ssize_t dim
-    loops.ndim, loops.start[loops.operands] = 0, <address>part.data
-    job.joined.step[loops.operands] = part_step(part, whole, whole.dim)
+    loops.ndim = 0
+    loops.start[loops.operands] = <address>array.data
+    job.joined.step[loops.operands] = part_step(array, whole, whole.dim)
     for dim in reversed(range(whole.array.ndim)):
         if dim != whole.dim and whole.array.extents[dim] > 1:
             loops.dims[loops.ndim].extent = whole.array.extents[dim]
-            loops.dims[loops.ndim].step[loops.operands] = part_step(part, whole, dim)
+            loops.dims[loops.ndim].step[loops.operands] = part_step(array, whole, dim)
             loops.ndim += 1
     loops.operands += 1

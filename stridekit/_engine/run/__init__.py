@@ -1,1 +1,1 @@
-"""Running plans: the loops around the kernels, which are built once."""
+"""The runners, which are the loops around the kernels. Each runs a plan on a range of its units of work."""

@@ -1,134 +1,201 @@
-# Running a join or a cut by its pieces, which passes over the whole once.
+# Runs a join or a cut by its pieces, which passes over the whole once. A piece is one part's share of a row.
+#
+# Wide pieces are copied one after another, in the order of the whole. A unit of work is then a stretch of the whole's
+# bytes, which may start and end anywhere:
+#
+#     [a a a a b b b b b b][a a a a b b b b b b]
+#     |   unit 0    |   unit 1    |   unit 2   |
+#
+# Narrow pieces are too short for a call each. A unit is then a block of rows, which stays in cache while it is filled:
+#
+#     [a b b c]   unit 0       A block is filled row by row with overlapping words, or else part by part.
+#     [a b b c]                If the job converts or streams, the block is put together in a buffer, and is then
+#     [a b b c]   unit 1       written to the whole.
+#     [a b b c]
 
+from stridekit._engine.kernels.checks cimport require
 from stridekit._engine.kernels.table cimport Kernels, prefetch_run
 from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.loops cimport ceil_div
-from stridekit._engine.plan.machine cimport LINE
+from stridekit._engine.plan.machine cimport LINE, Machine
 from stridekit._engine.plan.pieces cimport FILLER_BYTES, Piece, Pieces
-from stridekit._engine.plan.plans cimport Job
+from stridekit._engine.plan.plans cimport BUFFER_BYTES, Job
 from stridekit._engine.run.scratch cimport Execution
 from stridekit._engine.run.tiles cimport move_spaced
-from stridekit._engine.run.writers cimport STREAM_AHEAD, Writer, close_writer, open_writer, write_bytes, write_run
+from stridekit._engine.run.writers cimport Writer, close_writer, open_writer, write_bytes, write_run
 
 
-cdef enum:
-    STRETCH = 4096  # The bytes in a unit of work.
-
-
-cdef inline Py_ssize_t piece_units(const Pieces* plan) noexcept nogil:
-    return ceil_div(plan.rows, plan.block_rows) if plan.block_rows else ceil_div(plan.rows * plan.width, STRETCH)
+cdef inline Py_ssize_t piece_units(const Pieces* plan, const Machine* machine) noexcept nogil:
+    """Return the number of units of work, which are blocks or stretches."""
+    if plan.block_rows:
+        return ceil_div(plan.rows, plan.block_rows)
+    cdef Py_ssize_t size = plan.rows * plan.width
+    if 0 < size <= machine.piece_stretch_bytes:  # A small call is spared the division.
+        return 1
+    return ceil_div(size, machine.piece_stretch_bytes)
 
 
 cdef inline void run_pieces(const void* shared, Py_ssize_t first, Py_ssize_t last, void* scratch) noexcept nogil:
-    cdef Execution* call = <Execution*>shared
-    cdef const Pieces* plan = <const Pieces*>call.plan
+    """Run the units from `first` up to `last`. This is a `Work` of the pool."""
+    cdef Execution* execution = <Execution*>shared
+    cdef const Pieces* plan = <const Pieces*>execution.plan
+    cdef Py_ssize_t stretch = execution.machine.piece_stretch_bytes
+    cdef bint prefetches = plan.prefetches and execution.may_prefetch
     cdef Writer writer
-    open_writer(&writer, call, plan.streams, scratch)
+    open_writer(&writer, execution, plan.streams, scratch)
     if plan.block_rows:
-        end = min(last * plan.block_rows, plan.rows)
+        end_row = min(last * plan.block_rows, plan.rows)
         for block in range(first, last):
-            move_block(plan, call.job, &writer, block * plan.block_rows, end, plan.prefetches and call.may_prefetch)
+            move_block(plan, execution.job, &writer, block * plan.block_rows, end_row, prefetches)
     else:
-        move_stretch(plan, call.job, &writer, first * STRETCH, min(last * STRETCH, plan.rows * plan.width))
-    close_writer(&writer, call)
+        move_stretch(plan, execution.job, &writer, first * stretch, min(last * stretch, plan.rows * plan.width))
+    close_writer(&writer, execution)
 
+
+# Narrow pieces
 
 cdef inline void move_block(
-    const Pieces* plan, const Job* job, Writer* writer, Py_ssize_t top, Py_ssize_t end, bint prefetches
+    const Pieces* plan, const Job* job, Writer* writer, Py_ssize_t top, Py_ssize_t end_row, bint prefetches
 ) noexcept nogil:
-    """This thread goes on as far as the row `end`."""
-    cdef Py_ssize_t rows = min(plan.block_rows, plan.rows - top), step = plan.step
-    cdef Py_ssize_t joined = max(min(rows, end - plan.margin - top), 0) if plan.word else 0
-    cdef address target = plan.start + top * plan.step, whole = target
-    if writer.converts or writer.streams:
-        whole, step = <address>writer.scratch.buffers[0], plan.width
-    for number in range(plan.count if prefetches and plan.joins and (writer.converts or not writer.streams) else 0):
-        piece = &plan.pieces[number]
-        if 0 < piece.step <= piece.width + LINE:
-            prefetch_run(piece.start + (top + rows) * piece.step, rows * piece.step)
-    if joined:
-        writer.kernels.join_rows(plan, whole, top, joined)
-    if joined < rows:
-        move_each_part(plan, writer.kernels, whole + joined * step, step, top + joined, rows - joined)
-    if whole == target:
+    """Move the block that starts at row `top`. The rows from `end_row` on are not this thread's to touch."""
+    cdef Py_ssize_t rows = min(plan.block_rows, plan.rows - top)
+    cdef address in_whole = plan.start + top * plan.step
+    cdef address block = in_whole
+    cdef Py_ssize_t step = plan.step
+    cdef bint is_buffered = writer.converts or writer.streams
+    if is_buffered:
+        require(rows * plan.width <= BUFFER_BYTES, "a block of pieces fits in a buffer")
+        block = <address>writer.scratch.buffers[0]
+        step = plan.width
+
+    # The next block is prefetched either now, or between the stores that stream this one.
+    cdef bint prefetches_between_stores = prefetches and writer.streams and not writer.converts
+    if prefetches and plan.joins and not prefetches_between_stores:
+        prefetch_block(plan, top + rows, rows)
+
+    # Words pass the end of a piece, so the last `margin` rows of this thread's range are moved part by part.
+    cdef Py_ssize_t word_rows = max(min(rows, end_row - plan.margin - top), 0) if plan.word else 0
+    if word_rows:
+        writer.kernels.join_rows(plan, block, top, word_rows)
+    if word_rows < rows:
+        move_each_part(plan, writer.kernels, block + word_rows * step, step, top + word_rows, rows - word_rows)
+    if not is_buffered:
         return
-    if writer.streams and prefetches and not writer.converts:
-        stream_block(plan, writer, target, whole, top + rows, rows)
-    elif plan.step * job.width == plan.width * job.target_width:
-        write_run(writer, target, whole, rows * step, 0)
+
+    if prefetches_between_stores:
+        stream_block(plan, writer, in_whole, block, top + rows, rows)
+    elif plan.step * job.width == plan.width * job.target_width:  # The rows of the whole have no gaps between them.
+        write_run(writer, in_whole, block, rows * step, 0)
     else:
         for row in range(rows):
-            write_run(writer, target + row * plan.step, whole + row * step, step, 0)
+            write_run(writer, in_whole + row * plan.step, block + row * step, step, 0)
+
+
+cdef inline void prefetch_block(const Pieces* plan, Py_ssize_t top, Py_ssize_t rows) noexcept nogil:
+    """Prefetch a block's rows in each part whose rows lie close together."""
+    for number in range(plan.count):
+        piece = &plan.pieces[number]
+        if 0 < piece.step <= piece.width + LINE:
+            prefetch_run(piece.start + top * piece.step, rows * piece.step)
 
 
 cdef inline void stream_block(
-    const Pieces* plan, Writer* writer, address target, address source, Py_ssize_t next_top, Py_ssize_t rows
+    const Pieces* plan, Writer* writer, address target, address buffer, Py_ssize_t next_top, Py_ssize_t rows
 ) noexcept nogil:
-    """A stretch for each part, whose next rows are prefetched meanwhile."""
-    cdef Py_ssize_t done = 0, end
+    """Stream a block from its buffer to the whole, and meanwhile prefetch the block that starts at row `next_top`.
+
+    One call can prefetch from only one part. So the block is cut into as many runs as there are parts, each about as
+    long as that part's share of the block.
+    """
+    cdef Py_ssize_t done = 0
+    cdef Py_ssize_t end
     for number in range(plan.count):
         piece = &plan.pieces[number]
         end = rows * (piece.place + piece.width)
-        end = min(end + (-(target + end) & LINE - 1), rows * plan.width)
+        end += -(target + end) & (LINE - 1)  # A run ends at the edge of a cache line, so that whole lines are streamed.
+        end = min(end, rows * plan.width)
         upcoming = piece.start + next_top * piece.step if piece.step == piece.width else 0
-        write_run(writer, target + done, source + done, end - done, upcoming)
+        write_run(writer, target + done, buffer + done, end - done, upcoming)
         done = end
 
 
 cdef inline void move_each_part(
-    const Pieces* plan, const Kernels* kernels, address whole, Py_ssize_t step, Py_ssize_t top, Py_ssize_t rows
+    const Pieces* plan, const Kernels* kernels, address block, Py_ssize_t step, Py_ssize_t top, Py_ssize_t rows
 ) noexcept nogil:
+    """Copy some rows of each part in turn. Row `top` of the whole is at `block`, and its rows lie `step` apart."""
     cdef bint may_spill
     for number in range(plan.count):
         piece = &plan.pieces[number]
-        part, slot = piece.start + top * piece.step, whole + piece.place
-        if plan.joins:  # What is spilled must fall on the pieces that follow.
+        in_part = piece.start + top * piece.step
+        in_block = block + piece.place
+        if plan.joins:  # Spilled bytes must fall on the later pieces of the row, which are written afterwards.
             may_spill = piece.step >= piece.width and piece.place + 2 * piece.width <= plan.width
-            move_spaced(kernels, slot, step, part, piece.step, rows, piece.width, may_spill)
-        else:
+            move_spaced(kernels, in_block, step, in_part, piece.step, rows, piece.width, may_spill)
+        else:  # Spilled bytes must fall on the part's next row.
             may_spill = piece.step == piece.width and step > 0
-            move_spaced(kernels, part, piece.step, slot, step, rows, piece.width, may_spill)
+            move_spaced(kernels, in_part, piece.step, in_block, step, rows, piece.width, may_spill)
 
+
+# Wide pieces
 
 cdef inline void move_stretch(
     const Pieces* plan, const Job* job, Writer* writer, Py_ssize_t first, Py_ssize_t end
 ) noexcept nogil:
-    cdef Py_ssize_t left = end - first, row = 0, place = 0, size
+    """Move the bytes from `first` up to `end`. They are counted through all rows, and before any conversion."""
+    cdef Py_ssize_t ahead = writer.machine.stream_ahead_bytes
+    cdef Py_ssize_t left = end - first
+    cdef Py_ssize_t row = 0
+    cdef Py_ssize_t place = 0  # This is the offset within the row.
+    cdef Py_ssize_t size
     cdef const Piece* piece = plan.pieces
     if first:
-        row, place = first // plan.width, first % plan.width
+        row = first // plan.width
+        place = first % plan.width
         piece = piece_at(plan, place)
     while left:
         size = min(left, piece.place + piece.width - place)
-        whole = plan.start + row * plan.step + (place // job.width * job.target_width if job.converts else place)
-        part = piece.start + row * piece.step + place - piece.place
+        in_whole = plan.start + row * plan.step + converted_bytes(job, place)
+        in_part = piece.start + row * piece.step + place - piece.place
         if not piece.start:
-            write_padding(plan, writer, whole, size // job.width * job.target_width if job.converts else size, job)
-        elif plan.joins:
-            write_run(writer, whole, part, size, part + STREAM_AHEAD if size > 4 * STREAM_AHEAD else 0)
+            write_padding(plan, job, writer, in_whole, converted_bytes(job, size))
+        elif plan.joins:  # In a short piece, too many of the prefetches would fall beyond the piece's end.
+            write_run(writer, in_whole, in_part, size, in_part + ahead if size > 4 * ahead else 0)
         else:
-            write_run(writer, part, whole, size, whole + STREAM_AHEAD)
-        left, place, piece = left - size, place + size, piece + 1
+            write_run(writer, in_part, in_whole, size, in_whole + ahead)
+        left -= size
+        place += size
+        piece += 1
         if place == plan.width:
-            row, place, piece = row + 1, 0, plan.pieces
+            row += 1
+            place = 0
+            piece = plan.pieces
+
+
+cdef inline Py_ssize_t converted_bytes(const Job* job, Py_ssize_t size) noexcept nogil:
+    """Return how many bytes of the whole correspond to `size` bytes of the parts."""
+    return size // job.width * job.target_width if job.converts else size
 
 
 cdef inline void write_padding(
-    const Pieces* plan, Writer* writer, address target, Py_ssize_t size, const Job* job
+    const Pieces* plan, const Job* job, Writer* writer, address target, Py_ssize_t size
 ) noexcept nogil:
-    """A stretch may begin within an element."""
+    """Fill `size` bytes of the whole with the padding's value."""
     cdef Py_ssize_t done = 0
     while done < size:
+        # A stretch may start within an element, so the filler is read from the same byte of its first element.
         filler = plan.filler + (target + done - plan.start) % job.target_width
         write_bytes(writer, target + done, filler, min(size - done, <Py_ssize_t>FILLER_BYTES), 0)
         done += FILLER_BYTES
 
 
 cdef inline const Piece* piece_at(const Pieces* plan, Py_ssize_t place) noexcept nogil:
-    cdef Py_ssize_t low = 0, high = plan.count
+    """Find by bisection the piece that holds the byte at offset `place` of a row."""
+    cdef Py_ssize_t low = 0
+    cdef Py_ssize_t high = plan.count
     while high - low > 1:
-        if plan.pieces[(low + high) // 2].place <= place:
-            low = (low + high) // 2
+        middle = (low + high) // 2
+        if plan.pieces[middle].place <= place:
+            low = middle
         else:
-            high = (low + high) // 2
+            high = middle
     return &plan.pieces[low]

@@ -1,15 +1,25 @@
-# Running a scatter. A unit of work is a stretch of the shared dim, or a set of stripes.
+# Runs a scatter. A unit of work is a stretch of the dim that the threads share, or else a set of the target's stripes.
+#
+# A thread copies the job's loops and narrows them to its units. The two innermost loops become rows for the kernel,
+# and the thread walks the other loops. The kernel reads one int64 index for each element. Any other indices are first
+# resolved to byte offsets, a block at a time:
+#
+#     one lookup of int64     indices ─────────────────────────────────▶ kernel ──▶ target
+#
+#     anything else           indices of lookup 0 ──┐
+#                             indices of lookup 1 ──┴──▶ offsets ──────▶ kernel ──▶ target
 
 from libc.string cimport memcpy
 
+from stridekit._engine.kernels.checks cimport require
 from stridekit._engine.kernels.table cimport STRIPES, Placing
 from stridekit._engine.kernels.words cimport i64
 from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.loops cimport (
-    INDICES, SOURCE, TARGET, TileLoop, Loop, Loops, Span, ceil_div, drop_dim, fold_run, lone_loop, widen,
+    INDICES, SOURCE, TARGET, Loop, Loops, Span, ceil_div, drop_dim, fold_run, lone_loop, widen,
 )
-from stridekit._engine.plan.machine cimport LANE
-from stridekit._engine.plan.plans cimport RAISE, RESOLVE, Job, Stage, IndexTerm, is_read_in_place
+from stridekit._engine.plan.machine cimport LANE, Machine
+from stridekit._engine.plan.plans cimport BUFFER_BYTES, RAISE, RESOLVE, IndexTerm, Job, Stage, is_read_in_place
 from stridekit._engine.plan.scatters cimport Scatter
 from stridekit._engine.plan.small cimport start_lone_stage
 from stridekit._engine.run.scratch cimport Execution, Scratch
@@ -19,83 +29,108 @@ from stridekit._engine.runtime.system cimport atomic_set
 
 
 cdef enum:
-    BLOCK = 1024  # The indices that are resolved at a time.
-    SHORT_ROW = 16
-    ROWS_AHEAD = 4096  # Bytes of the target that are prefetched, beyond the next row.
+    OFFSET_BYTES = 8  # The kernel's indices and the resolved offsets are int64.
 
-cdef struct Rows:  # The two innermost loops.
-    Loop inner, outer
-    bint are_turned  # Whether `outer` lies within `inner` in memory, so that they are best run in blocks.
-    bint resolves  # Whether the kernel is given offsets in place of the indices.
-    Py_ssize_t lowest  # Offsets count from here.
-    Placing placing
+cdef struct ScatterRows:  # The two innermost loops of a scatter, as the kernel is to run them.
+    Loop inner  # This loop goes along a row.
+    Loop outer  # This loop goes from row to row.
+    bint are_swapped  # Short rows have changed places with the loop around them. Blocks then keep the target in cache.
+    bint resolves  # The kernel is given offsets in place of the indices.
+    Py_ssize_t lowest_offset  # Resolved offsets count from this one, so that none is negative.
+    Placing placing  # This is the kernel's argument.
 
 
-cdef inline void run_scatter(const void* shared, Py_ssize_t first, Py_ssize_t last, void* room) noexcept nogil:
-    cdef Execution* call = <Execution*>shared
-    cdef Scratch* scratch = <Scratch*>room
-    cdef const Scatter* plan = <const Scatter*>call.plan
-    cdef Loops* loops = <Loops*>scratch.copies[0]
-    cdef Py_ssize_t count = 1
+cdef inline void run_scatter(const void* shared, Py_ssize_t first, Py_ssize_t last, void* memory) noexcept nogil:
+    """Run the units from `first` up to `last`. This is a `Work` of the pool."""
+    cdef Execution* execution = <Execution*>shared
+    cdef Scratch* scratch = <Scratch*>memory
+    cdef const Scatter* plan = <const Scatter*>execution.plan
+    cdef const Job* job = execution.job
+    cdef ScatterRows rows
     cdef Walker walker
-    cdef Rows rows
-    memcpy(loops, &call.job.loops, <char*>&loops.dims[call.job.loops.ndim] - <char*>loops)
-    take_share(loops, &rows.placing, plan, first, last)
-    take_rows(&rows, loops, plan, call.job)
+
+    # The copy of the loops is kept in the scratch, to spare the stack. Only the dims that are in use are copied.
+    cdef Loops* loops = <Loops*>scratch.copies[0]
+    memcpy(loops, &job.loops, <char*>&loops.dims[job.loops.ndim] - <char*>loops)
+    narrow_to_units(loops, &rows.placing, plan, first, last)
+    take_rows(&rows, loops, plan, job, execution.machine)
+
+    cdef Py_ssize_t count = 1
     for dim in range(loops.ndim):
         count *= loops.dims[dim].extent
     start_walk(&walker, loops, NULL, loops.start, 0)
     for _ in range(count):
-        if not place_blocks(call, &rows, walker.at, scratch):
-            atomic_set(&call.has_bad_index, 1)
+        if not place_rows(execution, &rows, walker.at, scratch):
+            atomic_set(&execution.has_bad_index, 1)
             break
         walk(&walker, loops, NULL)
     if plan.streams:
-        call.kernels.end_streaming()
+        execution.kernels.end_streaming()
 
 
-cdef inline void take_share(
+cdef inline void narrow_to_units(
     Loops* loops, Placing* placing, const Scatter* plan, Py_ssize_t first, Py_ssize_t last
 ) noexcept nogil:
+    """Limit the work to a range of units, by shortening the shared dim or by choosing the stripes to write to."""
     cdef Loop* loop
-    placing.stripes, placing.stripe_bits = ~0ULL, 0
+    placing.stripes = ~0ULL
+    placing.stripe_bits = 0
     if plan.shared >= 0:
         loop = &loops.dims[plan.shared]
-        loop.extent = (loop.extent if last == plan.units else last * plan.grain) - first * plan.grain
+        start = first * plan.grain
+        end = loop.extent if last == plan.units else last * plan.grain  # The last unit also takes the remainder.
+        loop.extent = end - start
         for operand in range(loops.operands):
-            loops.start[operand] += first * plan.grain * loop.step[operand]
+            loops.start[operand] += start * loop.step[operand]
     elif last - first < plan.units:
-        placing.stripes, placing.stripe_bits = 0, plan.stripe_bits
+        placing.stripes = 0
+        placing.stripe_bits = plan.stripe_bits
         for stripe in range(STRIPES):
-            placing.stripes |= <unsigned long long>(first <= stripe % plan.units < last) << stripe
+            if first <= stripe % plan.units < last:
+                placing.stripes |= 1ULL << stripe
 
 
-cdef inline void take_rows(Rows* rows, Loops* loops, const Scatter* plan, const Job* job) noexcept nogil:
+cdef inline void take_rows(
+    ScatterRows* rows, Loops* loops, const Scatter* plan, const Job* job, const Machine* machine
+) noexcept nogil:
+    """Move the two innermost loops from `loops` to `rows`, and set what all calls of the kernel have in common."""
     cdef Placing* placing = &rows.placing
-    cdef Span reach = Span(0, 1)
-    placing.width, placing.ahead, placing.streams = fold_run(loops, job.width), plan.ahead, plan.streams
-    take_loop(&rows.inner, loops)
-    take_loop(&rows.outer, loops)
-    rows.are_turned = rows.inner.step[TARGET] and rows.inner.extent < min(rows.outer.extent, <Py_ssize_t>SHORT_ROW)
-    if rows.are_turned:
+    placing.width = fold_run(loops, job.width)
+    placing.ahead = plan.ahead
+    placing.streams = plan.streams
+    take_innermost(&rows.inner, loops)
+    take_innermost(&rows.outer, loops)
+    # A loop along which the target stands still must keep its place, since the last value of an index has to win.
+    rows.are_swapped = rows.inner.step[TARGET] and rows.inner.extent < min(rows.outer.extent, machine.short_scatter_row)
+    if rows.are_swapped:
         rows.inner, rows.outer = rows.outer, rows.inner
+    for operand in range(INDICES + 1):
+        placing.inner.step[operand] = rows.inner.step[operand]
+        placing.outer.step[operand] = rows.outer.step[operand]
+
+    cdef Span reach = Span(0, 1)  # The lookups can lead to the byte offsets in this range.
     for number in range(loops.operands - INDICES):
         widen(&reach, (job.terms[number].extent - 1) * job.terms[number].stride)
-    placing.term, rows.lowest = job.terms[0], reach.low
-    rows.resolves = loops.operands != INDICES + 1 or placing.term.width != 8 or not is_read_in_place(&placing.term)
-    if rows.resolves:
-        placing.term = IndexTerm(reach.high - reach.low, 1, 8, RAISE, True, False)
-    for operand in range(INDICES + 1):
-        placing.inner.step[operand], placing.outer.step[operand] = rows.inner.step[operand], rows.outer.step[operand]
-    if rows.resolves:
-        placing.inner.step[INDICES], placing.outer.step[INDICES] = 8, 0
-    placing.sweep, placing.lead = 0, rows.outer.step[TARGET] * (2 + ROWS_AHEAD // max(rows.outer.step[TARGET], 1))
-    if not reach.low and reach.high <= LANE * rows.inner.extent:
+    rows.lowest_offset = reach.low
+    placing.term = job.terms[0]
+    rows.resolves = (
+        loops.operands != INDICES + 1 or placing.term.width != OFFSET_BYTES or not is_read_in_place(&placing.term)
+    )
+    if rows.resolves:  # To the kernel, offsets are indices with a stride of one byte.
+        placing.term = IndexTerm(reach.high - reach.low, 1, OFFSET_BYTES, RAISE, True, False)
+        placing.inner.step[INDICES] = OFFSET_BYTES
+        placing.outer.step[INDICES] = 0
+
+    # If a row's elements fill much of their reach, the kernel prefetches all of a later row's reach, bit by bit.
+    cdef Py_ssize_t row_step = rows.outer.step[TARGET]
+    placing.lead = row_step * (2 + machine.scatter_ahead_bytes // max(row_step, 1))
+    placing.sweep = 0
+    if reach.low == 0 and reach.high <= LANE * rows.inner.extent:
         placing.sweep = ceil_div(reach.high, rows.inner.extent)
 
 
-cdef inline void take_loop(Loop* loop, Loops* loops) noexcept nogil:
-    """Past the last there are loops of extent 1."""
+cdef inline void take_innermost(Loop* loop, Loops* loops) noexcept nogil:
+    """Move the innermost of `loops` to `loop`. If none is left, `loop` gets an extent of 1."""
     if loops.ndim:
         loop[0] = loops.dims[0]
         drop_dim(loops, 0)
@@ -105,53 +140,75 @@ cdef inline void take_loop(Loop* loop, Loops* loops) noexcept nogil:
         loop.step[operand] = 0
 
 
-cdef inline bint place_blocks(const Execution* call, Rows* rows, const address* at, Scratch* scratch) noexcept nogil:
-    """Returns False at a bad index."""
-    cdef Py_ssize_t extent = rows.inner.extent, size = BLOCK if rows.are_turned or rows.resolves else extent
-    cdef Py_ssize_t height = rows.outer.extent if rows.are_turned or extent <= size else 1, row = 0, start
+cdef inline bint place_rows(
+    const Execution* execution, ScatterRows* rows, const address* at, Scratch* scratch
+) noexcept nogil:
+    """Scatter the rows whose operands start `at`, a block at a time. Return False if an index is bad."""
     cdef Placing* placing = &rows.placing
-    for operand in range(INDICES, call.job.loops.operands if rows.resolves else 0):
-        height = 1 if rows.outer.step[operand] else height
-    placing.outer.extent = height
+    cdef Py_ssize_t columns = rows.inner.extent
+    cdef Py_ssize_t block_columns = columns
+    if rows.are_swapped or rows.resolves:
+        block_columns = execution.machine.scatter_block
+
+    # A block takes all the rows, unless that would change the order of the writes or the rows need different offsets.
+    cdef Py_ssize_t block_rows = rows.outer.extent if rows.are_swapped or columns <= block_columns else 1
+    if rows.resolves:
+        for operand in range(INDICES, execution.job.loops.operands):
+            if rows.outer.step[operand]:
+                block_rows = 1
+    placing.outer.extent = block_rows
+
+    cdef Py_ssize_t row = 0
+    cdef Py_ssize_t column
     while row < rows.outer.extent:
-        start = 0
-        while start < extent:
-            placing.inner.extent = min(size, extent - start)
+        column = 0
+        while column < columns:
+            placing.inner.extent = min(block_columns, columns - column)
             for operand in range(INDICES + 1):
-                placing.at[operand] = at[operand] + row * rows.outer.step[operand] + start * rows.inner.step[operand]
+                placing.at[operand] = at[operand] + row * rows.outer.step[operand] + column * rows.inner.step[operand]
             if rows.resolves:
-                placing.at[TARGET], placing.at[INDICES] = placing.at[TARGET] + rows.lowest, <address>scratch.buffers[0]
-                if not resolve_block(call, rows, at, row, start, scratch):
+                placing.at[TARGET] += rows.lowest_offset
+                placing.at[INDICES] = <address>scratch.buffers[0]
+                if not resolve_block(execution, rows, at, row, column, scratch):
                     return False
-            if call.kernels.place(placing):
+            if execution.kernels.place(placing):
                 return False
-            start += size
-        row += height
+            column += block_columns
+        row += block_rows
     return True
 
 
 cdef inline bint resolve_block(
-    const Execution* call, const Rows* rows, const address* at, Py_ssize_t row, Py_ssize_t start, Scratch* scratch
+    const Execution* execution, const ScatterRows* rows, const address* at, Py_ssize_t row, Py_ssize_t column,
+    Scratch* scratch,
 ) noexcept nogil:
-    """Add up the lookups to offsets, in the first buffer."""
-    cdef address buffer = <address>scratch.buffers[1]
+    """Sum a block's indices, each times its stride, to offsets in the first buffer. Return False if one is bad."""
+    cdef Py_ssize_t count = rows.placing.inner.extent
+    cdef address dense_indices = <address>scratch.buffers[1]  # Indices that RESOLVE cannot read are copied here first.
     cdef address[2] places = [<address>scratch.buffers[0], 0]
     cdef Stage stage
-    stage.inner = stage.outer = lone_loop()
-    stage.inner.extent = count = rows.placing.inner.extent
-    start_lone_stage(&stage, RESOLVE, 8)
-    for operand in range(INDICES, call.job.loops.operands):
-        stage.indices.term, step = call.job.terms[operand - INDICES], rows.inner.step[operand]
-        stage.indices.base, source = -1 if operand > INDICES else -rows.lowest, at[operand] + row * rows.outer.step[operand]
-        source, places[SOURCE] = source + start * step, buffer
-        if not is_read_in_place(&stage.indices.term):
-            for i in range(count):
-                (<i64*>buffer)[i] = read_index(source + i * step, &stage.indices.term)
-            stage.indices.term.width, stage.indices.term.mode = 8, RAISE
-        elif step != stage.indices.term.width:
-            move_spaced(call.kernels, buffer, stage.indices.term.width, source, step, count, stage.indices.term.width, False)
+    cdef IndexTerm* term = &stage.indices.term
+    require(count * OFFSET_BYTES <= BUFFER_BYTES, "a block of offsets fits in a buffer")
+    stage.outer = lone_loop()
+    stage.inner = lone_loop()
+    stage.inner.extent = count
+    start_lone_stage(&stage, RESOLVE, OFFSET_BYTES)
+    for operand in range(INDICES, execution.job.loops.operands):
+        term[0] = execution.job.terms[operand - INDICES]
+        # The first lookup sets the offsets. A base of -1 makes each later one add to them.
+        stage.indices.base = -rows.lowest_offset if operand == INDICES else -1
+        step = rows.inner.step[operand]
+        indices = at[operand] + row * rows.outer.step[operand] + column * step
+        places[SOURCE] = dense_indices
+        if not is_read_in_place(term):
+            for number in range(count):
+                (<i64*>dense_indices)[number] = read_index(indices + number * step, term)
+            term.width = OFFSET_BYTES
+            term.mode = RAISE
+        elif step != term.width:
+            move_spaced(execution.kernels, dense_indices, term.width, indices, step, count, term.width, False)
         else:
-            places[SOURCE] = source
-        if run_lone_stage(call.kernels, &stage, places):
+            places[SOURCE] = indices
+        if run_lone_stage(execution.kernels, &stage, places):
             return False
     return True

@@ -3,21 +3,27 @@
 # Every thread that runs kernels has one `Scratch`. Workers use only its buffers. The thread that makes a call also
 # describes and plans its job there, since that would be too much for the stack of a small thread.
 
+from stridekit._engine.kernels.checks cimport CHECKED
 from stridekit._engine.kernels.convert cimport Buffers
 from stridekit._engine.kernels.table cimport Kernels
 from stridekit._engine.kernels.words cimport u8
+from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.drafts cimport Draft
 from stridekit._engine.plan.machine cimport LINE, Machine
 from stridekit._engine.plan.planner cimport PlanCache
 from stridekit._engine.plan.plans cimport BUFFER, BUFFER_BYTES, MAX_LISTED, PLACES, Job, Plan, Stage, Strategy
 from stridekit._engine.plan.triangles cimport Triangle
-from stridekit._engine.runtime.pool cimport own_scratch
+from stridekit._engine.runtime.pool cimport thread_scratch
 from stridekit._engine.runtime.system cimport atomic_or
 
 
 cdef enum:
-    # Kernels may pass a buffer's end. The excess also keeps the lines of different buffers in different cache sets.
+    # A buffer has spare room after its data, because kernels may pass the end of a tile. The odd number of spare lines
+    # also puts the starts of the buffers in different cache sets.
     BUFFER_ROOM = BUFFER_BYTES + 11 * LINE
+    # A checked build puts a canary, which is a few known bytes, where no kernel may write, and looks at it afterwards.
+    CANARY_BYTES = 16
+    CANARY_VALUE = 0xA5
 
 cdef struct Engine:  # The kernels to run, and the settings to plan by.
     const Kernels* kernels
@@ -30,8 +36,8 @@ cdef struct Explainer:  # What `explain` sets up for the length of one call.
     void* reports  # The Python list that gets a dict for each job, or NULL if no call is being explained.
     Engine engine  # It stands in for the process's engine, and may describe another machine.
     double uses  # Jobs are planned as if they had run this many times.
-    bint shows_winners  # Whether a job that has run gets the strategy that won its contests, and not the estimates' pick.
-    Plan plan
+    bint shows_winners  # A job that has run shows the strategy that won its contests, and not the estimates' pick.
+    Plan plan  # An explained job is planned here, so that the plans that are kept stay as they are.
 
 cdef struct Scratch:
     u8 buffers[PLACES - BUFFER][BUFFER_ROOM]  # The buffers between the stages of a tile.
@@ -54,14 +60,14 @@ cdef struct Execution:  # One run of a plan. All the threads that work on it sha
     const Kernels* kernels
     const Machine* machine
     const Job* job
-    const void* plan
-    bint may_prefetch
+    const void* plan  # Each runner casts this to its own type of plan.
+    bint may_prefetch  # This is False if a contest is trying the job without prefetches, or has found that quicker.
     int* faults  # Any thread adds the faults of a conversion here.
-    Py_ssize_t has_bad_index
+    Py_ssize_t has_bad_index  # Any thread sets this if it meets a bad index, or a block that has no scale.
 
 
 cdef inline Scratch* calling_scratch() except NULL:
-    cdef Scratch* scratch = <Scratch*>own_scratch()
+    cdef Scratch* scratch = <Scratch*>thread_scratch()
     if scratch == NULL:
         raise MemoryError("there is no memory for this thread's scratch")
     return scratch
@@ -70,3 +76,18 @@ cdef inline Scratch* calling_scratch() except NULL:
 cdef inline void add_faults(Execution* execution, int faults) noexcept nogil:
     if faults:
         atomic_or(execution.faults, faults)
+
+
+cdef inline void put_canary(address place) noexcept nogil:
+    """Write a canary, in a checked build only."""
+    if CHECKED:
+        for byte in range(CANARY_BYTES):
+            (<u8*>place)[byte] = CANARY_VALUE
+
+
+cdef inline bint has_canary(address place) noexcept nogil:
+    """Return whether the canary that `put_canary` wrote is still whole."""
+    for byte in range(CANARY_BYTES):
+        if (<u8*>place)[byte] != CANARY_VALUE:
+            return False
+    return True

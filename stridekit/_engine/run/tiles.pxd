@@ -1,41 +1,66 @@
-# Running a plan: each stage in turn, on each tile in turn.
+# Runs a plan of tiles. A unit of work is one tile, and each of the plan's stages is run on it in turn:
+#
+#     source array ──stage──▶ buffer ──stage──▶ buffer ──stage──▶ target array
+#
+# Meanwhile the source of a later tile may be prefetched.
+#
+# A kernel works on whole vectors, so it may read and write a few bytes past the end of its tile:
+#
+#     [ the tile's bytes | excess ]
+#
+# This file makes that safe. What it does depends on where the excess bytes fall:
+#
+#     the excess                                         is
+#     -------------------------------------------------  ------------------------------------------------------------
+#     is read or written past the data in a buffer       harmless, since each buffer has spare room at its end
+#     is read within the source array                    harmless, since the kernel drops those bytes
+#     is written where this thread's next tile begins    harmless, since that tile then writes the right bytes there
+#     would be read past the end of the source array     avoided by `ends.pxd`, which reads from a copy
+#     would be written anywhere else in the target       avoided by `ends.pxd`, which writes to a copy
 
+from stridekit._engine.kernels.checks cimport CHECKED, require
 from stridekit._engine.kernels.convert cimport Factors
 from stridekit._engine.kernels.table cimport Kernels, Prefetcher, prefetch_rest
-from stridekit._engine.kernels.words cimport i64, u64, u8
+from stridekit._engine.kernels.words cimport i64, u8, u64
 from stridekit._engine.plan.address cimport address
-from stridekit._engine.plan.loops cimport TILE_OPERANDS, INDICES, SCALE, SHIFT, SOURCE, TARGET, ceil_div, lone_loop
+from stridekit._engine.plan.loops cimport INDICES, SCALE, SHIFT, SOURCE, TARGET, TILE_OPERANDS, ceil_div, lone_loop
 from stridekit._engine.plan.machine cimport LINE
 from stridekit._engine.plan.moves cimport choose_words
 from stridekit._engine.plan.plans cimport (
-    BUFFER, CONVERT, MAX_STAGES, MOVE, PLACES, STREAM, Job, Plan, Prefetching, Stage, IndexTerm, mended_index,
+    BUFFER, BUFFER_BYTES, CONVERT, MAX_STAGES, MOVE, PLACES, STREAM, IndexTerm, Job, Plan, Prefetching, Stage,
+    mended_index,
 )
-from stridekit._engine.plan.steps cimport Steps
 from stridekit._engine.plan.small cimport start_lone_stage
+from stridekit._engine.plan.steps cimport Steps
 from stridekit._engine.run.ends cimport run_on_copies
-from stridekit._engine.run.scratch cimport Execution, Scratch, add_faults
+from stridekit._engine.run.scratch cimport (
+    BUFFER_ROOM, CANARY_BYTES, Execution, Scratch, add_faults, has_canary, put_canary,
+)
 from stridekit._engine.run.walks cimport Walker, start_walk, walk
 from stridekit._engine.runtime.system cimport atomic_set
 
 
-cdef struct Tile:
-    address at[PLACES]  # With the displacement of its list and its lookups,
-    Py_ssize_t displacement  # which is this much in the source.
-    Py_ssize_t beyond  # The elements after it along the innermost loop.
-    address next_target  # Where this thread's next tile begins, or 0.
+cdef struct Tile:  # Where one tile lies.
+    address at[PLACES]  # The tile starts here in each operand and each buffer.
+    Py_ssize_t displacement  # The listed offset and the lookups have moved the source's start by this many bytes.
+    Py_ssize_t elements_after  # This many elements follow the tile along the innermost loop.
+    address next_target  # This thread's next tile starts here in the target. It is 0 if there is none, or if unknown.
 
-cdef struct Panel:  # The tiles that are being prefetched.
-    Walker ahead
-    Py_ssize_t tiles, lines  # That are left of it.
-    Py_ssize_t share  # The lines for each tile.
+cdef struct Panel:  # A few tiles in a row, which lie ahead and whose source is prefetched as one.
+    Walker ahead  # This walker keeps a fixed number of tiles ahead of the tile that is being run.
+    Py_ssize_t tiles_left  # The next panel starts after this many more tiles have been run.
+    Py_ssize_t lines_left  # This many of the panel's cache lines have yet to be prefetched.
+    Py_ssize_t lines_per_tile  # This many are prefetched while one tile is run.
 
 
-cdef inline void run_tiles(const void* shared, Py_ssize_t first, Py_ssize_t last, void* room) noexcept nogil:
-    cdef Execution* call = <Execution*>shared
-    cdef Scratch* scratch = <Scratch*>room
-    cdef const Plan* plan = <const Plan*>call.plan
-    cdef address kept[MAX_STAGES]
-    cdef bint prefetches = plan.prefetching.run_count and call.may_prefetch
+cdef inline void run_tiles(const void* shared, Py_ssize_t first, Py_ssize_t last, void* memory) noexcept nogil:
+    """Run the tiles from number `first` up to `last`. This is a `Work` of the pool."""
+    cdef Execution* execution = <Execution*>shared
+    cdef Scratch* scratch = <Scratch*>memory
+    cdef const Plan* plan = <const Plan*>execution.plan
+    cdef const Job* job = execution.job
+    cdef address kept_sources[MAX_STAGES]  # A stage whose result is kept has last run on the source at this address.
+    cdef bint prefetches = plan.prefetching.run_count and execution.may_prefetch
     cdef Prefetcher prefetcher = Prefetcher(0, NULL, 0, 0, 0, 0, 0)
     cdef Walker walker
     cdef Panel panel
@@ -43,50 +68,64 @@ cdef inline void run_tiles(const void* shared, Py_ssize_t first, Py_ssize_t last
     cdef int faults = 0
     for place in range(BUFFER, PLACES):
         tile.at[place] = <address>scratch.buffers[place - BUFFER]
+        put_canary(canary_of(tile.at[place]))
     for number in range(plan.stage_count):
-        kept[number] = 0
-    start_walk(&walker, &plan.loops, plan.tile, call.job.loops.start, first)
+        kept_sources[number] = 0
+    start_walk(&walker, &plan.loops, plan.tile, job.loops.start, first)
     if prefetches:
-        start_walk(&panel.ahead, &plan.loops, plan.tile, call.job.loops.start, first + plan.prefetching.distance)
-        panel.tiles, prefetcher.pace = 0, plan.prefetching.pace
+        start_walk(&panel.ahead, &plan.loops, plan.tile, job.loops.start, first + plan.prefetching.distance)
+        panel.tiles_left = 0
+        prefetcher.pace = plan.prefetching.pace
+
     for unit in range(first, last):
-        if not find_tile(&tile, &walker, plan, call.job):
-            atomic_set(&call.has_bad_index, 1)
+        if not find_tile(&tile, &walker, plan, job):
+            atomic_set(&execution.has_bad_index, 1)
             break
         tile.next_target = 0
         if unit + 1 < last:
             walk(&walker, &plan.loops, plan.tile)
-            tile.next_target = walker.at[TARGET] if plan.listed_operand != TARGET else 0
+            if plan.listed_operand != TARGET:
+                tile.next_target = walker.at[TARGET]
         if prefetches:
-            plan_fetches(&panel, &prefetcher, plan, call.job)
+            assign_prefetches(&panel, &prefetcher, plan, job)
         for number in range(plan.stage_count):
             stage = &plan.stages[number]
             if stage.is_kept:
-                if kept[number] == tile.at[stage.places[SOURCE]]:
+                if kept_sources[number] == tile.at[stage.places[SOURCE]]:
                     continue
-                kept[number] = tile.at[stage.places[SOURCE]]
+                kept_sources[number] = tile.at[stage.places[SOURCE]]
             if stage.kernel == CONVERT:
-                faults |= convert_rows(call.kernels, stage, plan.tables, &tile, scratch)
-            elif run_stage(call, stage, &tile, &prefetcher, scratch):
-                atomic_set(&call.has_bad_index, 1)
+                faults |= convert_rows(execution.kernels, stage, plan.tables, &tile, scratch)
+            elif run_stage(execution, stage, &tile, &prefetcher, scratch):
+                atomic_set(&execution.has_bad_index, 1)
                 break
+            if CHECKED:
+                check_buffers(stage, plan.tables, &tile)
         if prefetches:
             prefetch_rest(&prefetcher)
+
     if plan.stages[plan.stage_count - 1].kernel == STREAM:
-        call.kernels.end_streaming()
-    add_faults(call, faults)
+        execution.kernels.end_streaming()
+    add_faults(execution, faults)
 
 
-cdef inline void run_backwards(const void* shared, Py_ssize_t first, Py_ssize_t last, void* room) noexcept nogil:
-    """For a check of indices, which so leaves in each core's cache those that its share of the gather needs first."""
+cdef inline void run_backwards(const void* shared, Py_ssize_t first, Py_ssize_t last, void* memory) noexcept nogil:
+    """Run a range of tiles from the last to the first.
+
+    A check of indices runs in this order, so that it leaves in each core's cache the indices that the gather after it
+    reads first.
+    """
     cdef Py_ssize_t unit
     for unit in reversed(range(first, last)):
-        run_tiles(shared, unit, unit + 1, room)
+        run_tiles(shared, unit, unit + 1, memory)
 
+
+# Finding a tile
 
 cdef inline bint find_tile(Tile* tile, const Walker* walker, const Plan* plan, const Job* job) noexcept nogil:
-    """Returns False at a bad index."""
-    tile.at[TARGET], tile.at[SOURCE] = walker.at[TARGET], walker.at[SOURCE]
+    """Fill in where the walker's tile lies in each operand. Return False if a lookup meets a bad index."""
+    tile.at[TARGET] = walker.at[TARGET]
+    tile.at[SOURCE] = walker.at[SOURCE]
     for operand in range(SOURCE + 1, plan.loops.operands):
         tile.at[operand] = walker.at[operand]
     if plan.listed_loop >= 0:
@@ -96,98 +135,158 @@ cdef inline bint find_tile(Tile* tile, const Walker* walker, const Plan* plan, c
         if index < 0:
             return False
         tile.at[SOURCE] += index * job.terms[number].stride
-    tile.beyond = plan.loops.dims[0].extent - plan.tile[0] - walker.position[0] if plan.loops.ndim else 0
+    tile.elements_after = plan.loops.dims[0].extent - plan.tile[0] - walker.position[0] if plan.loops.ndim else 0
     tile.displacement = tile.at[SOURCE] - walker.at[SOURCE]
     return True
 
 
 cdef inline Py_ssize_t read_index(address place, const IndexTerm* term) noexcept nogil:
-    """Negative for a bad one."""
+    """Read one index of any integer dtype, and apply the lookup's mode. The result is negative if the index is bad."""
     cdef u64 bits = 0
-    cdef int spare = 64 - 8 * term.width
+    cdef int unused_bits = 64 - 8 * term.width
     if term.width == 8 and not term.is_swapped:
         bits = (<u64*>place)[0]
     else:
         for byte in range(term.width):
             bits = bits << 8 | (<u8*>place)[byte if term.is_swapped else term.width - 1 - byte]
-    return mended_index(<i64>(bits << spare) >> spare if term.is_signed else <i64>min(bits, ~0ULL >> 1), term)
+    # A signed index has its sign extended. An unsigned one is capped, so that it cannot pass for a negative one.
+    cdef i64 index = <i64>(bits << unused_bits) >> unused_bits if term.is_signed else <i64>min(bits, ~0ULL >> 1)
+    return mended_index(index, term)
 
 
-cdef inline void plan_fetches(Panel* panel, Prefetcher* prefetcher, const Plan* plan, const Job* job) noexcept nogil:
-    """Give the prefetcher this tile's share of a later panel."""
-    if not panel.tiles:
+# Prefetching
+
+cdef inline void assign_prefetches(
+    Panel* panel, Prefetcher* prefetcher, const Plan* plan, const Job* job
+) noexcept nogil:
+    """Tell the prefetcher how many lines of the panel to fetch while the present tile is run."""
+    if not panel.tiles_left:
         start_panel(panel, prefetcher, plan, job)
-    prefetcher.lines = min(panel.share, panel.lines)
-    panel.tiles, panel.lines = panel.tiles - 1, panel.lines - prefetcher.lines
+    prefetcher.lines = min(panel.lines_per_tile, panel.lines_left)
+    panel.lines_left -= prefetcher.lines
+    panel.tiles_left -= 1
     walk(&panel.ahead, &plan.loops, plan.tile)
 
 
 cdef inline void start_panel(Panel* panel, Prefetcher* prefetcher, const Plan* plan, const Job* job) noexcept nogil:
-    cdef const Prefetching* wanted = &plan.prefetching
-    cdef Py_ssize_t left = plan.loops.dims[0].extent - panel.ahead.position[0]
+    """Point the prefetcher at the source of the panel that starts at `panel.ahead`."""
+    cdef const Prefetching* prefetching = &plan.prefetching
+    cdef Py_ssize_t elements_left = plan.loops.dims[0].extent - panel.ahead.position[0]
     cdef Tile tile
-    panel.tiles, panel.lines = wanted.panel if left >= wanted.panel * plan.tile[0] else ceil_div(left, plan.tile[0]), 0
+    panel.tiles_left = prefetching.panel
+    if elements_left < prefetching.panel * plan.tile[0]:  # A panel stops at the end of the innermost loop.
+        panel.tiles_left = ceil_div(elements_left, plan.tile[0])
+    panel.lines_left = 0
     if find_tile(&tile, &panel.ahead, plan, job):
-        prefetcher.base, prefetcher.run, prefetcher.end = tile.at[SOURCE], &plan.tables[wanted.runs], 0
-        prefetcher.size = wanted.run_bytes + (panel.tiles - 1) * wanted.advance + (LINE - 1) * (not wanted.are_resumed)
-        panel.lines = wanted.run_count * ceil_div(prefetcher.size, LINE)
-    panel.share = panel.lines if panel.tiles == 1 else ceil_div(panel.lines, panel.tiles)
+        prefetcher.base = tile.at[SOURCE]
+        prefetcher.run = &plan.tables[prefetching.runs]
+        prefetcher.end = 0
+        prefetcher.size = prefetching.run_bytes + (panel.tiles_left - 1) * prefetching.advance
+        if not prefetching.are_resumed:  # No later panel will fetch the line in which a run ends.
+            prefetcher.size += LINE - 1
+        panel.lines_left = prefetching.run_count * ceil_div(prefetcher.size, LINE)
+    panel.lines_per_tile = panel.lines_left if panel.tiles_left == 1 else ceil_div(panel.lines_left, panel.tiles_left)
 
+
+# Running one stage
 
 cdef inline bint run_stage(
-    const Execution* call, const Stage* stage, const Tile* tile, Prefetcher* prefetcher, Scratch* scratch
+    const Execution* execution, const Stage* stage, const Tile* tile, Prefetcher* prefetcher, Scratch* scratch
 ) noexcept nogil:
-    """Returns whether it met a bad index."""
-    cdef const Plan* plan = <const Plan*>call.plan
-    cdef address at[4]
-    cdef int place = stage.places[SOURCE]
-    cdef bint overreads = False, spills = False
-    at[TARGET], at[SOURCE] = tile.at[stage.places[TARGET]], tile.at[place]
+    """Run a stage on a tile, in such a way that its excess bytes do no harm. Return whether it met a bad index."""
+    cdef const Plan* plan = <const Plan*>execution.plan
+    cdef int source_place = stage.places[SOURCE]
+    cdef address at[TILE_OPERANDS]
+    at[TARGET] = tile.at[stage.places[TARGET]]
+    at[SOURCE] = tile.at[source_place]
+    # The third slot holds a stage's indices. A stage without any finds the prefetcher there, which STREAM uses.
     at[2] = tile.at[stage.places[2]] if stage.operands > 2 else <address>prefetcher
-    at[3] = -1 if not call.may_prefetch else tile.beyond if stage.pick.looks_beyond else 0
+    # The fourth slot tells PICK how many indices it may read after the tile's, or with -1 that it must not prefetch.
+    if not execution.may_prefetch:
+        at[3] = -1
+    else:
+        at[3] = tile.elements_after if stage.pick.looks_beyond else 0
+
+    cdef bint overreads = False
+    cdef bint spills = False
     if stage.overread:
-        position = at[SOURCE] - call.job.loops.start[place] - (tile.displacement if place == SOURCE else 0)
+        require(source_place < BUFFER, "only a stage that reads an array has an overread")
+        position = at[SOURCE] - execution.job.loops.start[source_place]
+        if source_place == SOURCE:
+            position -= tile.displacement
         overreads = position > stage.last_safe
-    if stage.spill and stage.target_bytes:  # That is harmless where this thread's next tile writes over it.
+    if stage.spill and stage.target_bytes:
+        # A spill is harmless if this thread's next tile starts within this one or at its end, and covers the spill.
         spills = not at[TARGET] + stage.spill <= tile.next_target <= at[TARGET] + stage.target_bytes
     if overreads or spills:
-        run_on_copies(call.kernels, stage[0], plan.tables, at, overreads, spills, scratch)
+        require(stage.operands == 2, "a kernel that passes the end of its tile reads no indices")
+        run_on_copies(execution.kernels, stage[0], plan.tables, at, overreads, spills, scratch)
         return False
-    return call.kernels.stages[<int>stage.kernel](stage, plan.tables, at)
+    return execution.kernels.stages[<int>stage.kernel](stage, plan.tables, at)
 
 
 cdef inline int convert_rows(
     const Kernels* kernels, const Stage* stage, const Py_ssize_t* tables, const Tile* tile, Scratch* scratch
 ) noexcept nogil:
+    """Run a CONVERT stage on a tile, with one call of the kernel for each row. Return the floating-point faults."""
+    cdef const Steps* steps = <const Steps*>&tables[stage.convert.steps]
     cdef address at[TILE_OPERANDS]
     cdef int faults = 0
-    at[SCALE] = at[SHIFT] = 0
+    at[SCALE] = 0
+    at[SHIFT] = 0
     for start in range(stage.start_count):
         for operand in range(stage.operands):
             at[operand] = tile.at[stage.places[operand]] + tables[stage.starts + operand * stage.start_count + start]
         for _ in range(stage.outer.extent):
             faults |= kernels.convert(
-                <const Steps*>&tables[stage.convert.steps], at[TARGET], at[SOURCE], stage.inner.extent,
-                Factors(at[SCALE], stage.convert.repeats[0]), Factors(at[SHIFT], stage.convert.repeats[1]), &scratch.numbers,
+                steps, at[TARGET], at[SOURCE], stage.inner.extent, Factors(at[SCALE], stage.convert.repeats[0]),
+                Factors(at[SHIFT], stage.convert.repeats[1]), &scratch.numbers,
             )
             for operand in range(stage.operands):
                 at[operand] += stage.outer.step[operand]
     return faults
 
 
+cdef inline address canary_of(address buffer) noexcept nogil:
+    """Return the address of a buffer's canary, which is at the far end of its spare room."""
+    return buffer + BUFFER_ROOM - CANARY_BYTES
+
+
+cdef inline void check_buffers(const Stage* stage, const Py_ssize_t* tables, const Tile* tile) noexcept nogil:
+    """Assert that a stage which has just run has stayed within the buffers that it uses."""
+    for operand in range(stage.operands):
+        if stage.places[operand] < BUFFER:
+            continue
+        require(has_canary(canary_of(tile.at[stage.places[operand]])), "a stage writes only within its buffer")
+        for start in range(stage.start_count):
+            first_row = tables[stage.starts + operand * stage.start_count + start]
+            last_row = first_row + (stage.outer.extent - 1) * stage.outer.step[operand]
+            require(0 <= first_row < BUFFER_BYTES and 0 <= last_row < BUFFER_BYTES, "a stage's rows lie in its buffer")
+
+
+# Stages without a plan
+
 cdef inline bint run_lone_stage(const Kernels* kernels, const Stage* stage, const address* at) noexcept nogil:
-    cdef Py_ssize_t[TILE_OPERANDS] zeros = [0, 0, 0, 0]
-    return kernels.stages[<int>stage.kernel](stage, zeros, at)
+    """Run a stage that `start_lone_stage` has made, on the operands `at`. Return whether it met a bad index."""
+    cdef Py_ssize_t[TILE_OPERANDS] zero_starts = [0, 0, 0, 0]
+    return kernels.stages[<int>stage.kernel](stage, zero_starts, at)
 
 
 cdef inline void move_spaced(
     const Kernels* kernels, address target, Py_ssize_t target_step, address source, Py_ssize_t source_step,
     Py_ssize_t count, Py_ssize_t width, bint may_spill,
 ) noexcept nogil:
-    cdef address[4] at = [target, source, 0, 0]
+    """Copy `count` evenly spaced elements of `width` bytes.
+
+    With `may_spill`, the caller allows an element to be moved as one word that is wider than the element.
+    """
+    cdef address[TILE_OPERANDS] at = [target, source, 0, 0]
     cdef Stage stage
-    stage.inner = stage.outer = lone_loop()
-    stage.inner.extent, stage.inner.step[TARGET], stage.inner.step[SOURCE] = count, target_step, source_step
+    stage.outer = lone_loop()
+    stage.inner = lone_loop()
+    stage.inner.extent = count
+    stage.inner.step[TARGET] = target_step
+    stage.inner.step[SOURCE] = source_step
     start_lone_stage(&stage, MOVE, width)
     choose_words(&stage, may_spill)
     run_lone_stage(kernels, &stage, at)

@@ -1,4 +1,13 @@
-# Walking loops from tile to tile. The last tile along a loop is moved back, to end where the loop does.
+# Walks a job's loops from tile to tile, as an odometer counts, with the innermost loop turning fastest.
+#
+# All tiles have one shape, so the last tile along a loop is moved back until it ends where the loop does:
+#
+#     loop      [0 1 2 3 4 5 6 7 8 9]
+#     tiles     [0 1 2 3]
+#                       [4 5 6 7]
+#                           [6 7 8 9]
+#
+# `tile` holds the tile's extent along each loop. If it is NULL, the walk goes from element to element.
 
 from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.loops cimport MAX_DIMS, Loops, ceil_div
@@ -6,14 +15,14 @@ from stridekit._engine.plan.plans cimport PLACES
 
 
 cdef struct Walker:
-    Py_ssize_t position[MAX_DIMS]
-    address at[PLACES]
+    Py_ssize_t position[MAX_DIMS]  # The present tile starts at this index of each loop.
+    address at[PLACES]  # The present tile starts at this address in each operand.
 
 
 cdef inline void start_walk(
     Walker* walker, const Loops* loops, const Py_ssize_t* tile, const address* starts, Py_ssize_t number
 ) noexcept nogil:
-    """At the tile of that number. `tile` has their extents, and is NULL for single elements."""
+    """Put the walker on the tile that has the given number. `starts` holds the address of each operand."""
     for operand in range(loops.operands):
         walker.at[operand] = starts[operand]
     for dim in range(loops.ndim):
@@ -26,15 +35,18 @@ cdef inline void start_walk(
 
 
 cdef inline void walk(Walker* walker, const Loops* loops, const Py_ssize_t* tile) noexcept nogil:
+    """Move the walker to the next tile. After the last tile it comes back to the first."""
     for dim in range(loops.ndim):
         size = 1 if tile == NULL else tile[dim]
-        moves = min(size, loops.dims[dim].extent - size - walker.position[dim])
-        move_along(walker, loops, dim, moves or -walker.position[dim])
-        if moves:
+        distance = min(size, loops.dims[dim].extent - size - walker.position[dim])
+        # A loop that has no distance left goes back to its start, and the next loop moves on.
+        move_along(walker, loops, dim, distance if distance else -walker.position[dim])
+        if distance:
             return
 
 
-cdef inline void move_along(Walker* walker, const Loops* loops, int dim, Py_ssize_t moves) noexcept nogil:
-    walker.position[dim] += moves
+cdef inline void move_along(Walker* walker, const Loops* loops, int dim, Py_ssize_t distance) noexcept nogil:
+    """Move the walker by `distance` elements along one loop."""
+    walker.position[dim] += distance
     for operand in range(loops.operands):
-        walker.at[operand] += moves * loops.dims[dim].step[operand]
+        walker.at[operand] += distance * loops.dims[dim].step[operand]

@@ -1,43 +1,57 @@
-# Writing a run of bytes for a plan without tiles: plainly, through a conversion, or past the caches.
+# Writes runs of bytes for the plans that have no tiles, which are those of pieces and triangles.
+#
+# A run takes one of four paths. To stream is to write with stores that pass the caches by.
+#
+#                     does not stream                 streams
+#     copies          source ──▶ target               source ──stream──▶ target
+#     converts        source ──convert──▶ target      source ──convert──▶ buffer ──stream──▶ target
+#
+# The CPU's own prefetch falls behind while it streams. So a caller passes `upcoming`, the address that it will read
+# next, and the writer prefetches from there between its stores. An `upcoming` of 0 prefetches nothing.
 
+from stridekit._engine.kernels.checks cimport require
 from stridekit._engine.kernels.convert cimport Factors
 from stridekit._engine.kernels.table cimport Kernels, Prefetcher
 from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.loops cimport ceil_div
-from stridekit._engine.plan.machine cimport LINE
+from stridekit._engine.plan.machine cimport LINE, Machine
+from stridekit._engine.plan.plans cimport BUFFER_BYTES
 from stridekit._engine.plan.steps cimport Steps, plan_steps
 from stridekit._engine.run.scratch cimport Execution, Scratch, add_faults
 
 
-cdef enum:
-    STREAM_AHEAD = 4096  # How far a streamed run is prefetched,
-    STREAM_BATCH = 2048  # and how much of it is converted at a time.
-
-cdef struct Writer:
+cdef struct Writer:  # One thread's means of writing runs.
     const Kernels* kernels
-    Scratch* scratch
-    bint streams, converts
-    int faults
-    Steps steps
+    const Machine* machine
+    Scratch* scratch  # The writer uses the second buffer of this scratch, and leaves the first to its caller.
+    bint streams
+    bint converts
+    int faults  # The floating-point faults of the conversions so far are collected here.
+    Steps steps  # The conversion takes these steps. They are set only if the writer converts.
 
 
-cdef inline void open_writer(Writer* writer, const Execution* call, bint streams, void* scratch) noexcept nogil:
-    writer.kernels, writer.scratch, writer.streams, writer.faults = call.kernels, <Scratch*>scratch, streams, 0
-    writer.converts = call.job.converts
+cdef inline void open_writer(Writer* writer, const Execution* execution, bint streams, void* scratch) noexcept nogil:
+    writer.kernels = execution.kernels
+    writer.machine = execution.machine
+    writer.scratch = <Scratch*>scratch
+    writer.streams = streams
+    writer.converts = execution.job.converts
+    writer.faults = 0
     if writer.converts:
-        plan_steps(&writer.steps, &call.job.recipe)
+        plan_steps(&writer.steps, &execution.job.recipe)
 
 
-cdef inline void close_writer(Writer* writer, Execution* call) noexcept nogil:
+cdef inline void close_writer(Writer* writer, Execution* execution) noexcept nogil:
+    """Make the streamed stores visible to other threads, and report the faults."""
     if writer.streams:
         writer.kernels.end_streaming()
-    add_faults(call, writer.faults)
+    add_faults(execution, writer.faults)
 
 
 cdef inline void write_run(
     Writer* writer, address target, address source, Py_ssize_t size, address upcoming
 ) noexcept nogil:
-    """`size` is in the source's bytes. As many from `upcoming` on, unless that is 0, are read soon."""
+    """Write `size` bytes of the source to the target, and convert them if the job does."""
     if writer.converts:
         convert_run(writer, target, source, size // writer.steps.source_width, upcoming)
     else:
@@ -47,15 +61,17 @@ cdef inline void write_run(
 cdef inline void write_bytes(
     Writer* writer, address target, address source, Py_ssize_t size, address upcoming
 ) noexcept nogil:
+    """Write `size` bytes as they are, even if the job converts."""
     if writer.streams:
-        stream_ahead(writer.kernels, target, source, size, upcoming, size)
+        stream_and_prefetch(writer.kernels, target, source, size, upcoming, size)
     else:
         writer.kernels.move_run(target, source, size)
 
 
-cdef inline void stream_ahead(
+cdef inline void stream_and_prefetch(
     const Kernels* kernels, address target, address source, Py_ssize_t size, address upcoming, Py_ssize_t upcoming_size
 ) noexcept nogil:
+    """Stream `size` bytes, and spread the prefetches of `upcoming_size` bytes evenly between the stores."""
     cdef Py_ssize_t lines = upcoming_size // LINE if upcoming else 0
     cdef Prefetcher prefetcher = Prefetcher(0, NULL, 0, upcoming, upcoming + upcoming_size, lines, 1)
     if upcoming_size > size:
@@ -66,19 +82,24 @@ cdef inline void stream_ahead(
 cdef inline void convert_run(
     Writer* writer, address target, address source, Py_ssize_t count, address upcoming
 ) noexcept nogil:
+    """Convert `count` numbers. If the writer streams, they pass through a buffer in short batches."""
     cdef const Steps* steps = &writer.steps
     cdef address buffer = <address>writer.scratch.buffers[1]
-    cdef Py_ssize_t done = 0, batch
+    cdef Py_ssize_t done = 0
+    cdef Py_ssize_t batch = count
     while done < count:
-        batch = min(count - done, STREAM_BATCH // steps.target_width) if writer.streams else count
-        into, read = target + done * steps.target_width, done * steps.source_width
+        if writer.streams:
+            batch = min(count - done, writer.machine.stream_batch_bytes // steps.target_width)
+            require(0 < batch * steps.target_width <= BUFFER_BYTES, "a streamed batch fits in a buffer")
+        batch_target = target + done * steps.target_width
+        source_offset = done * steps.source_width
         writer.faults |= writer.kernels.convert(
-            steps, buffer if writer.streams else into, source + read, batch, Factors(0, 1), Factors(0, 1),
-            &writer.scratch.numbers,
+            steps, buffer if writer.streams else batch_target, source + source_offset, batch, Factors(0, 1),
+            Factors(0, 1), &writer.scratch.numbers,
         )
         if writer.streams:
-            stream_ahead(
-                writer.kernels, into, buffer, batch * steps.target_width, upcoming and upcoming + read,
-                batch * steps.source_width,
+            stream_and_prefetch(
+                writer.kernels, batch_target, buffer, batch * steps.target_width,
+                upcoming + source_offset if upcoming else 0, batch * steps.source_width,
             )
         done += batch

@@ -1,3 +1,5 @@
+"""What the data handlers use of the cache of pages in `cache.pyx`."""
+
 cdef enum:
     SMALLEST_BLOCK = 1 << 18  # For a smaller array, switching NumPy's allocator costs more than the cache gains.
 
@@ -6,7 +8,7 @@ cdef enum Use:  # What is known of how an array will be written.
     UNKNOWN  # Some pages may never be touched, as in the result of `empty`.
     ZEROED  # Some pages may never be touched, and all must read as zeros.
 
-cdef struct TileLoops:  # Whole pages that lie side by side.
+cdef struct PageBlock:  # Whole pages that lie side by side.
     char* start
     size_t size
     Py_ssize_t mapping  # The serial number of the mapping that the pages were cut from.
@@ -15,7 +17,7 @@ cdef struct TileLoops:  # Whole pages that lie side by side.
     Py_ssize_t freed_at  # When the block entered the cache, in microseconds.
 
 cdef void allow_huge_pages(bint allowed) noexcept nogil
-cdef TileLoops obtain_block(size_t size, Use use) noexcept nogil
-cdef void release_block(TileLoops block) noexcept nogil
-cdef bint shorten_block(TileLoops* block, size_t size) noexcept nogil
+cdef PageBlock obtain_block(size_t size, Use use) noexcept nogil
+cdef void release_block(PageBlock block) noexcept nogil
+cdef bint shorten_block(PageBlock* block, size_t size) noexcept nogil
 cpdef void empty_cache() noexcept nogil

@@ -35,7 +35,7 @@ cdef size_t page = system.page_size()
 cdef Py_ssize_t has_huge_pages = True
 
 cdef locks.Mutex mutex  # It guards all the variables below.
-cdef TileLoops cache[MOST_CACHED_BLOCKS]  # The block that was freed last is at the end.
+cdef PageBlock cache[MOST_CACHED_BLOCKS]  # The block that was freed last is at the end.
 cdef Py_ssize_t cached_count = 0
 cdef Py_ssize_t cached_bytes = 0
 cdef Py_ssize_t cache_limit = 0
@@ -88,10 +88,10 @@ cdef inline size_t whole_pages(size_t size) noexcept nogil:
 
 # Giving blocks out
 
-cdef TileLoops obtain_block(size_t size, Use use) noexcept nogil:
+cdef PageBlock obtain_block(size_t size, Use use) noexcept nogil:
     """Return a block of at least `size` bytes. Its start is NULL if the system has no memory."""
     global cleared_bytes
-    cdef TileLoops block = TileLoops(NULL, 0, 0, False, False, 0)
+    cdef PageBlock block = PageBlock(NULL, 0, 0, False, False, 0)
     size = whole_pages(size)
     lock()
     if use != ZEROED or cleared_bytes + size <= MOST_CLEARED_BYTES:
@@ -107,7 +107,7 @@ cdef TileLoops obtain_block(size_t size, Use use) noexcept nogil:
     return block
 
 
-cdef void take_cached(TileLoops* block, size_t size) noexcept nogil:
+cdef void take_cached(PageBlock* block, size_t size) noexcept nogil:
     """Fill in `block` from the smallest cached block that is large enough, if there is one.
 
     Among equals the newest wins, since it is the likeliest to be in the CPU's caches.
@@ -131,7 +131,7 @@ cdef void take_cached(TileLoops* block, size_t size) noexcept nogil:
     block.is_recycled = block.start != NULL
 
 
-cdef void map_new(TileLoops* block, size_t size, Use use) noexcept nogil:
+cdef void map_new(PageBlock* block, size_t size, Use use) noexcept nogil:
     """Fill in `block` with a new mapping, and make the cache give up as much as those new pages will take."""
     global mapping_count
     cdef Py_ssize_t room = room_for_cache(size) if cached_count else 0
@@ -159,7 +159,7 @@ cdef char* map_for(size_t size, Use use) noexcept nogil:
     return start
 
 
-cdef void adopt_pages(TileLoops* block, Py_ssize_t room) noexcept nogil:
+cdef void adopt_pages(PageBlock* block, Py_ssize_t room) noexcept nogil:
     """Move pages from the cache to a new block, until the block is full or the cache holds only `room` bytes.
 
     They move one aligned huge page at a time, which keeps them huge. If a move fails, the block's start becomes NULL.
@@ -184,11 +184,11 @@ cdef void adopt_pages(TileLoops* block, Py_ssize_t room) noexcept nogil:
         target += <int>HUGE_PAGE
 
 
-cdef bint shorten_block(TileLoops* block, size_t size) noexcept nogil:
+cdef bint shorten_block(PageBlock* block, size_t size) noexcept nogil:
     """Release all but the first `size` bytes of a live block. Return False if the system cannot cut a mapping."""
     if not system.can_cut_mappings():
         return False
-    cdef TileLoops rest = block[0]
+    cdef PageBlock rest = block[0]
     block.size = whole_pages(size)
     rest.start += block.size
     rest.size -= block.size
@@ -199,7 +199,7 @@ cdef bint shorten_block(TileLoops* block, size_t size) noexcept nogil:
 
 # Taking blocks back
 
-cdef void release_block(TileLoops block) noexcept nogil:
+cdef void release_block(PageBlock block) noexcept nogil:
     global cleared_bytes
     block.freed_at = system.microseconds()
     lock()
@@ -228,11 +228,11 @@ cdef bint may_cache(Py_ssize_t now) noexcept nogil:
     return cache_limit > 0 and not is_rationed
 
 
-cdef void insert(TileLoops block) noexcept nogil:
+cdef void insert(PageBlock block) noexcept nogil:
     """Add a block to the cache, joined with its free neighbours from the same mapping."""
     global cached_count, cached_bytes
     cdef Py_ssize_t slot
-    cdef TileLoops other
+    cdef PageBlock other
     for slot in reversed(range(cached_count)):
         other = cache[slot]
         if other.mapping != block.mapping:
@@ -249,9 +249,9 @@ cdef void insert(TileLoops block) noexcept nogil:
     cached_bytes += block.size
 
 
-cdef TileLoops remove(Py_ssize_t slot) noexcept nogil:
+cdef PageBlock remove(Py_ssize_t slot) noexcept nogil:
     global cached_count, cached_bytes
-    cdef TileLoops block = cache[slot]
+    cdef PageBlock block = cache[slot]
     cdef Py_ssize_t later
     cached_count -= 1
     cached_bytes -= block.size

@@ -1,13 +1,17 @@
-"""Which of our instruction sets the CPU runs."""
+"""Finds out which of our instruction sets the CPU runs."""
 
 cdef extern from "system.h" nogil:
     const bint IS_ARM
-    void cpuid(unsigned leaf, unsigned* registers)
-    unsigned saved_registers()
+    void cpuid(unsigned leaf, unsigned* registers)  # It fills in EAX, EBX, ECX and EDX.
+    unsigned saved_registers()  # It returns a bit for each kind of register that the system saves for a thread.
 
-# All that meson.build's flags allow the compiler to use, the implied ones too.
 cdef enum:
-    SSE3 = 1 << 0  # In ECX of leaf 1.
+    EAX, EBX, ECX
+
+# These are all the features that the flags in meson.build let the compiler use, including those that they imply.
+cdef enum:
+    # These bits are in ECX of leaf 1.
+    SSE3 = 1 << 0
     SSSE3 = 1 << 9
     FMA = 1 << 12
     SSE41 = 1 << 19
@@ -17,41 +21,47 @@ cdef enum:
     AVX = 1 << 28
     F16C = 1 << 29
 
-    AVX2 = 1 << 5  # In EBX of leaf 7.
+    # These bits are in EBX of leaf 7.
+    AVX2 = 1 << 5
     BMI2 = 1 << 8
     AVX512F = 1 << 16
     AVX512DQ = 1 << 17
     AVX512BW = 1 << 30
-    AVX512VL = -0x8000_0000
+    AVX512VL = -0x8000_0000  # This is bit 31, written so that it fits in a C int.
 
-    AVX512VBMI = 1 << 1  # In ECX of leaf 7.
+    # This bit is in ECX of leaf 7.
+    AVX512VBMI = 1 << 1
 
-    AVX_REGISTERS = 0x06  # Among those that the system saves for each thread.
+    # These bits are in the result of `saved_registers`.
+    AVX_REGISTERS = 0x06
     AVX512_REGISTERS = 0xE6
 
 
-cdef inline bint has(unsigned features, unsigned wanted) noexcept:
+cdef inline bint has_all(unsigned features, unsigned wanted) noexcept:
     return features & wanted == wanted
 
 
 cdef inline list runnable_sets():
-    """The best is last. Any module that calls this is built for all CPUs, and is loaded before those that are not."""
-    cdef unsigned[4] leaves, first, seventh
+    """Return the names of the instruction sets that this CPU runs, with the best last.
+
+    The module that calls this is built for any CPU and is loaded first, so an old CPU gets an error and not a crash.
+    """
+    cdef unsigned[4] leaf0, leaf1, leaf7
     if IS_ARM:
         return ["neon"]
-    cpuid(0, leaves)
-    cpuid(1, first)
-    cpuid(7, seventh)
-    if not has(first[2], SSE3 | SSSE3 | SSE41 | SSE42 | POPCNT):
+    cpuid(0, leaf0)
+    cpuid(1, leaf1)
+    cpuid(7, leaf7)
+    if not has_all(leaf1[ECX], SSE3 | SSSE3 | SSE41 | SSE42 | POPCNT):
         raise ImportError("stridekit needs a CPU with SSE4.2 and POPCNT (x86-64-v2), and this one is older")
     if not (
-        leaves[0] >= 7 and has(first[2], OSXSAVE | AVX | F16C | FMA) and has(seventh[1], AVX2 | BMI2)
-        and has(saved_registers(), AVX_REGISTERS)
+        leaf0[EAX] >= 7 and has_all(leaf1[ECX], OSXSAVE | AVX | F16C | FMA) and has_all(leaf7[EBX], AVX2 | BMI2)
+        and has_all(saved_registers(), AVX_REGISTERS)
     ):
         return ["baseline"]
     if not (
-        has(seventh[1], AVX512F | AVX512DQ | AVX512BW | AVX512VL)
-        and has(seventh[2], AVX512VBMI) and has(saved_registers(), AVX512_REGISTERS)
+        has_all(leaf7[EBX], AVX512F | AVX512DQ | AVX512BW | AVX512VL)
+        and has_all(leaf7[ECX], AVX512VBMI) and has_all(saved_registers(), AVX512_REGISTERS)
     ):
         return ["baseline", "avx2"]
     return ["baseline", "avx2", "avx512"]

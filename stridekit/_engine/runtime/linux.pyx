@@ -1,4 +1,4 @@
-"""`system.pxd` on Linux."""
+"""Implements `system.pxd` on Linux."""
 
 from libc.stdio cimport sscanf
 from libc.stdlib cimport getenv
@@ -50,8 +50,8 @@ ctypedef void (*ListCores)(int place, int* cores) noexcept nogil
 cdef enum:
     LONGEST_PATH = 4096
 
-cdef Py_ssize_t cache_sizes[4]
-cdef bint never_overcommits = read("/proc/sys/vm/overcommit_memory") == "2"
+cdef Py_ssize_t cache_sizes[4]  # The index is the cache's level, so the first entry is unused.
+cdef bint never_overcommits = read_text("/proc/sys/vm/overcommit_memory") == "2"
 
 
 # The CPU
@@ -65,10 +65,12 @@ cdef Py_ssize_t cache_size(int level) noexcept nogil:
 
 
 cdef find_caches():
+    """Fill in `cache_sizes` from what Linux says of the first core that the process may use."""
     for index in range(5):
         folder = f"/sys/devices/system/cpu/cpu{min(os.sched_getaffinity(0))}/cache/index{index}/"
-        level, size = read(folder + "level"), read(folder + "size")
-        if level in ("1", "2", "3") and size.endswith("K") and read(folder + "type") != "Instruction":
+        level = read_text(folder + "level")
+        size = read_text(folder + "size")
+        if level in ("1", "2", "3") and size.endswith("K") and read_text(folder + "type") != "Instruction":
             cache_sizes[int(level)] = int(size[:-1]) << 10
 
 
@@ -76,39 +78,42 @@ cdef Py_ssize_t microseconds() noexcept nogil:
     return unix.monotonic_microseconds()
 
 
-# The process's share of the machine. `process` is its folder in /proc.
+# The process's share of the machine. In these functions, `process` is the process's folder in /proc.
 
 def usable_cores(str process="/proc/self"):
-    """How many cores the process may run on, or the whole CPUs' worth of time that it may use, if that is fewer."""
+    """Return how many cores the process may run on, or its cgroups' CPU quota, rounded up, if that is less."""
     cdef cpu_set_t cores
     counts = [CPU_COUNT(&cores) if find_cores(&cores) else len(os.sched_getaffinity(0))]
     for group in control_groups(process, "cpu"):
-        quota, _, period = read(f"{group}/cpu.max").partition(" ")
-        if not quota:
-            quota, period = read(f"{group}/cpu.cfs_quota_us"), read(f"{group}/cpu.cfs_period_us")
+        quota, _, period = read_text(f"{group}/cpu.max").partition(" ")
+        if not quota:  # Version 1 of cgroups has two files instead.
+            quota = read_text(f"{group}/cpu.cfs_quota_us")
+            period = read_text(f"{group}/cpu.cfs_period_us")
         if quota.isdecimal() and period.isdecimal():
             counts.append((int(quota) + int(period) - 1) // int(period))
     return min(counts)
 
 
 def usable_memory(str process="/proc/self"):
-    """The bytes of the machine's memory, or of a container's limit."""
+    """Return the bytes of the machine's memory, or a container's limit if that is less."""
     sizes = [os.sysconf("SC_PHYS_PAGES") * page_size()]
     for group in control_groups(process, "memory"):
-        limit = read(f"{group}/memory.max") or read(f"{group}/memory.limit_in_bytes")
+        limit = read_text(f"{group}/memory.max") or read_text(f"{group}/memory.limit_in_bytes")
         if limit.isdecimal():
             sizes.append(int(limit))
     return min(sizes)
 
 
 cdef list control_groups(str process, str controller):
-    """The folders of the process's cgroups, of version 1 and 2, and of the groups that hold those."""
-    paths, folders = {}, []
-    for line in read(f"{process}/cgroup").split("\n"):
+    """Return the folders of the process's cgroups for a controller, of version 1 and 2, and of all their parents."""
+    paths = {}  # It maps each type of cgroup file system to the path of the process's group in it.
+    folders = []
+    for line in read_text(f"{process}/cgroup").split("\n"):
         controllers, _, path = line.partition(":")[2].partition(":")
         if not controllers or controller in controllers.split(","):
             paths["cgroup" if controllers else "cgroup2"] = path
-    for line in read(f"{process}/mountinfo").split("\n"):
+    for line in read_text(f"{process}/mountinfo").split("\n"):
+        # Fields 3 and 4 are the mount's root and its folder. The last three are its type, its source and its options.
         fields = line.split(" ")
         if len(fields) > 6 and fields[-3] in paths and (fields[-3] == "cgroup2" or controller in fields[-1].split(",")):
             root, folder = [field.replace(r"\040", " ").replace(r"\134", "\\") for field in fields[3:5]]
@@ -118,8 +123,8 @@ cdef list control_groups(str process, str controller):
     return folders
 
 
-cdef str read(str path):
-    """A file that the kernel publishes, or "" if it does not."""
+cdef str read_text(str path):
+    """Return the text of a file in /proc or /sys, or "" if it cannot be read."""
     try:
         with open(path, "rb", buffering=0) as file:
             return os.fsdecode(file.read()).strip()
@@ -128,9 +133,13 @@ cdef str read(str path):
 
 
 cdef bint find_cores(cpu_set_t* cores) noexcept nogil:
-    """The main thread's cores; or, if OpenMP has bound that to the first of its places, the cores of them all."""
+    """Fill in the cores that the process may use. Return False if Linux does not tell.
+
+    They are the main thread's cores. But OpenMP may have bound that thread to the first of its "places", which are sets
+    of cores. Then the cores of all its places count.
+    """
     cdef int members[CPU_SETSIZE]
-    cdef cpu_set_t everywhere
+    cdef cpu_set_t all_places
     if sched_getaffinity(getpid(), sizeof(cpu_set_t), cores):
         return False
     if not (getenv("OMP_PROC_BIND") or getenv("OMP_PLACES") or getenv("GOMP_CPU_AFFINITY") or getenv("KMP_AFFINITY")):
@@ -139,28 +148,30 @@ cdef bint find_cores(cpu_set_t* cores) noexcept nogil:
     cdef CountPlaces count_places = <CountPlaces>dlsym(openmp, "omp_get_num_places") if openmp else NULL
     if count_places == NULL:
         return True
-    CPU_ZERO(&everywhere)
+    CPU_ZERO(&all_places)
     for place in range(count_places()):
         count = (<CountCores>dlsym(openmp, "omp_get_place_num_procs"))(place)
         if count > CPU_SETSIZE:
             return True
         (<ListCores>dlsym(openmp, "omp_get_place_proc_ids"))(place, members)
         for member in range(count):
-            CPU_SET(members[member], &everywhere)
-        if place == 0 and not CPU_EQUAL(&everywhere, cores):
+            CPU_SET(members[member], &all_places)
+        if place == 0 and not CPU_EQUAL(&all_places, cores):
             return True
-    if CPU_COUNT(&everywhere):
-        cores[0] = everywhere
+    if CPU_COUNT(&all_places):
+        cores[0] = all_places
     return True
 
 
 cdef void* loaded_openmp() noexcept nogil:
+    """Return a handle of an OpenMP runtime that the process has loaded already, or NULL."""
     cdef char path[LONGEST_PATH]
     path[LONGEST_PATH - 1] = 0
     return dlopen(path, RTLD_LAZY | RTLD_NOLOAD) if dl_iterate_phdr(note_openmp, path) else NULL
 
 
 cdef int note_openmp(dl_phdr_info* library, size_t size, void* path) noexcept nogil:
+    """If a library is an OpenMP runtime, copy its name to `path` and return True, which ends the search."""
     cdef const char* name = library.dlpi_name
     if not (name and (strstr(name, "/libgomp") or strstr(name, "/libiomp") or strstr(name, "/libomp"))):
         return False
@@ -203,6 +214,7 @@ cdef size_t page_size() noexcept nogil:
 
 
 cdef char* map_pages(size_t size) noexcept nogil:
+    """Map pages. A large mapping is made too long and then trimmed, so that it starts at the edge of a huge page."""
     cdef size_t slack = HUGE_PAGE if size >= HUGE_PAGE else 0
     cdef char* start = unix.new_pages(size + slack)
     if start != NULL and slack:
@@ -253,5 +265,5 @@ cdef bint rations_address_space() noexcept nogil:
     return never_overcommits or whole.rlim_cur != resource.RLIM_INFINITY or data.rlim_cur != resource.RLIM_INFINITY
 
 
-instruction_sets()
+instruction_sets()  # This raises ImportError on a CPU that is too old.
 find_caches()

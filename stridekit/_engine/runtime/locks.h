@@ -11,8 +11,8 @@ typedef DWORD Key;
 #define await_signal(condition, mutex) SleepConditionVariableSRW(condition, mutex, INFINITE, 0)
 #define send_signal WakeConditionVariable
 #define init_key(key, destroy) (*(key) = FlsAlloc(destroy))
-#define own_value FlsGetValue
-#define set_own_value FlsSetValue
+#define thread_value FlsGetValue
+#define set_thread_value FlsSetValue
 #define give_way SwitchToThread
 #define at_fork(before, parent, child) ((void)(before), (void)(parent), (void)(child))
 #else
@@ -27,8 +27,8 @@ typedef pthread_key_t Key;
 #define await_signal pthread_cond_wait
 #define send_signal pthread_cond_signal
 #define init_key pthread_key_create
-#define own_value pthread_getspecific
-#define set_own_value pthread_setspecific
+#define thread_value pthread_getspecific
+#define set_thread_value pthread_setspecific
 #define give_way sched_yield
 #define at_fork pthread_atfork
 #endif

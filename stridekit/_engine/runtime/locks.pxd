@@ -1,4 +1,7 @@
-"""These are apart from `system.pxd`, so that the macros of `windows.h` stay out of the engine."""
+"""Locks, thread-local values and fork handlers.
+
+They are kept apart from `system.pxd`, so that the macros of `windows.h` stay out of the engine.
+"""
 
 cdef extern from "locks.h" nogil:
     ctypedef struct Mutex:
@@ -12,7 +15,7 @@ cdef extern from "locks.h" nogil:
     void await_signal(Condition* condition, Mutex* mutex)
     void send_signal(Condition* condition)
     void init_key(Key* key, void (*destroy)(void*) noexcept nogil)
-    void* own_value(Key key)
-    void set_own_value(Key key, void* value)
-    void give_way()
+    void* thread_value(Key key)
+    void set_thread_value(Key key, void* value)
+    void give_way()  # It offers this core to any other thread that is ready to run.
     void at_fork(void (*before)() noexcept nogil, void (*parent)() noexcept nogil, void (*child)() noexcept nogil)

@@ -1,4 +1,4 @@
-"""`system.pxd` on macOS."""
+"""Implements `system.pxd` on macOS."""
 
 from posix.mman cimport munmap
 from posix.time cimport timespec
@@ -34,14 +34,17 @@ def usable_memory():
 
 
 cdef Py_ssize_t setting(const char* name) noexcept nogil:
-    """0 if this Mac has none of that name. Some have 32 bits, which fill the low half."""
+    """Return a sysctl value, or 0 if this Mac has none of that name. A 32-bit value fills the result's low half."""
     cdef Py_ssize_t value = 0
     cdef size_t size = sizeof(value)
     return 0 if sysctlbyname(name, &value, &size, NULL, 0) else value
 
 
 cdef Py_ssize_t cache_size(int level) noexcept nogil:
-    """On Apple's CPUs, those of the fast cores. A cluster of them shares its second level, and has no third."""
+    """Return the size of a cache. On Apple's CPUs it is that of the fast cores.
+
+    A cluster of those cores shares its second level, so each counts a share of it, and all of it stands in for a third.
+    """
     cdef Py_ssize_t second = setting("hw.perflevel0.l2cachesize") or setting("hw.l2cachesize")
     if level == 1:
         return setting("hw.perflevel0.l1dcachesize") or setting("hw.l1dcachesize")
@@ -80,7 +83,7 @@ cdef void unmap_pages(char* start, size_t size) noexcept nogil:
 
 
 cdef void advise_huge_pages(char* start, size_t size) noexcept nogil:
-    """macOS takes no such advice."""
+    """Do nothing, since macOS takes no advice about huge pages."""
 
 
 cdef bint can_cut_mappings() noexcept nogil:
@@ -109,4 +112,4 @@ cdef bint rations_address_space() noexcept nogil:
     return False
 
 
-instruction_sets()
+instruction_sets()  # This raises ImportError on a CPU that is too old.

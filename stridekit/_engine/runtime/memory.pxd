@@ -1,3 +1,5 @@
+"""What the engine uses of `memory.pyx`, which allocates results."""
+
 cimport numpy as cnp
 
 

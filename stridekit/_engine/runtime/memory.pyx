@@ -19,7 +19,8 @@ from libc.string cimport memcpy, strcpy
 
 from stridekit._engine.runtime cimport locks, system
 from stridekit._engine.runtime.cache cimport (
-    FILLED, SMALLEST_BLOCK, UNKNOWN, ZEROED, TileLoops, Use, allow_huge_pages, obtain_block, release_block, shorten_block,
+    FILLED, SMALLEST_BLOCK, UNKNOWN, ZEROED, PageBlock, Use, allow_huge_pages, obtain_block, release_block,
+    shorten_block,
 )
 
 import contextvars
@@ -59,7 +60,7 @@ cdef struct Handler:
     Use use  # What is known of the arrays that do not ask for zeros.
 
 cdef struct Loan:  # A block that an array owns.
-    TileLoops block
+    PageBlock block
     Loan* next  # The next loan in the same bucket.
 
 cdef size_t page = system.page_size()
@@ -77,7 +78,7 @@ cdef cnp.ndarray new_result(cnp.dtype dtype, int ndim, Py_ssize_t* extents, Py_s
     cdef size_t size = dtype.itemsize
     for dim in range(ndim):
         size *= extents[dim]
-    if size < SMALLEST_BLOCK and not is_empty or is_users(PyDataMem_GetHandler()):
+    if size < SMALLEST_BLOCK and not is_empty or is_custom_handler(PyDataMem_GetHandler()):
         return new_array(dtype, ndim, extents, strides)
     if size >= system.HUGE_PAGE:
         allow_huge_pages(_get_madvise_hugepage())
@@ -89,7 +90,8 @@ cdef cnp.ndarray new_result(cnp.dtype dtype, int ndim, Py_ssize_t* extents, Py_s
         PyContext_Exit(context)
 
 
-cdef inline bint is_users(handler) noexcept:
+cdef inline bint is_custom_handler(handler) noexcept:
+    """Return whether a data handler is one that the user has set, and so neither NumPy's default nor ours."""
     return handler is not <object>PyDataMem_DefaultHandler and handler is not all_arrays_capsule
 
 
@@ -273,9 +275,9 @@ locks.at_fork(lock, unlock, unlock)
 cdef PyDataMemAllocator aligned = PyDataMemAllocator(
     NULL, aligned_malloc, aligned_calloc, aligned_realloc, aligned_release
 )
-cdef PyDataMem_Handler* numpys = <PyDataMem_Handler*>PyCapsule_GetPointer(
+cdef PyDataMem_Handler* numpy_handler = <PyDataMem_Handler*>PyCapsule_GetPointer(
     <object>PyDataMem_DefaultHandler, b"mem_handler"
 )
 cdef object result_context = context_with(capsule_of(&for_results, aligned, FILLED))
 cdef object empty_context = context_with(capsule_of(&for_empty, aligned, UNKNOWN))
-cdef object all_arrays_capsule = capsule_of(&for_all_arrays, numpys.allocator, UNKNOWN)
+cdef object all_arrays_capsule = capsule_of(&for_all_arrays, numpy_handler.allocator, UNKNOWN)

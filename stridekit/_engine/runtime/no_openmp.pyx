@@ -1,4 +1,4 @@
-"""`openmp.pxd` on systems other than Linux, which do not show cheaply whether a thread is on its core."""
+"""Implements `openmp.pxd` by never finding a team. Only Linux shows cheaply whether a thread is on its core."""
 
 
 cdef Py_ssize_t spinning_team(Py_ssize_t now) noexcept nogil:

@@ -43,15 +43,15 @@ ctypedef int (*Pause)(int kind) noexcept nogil
 ctypedef char* (*FindLocals)(LocalsIndex* index) noexcept nogil
 
 cdef enum:
-    LOOK_MICROSECONDS = 10_000
+    LOOK_MICROSECONDS = 10_000  # Until a team is found, it is looked for at most once in this time.
     SURE_SPIN_MICROSECONDS = 300  # A team that stops sooner than this after a region has lost its cores.
-    RESPITE_MICROSECONDS = 50_000
-    SOFT_PAUSE = 1
-    FORKED_WITHOUT_EXEC = 0x40  # Among the flags in /proc/self/stat.
+    RESPITE_MICROSECONDS = 50_000  # A team that has lost its cores is left alone for this long.
+    SOFT_PAUSE = 1  # This is OpenMP's `omp_pause_soft`.
+    FORKED_WITHOUT_EXEC = 0x40  # This is one of the flags in /proc/self/stat.
     ASK_LOCALS_MODULE = 9  # This is glibc's RTLD_DI_TLS_MODID. Other C libraries refuse it, so nothing is borrowed.
-    LOCAL_WORDS = 32  # The thread-local variables of libgomp take about half as many.
+    LOCAL_WORDS = 32  # This many words of libgomp's thread-local variables are searched. It has about half as many.
 
-cdef struct Library:
+cdef struct Libgomp:  # The functions that we call in OpenMP's runtime, and the way to its thread-local variables.
     Parallel parallel
     Query thread_number, nesting_level
     Pause pause
@@ -62,51 +62,54 @@ cdef struct Roster:  # This is how libgomp's pool of threads begins. Each thread
     char** members  # Each points into the thread-local variables of one thread. The leader comes first.
     unsigned capacity, size
 
-cdef Library library
+cdef Libgomp libgomp
 cdef Py_ssize_t roster_offset = 0  # The pointer to a thread's roster lies this far from its handle. 0 means unknown.
 cdef bint is_forked = may_be_forked()
-cdef Py_ssize_t looked_at = 0, used_at = 0, resting_until = 0
+cdef Py_ssize_t looked_at = 0  # The roster was last looked for at this time, in microseconds.
+cdef Py_ssize_t used_at = 0  # The team last finished one of our jobs at this time.
+cdef Py_ssize_t resting_until = 0  # The team is not borrowed before this time.
 
 
 cdef Py_ssize_t spinning_team(Py_ssize_t now) noexcept nogil:
-    """The size of the caller's team, if that is on its cores at this moment; else 0."""
+    """Return the size of the caller's team if its threads are on their cores at this moment, and otherwise 0."""
     global looked_at, resting_until
     if not roster_offset and not is_forked and now - looked_at > LOOK_MICROSECONDS:
         looked_at = now
-        if find_library():
+        if find_libgomp():
             find_roster()
-    cdef Roster* roster = own_roster()
+    cdef Roster* roster = caller_roster()
     if roster == NULL or now < resting_until:
         return 0
     if is_running(roster, 1) and (roster.size == 2 or is_running(roster, roster.size - 1)):
         return roster.size
-    if now - used_at < SURE_SPIN_MICROSECONDS:  # Others want the cores, so let it fall asleep.
+    if now - used_at < SURE_SPIN_MICROSECONDS:  # Other threads want the cores, so the team is left to fall asleep.
         resting_until = now + RESPITE_MICROSECONDS
     return 0
 
 
 cdef void run_on_team(Member member) noexcept nogil:
-    """Execution `member` on each thread of the team. Asking for more would start threads, and for fewer would end some."""
+    """Call `member` on every thread of the team. A larger region would start threads, and a smaller would end some."""
     global used_at
-    library.parallel(region, <void*>member, own_roster().size, 0)
+    libgomp.parallel(region, <void*>member, caller_roster().size, 0)
     used_at = system.microseconds()
 
 
 cdef void region(void* member) noexcept nogil:
-    (<Member>member)(library.thread_number())
+    (<Member>member)(libgomp.thread_number())
 
 
-cdef Roster* own_roster() noexcept nogil:
-    """The roster of the idle team that the caller leads, or NULL. Only the caller's own regions change it."""
+cdef Roster* caller_roster() noexcept nogil:
+    """Return the roster of the idle team that the caller leads, or NULL. Only the caller's own regions change it."""
     if is_forked or not system.atomic_get(&roster_offset):
         return NULL
-    if library.nesting_level() > 0:  # A region within a region gets new threads.
+    if libgomp.nesting_level() > 0:  # A region within a region gets new threads.
         return NULL
     cdef Roster* roster = (<Roster**>(<char*>pthread_self() + roster_offset))[0]
     return roster if roster != NULL and roster.size > 1 else NULL
 
 
 cdef bint is_running(const Roster* roster, unsigned place) noexcept nogil:
+    """Return whether a member of the team is on a core, which shows in its CPU time advancing between two reads."""
     # The variables of libgomp lie equally far from the handle in every thread.
     cdef pthread_t thread = <pthread_t>(<char*>pthread_self() + (roster.members[place] - roster.members[0]))
     cdef int clock = 0
@@ -123,24 +126,24 @@ cdef Py_ssize_t cpu_nanoseconds(int clock) noexcept nogil:
 
 # Finding the roster
 
-cdef bint find_library() noexcept nogil:
-    """Look for the runtime among the global symbols, where PyTorch puts it."""
-    if library.parallel != NULL:
+cdef bint find_libgomp() noexcept nogil:
+    """Fill in `libgomp` from the global symbols, where PyTorch puts the runtime. Return whether it is there."""
+    if libgomp.parallel != NULL:
         return True
     cdef Dl_info file
     cdef void* parallel = dlsym(RTLD_DEFAULT, "GOMP_parallel")
     if parallel == NULL or not dladdr(parallel, &file):
         return False
     cdef void* handle = dlopen(file.dli_fname, RTLD_LAZY | RTLD_NOLOAD)  # It stays open, so the library stays loaded.
-    if handle == NULL or dlinfo(handle, ASK_LOCALS_MODULE, &library.locals_index.module):
+    if handle == NULL or dlinfo(handle, ASK_LOCALS_MODULE, &libgomp.locals_index.module):
         return False
-    library.thread_number = <Query>dlsym(handle, "omp_get_thread_num")
-    library.nesting_level = <Query>dlsym(handle, "omp_get_level")
-    library.pause = <Pause>dlsym(handle, "omp_pause_resource_all")
-    library.find_locals = <FindLocals>dlsym(RTLD_DEFAULT, "__tls_get_addr")
-    if library.locals_index.module and library.pause != NULL and library.find_locals != NULL:
-        library.parallel = <Parallel>parallel
-    return library.parallel != NULL
+    libgomp.thread_number = <Query>dlsym(handle, "omp_get_thread_num")
+    libgomp.nesting_level = <Query>dlsym(handle, "omp_get_level")
+    libgomp.pause = <Pause>dlsym(handle, "omp_pause_resource_all")
+    libgomp.find_locals = <FindLocals>dlsym(RTLD_DEFAULT, "__tls_get_addr")
+    if libgomp.locals_index.module and libgomp.pause != NULL and libgomp.find_locals != NULL:
+        libgomp.parallel = <Parallel>parallel
+    return libgomp.parallel != NULL
 
 
 cdef void find_roster() noexcept nogil:
@@ -149,7 +152,7 @@ cdef void find_roster() noexcept nogil:
     The pointer's place among libgomp's thread-local variables differs between releases. We know it by where it leads:
     to a roster whose first member points back into those variables. Another runtime has no such pointer.
     """
-    cdef char* start = library.find_locals(&library.locals_index)
+    cdef char* start = libgomp.find_locals(&libgomp.locals_index)
     cdef void* words[LOCAL_WORDS]
     cdef Roster roster
     cdef char* leader = NULL
@@ -176,7 +179,7 @@ cdef bint read_safely(void* address, void* copy, size_t size) noexcept nogil:
 # Forks
 
 cdef bint may_be_forked() except -1:
-    """Whether this process may be a copy of another. A kernel that shows no flags leaves that open."""
+    """Return whether this process may be a fork of another. If Linux shows no flags, that cannot be ruled out."""
     try:
         with open("/proc/self/stat", "rb") as status:
             fields = status.read().rpartition(b")")[2].split()
@@ -187,8 +190,8 @@ cdef bint may_be_forked() except -1:
 
 cdef void before_fork() noexcept nogil:
     """End the caller's team, since a child that inherits one hangs in its first parallel region."""
-    if own_roster() != NULL:
-        library.pause(SOFT_PAUSE)
+    if caller_roster() != NULL:
+        libgomp.pause(SOFT_PAUSE)
 
 
 cdef void in_child() noexcept nogil:

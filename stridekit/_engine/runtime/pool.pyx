@@ -1,47 +1,73 @@
-"""The thread pool. It starts on first need, never makes the caller wait for a worker to wake, and survives fork."""
+"""The thread pool. It starts on first need, never makes the caller wait for a worker to wake, and survives a fork.
 
+A job's units are divided into one stretch for each thread. A thread takes tasks from its own stretch first, so that it
+meets the same memory in each call, and then steals from the others. The caller is thread 0.
+
+    units    [ caller's stretch | worker 1's | worker 2's ]
+
+Workers come and go through a gate, which is one atomic number:
+
+    caller   describes the job ─▶ opens the gate ─▶ takes tasks ─▶ closes the gate ─▶ waits until no worker is inside
+    worker   spins or sleeps ─────────────────────▶ enters ─▶ takes tasks ─▶ leaves ─▶ spins, and later sleeps
+
+A worker that is late finds the gate closed, and its stretch done by the others. The pool runs one job at a time, and a
+second caller does its job alone. If OpenMP's threads are spinning on the cores, they do the job instead (`openmp.pyx`).
+"""
 
 from stridekit._engine.runtime cimport locks, openmp, system
-from stridekit._engine.runtime.system cimport MAX_THREADS, atomic_add, atomic_get, atomic_set, atomic_swap, microseconds, relax
+from stridekit._engine.runtime.system cimport (
+    MAX_THREADS, atomic_add, atomic_get, atomic_set, atomic_swap, microseconds, relax,
+)
 
 cdef extern from *:
     """
-    /* How threadpoolctl knows this library. */
+    /* threadpoolctl recognises this library by this symbol. */
     Py_EXPORTED_SYMBOL void stridekit_thread_pool(void) {}
     """
     void __builtin_prefetch(const void* place) nogil
 
 cdef enum:
-    SPIN_MICROSECONDS = 50
-    OPEN = 2 * MAX_THREADS
+    GATE_TURN = 2 * MAX_THREADS  # Adding this to the gate opens or closes it. It exceeds any count of workers.
+    SPINS_PER_YIELD = 128  # A spinning thread offers its core to other threads once in this many rounds.
+    GAP_BYTES = 128  # Fields that lie this far apart share no cache line, nor a pair that the CPU fetches together.
 
-cdef struct Share:  # One thread's stretch of the job, so that it meets the same memory in each call. Others may steal.
-    Py_ssize_t start, next, end
-    char own_cache_line[104]
+cdef struct Stretch:  # The units that one thread starts on.
+    Py_ssize_t start
+    Py_ssize_t next  # The next task starts at this unit. Any thread may advance it.
+    Py_ssize_t end
+    char gap[104]  # This fills the struct up to GAP_BYTES.
 
 cdef struct Worker:
-    Py_ssize_t asleep
-    locks.Condition alarm
+    Py_ssize_t is_asleep
+    locks.Condition alarm  # The worker waits on this while it sleeps.
     void* scratch
 
 cdef struct Pool:
-    char before_gate[128]  # Idle workers read `gate` all the time, which would slow any write near it.
-    Py_ssize_t gate  # OPEN times a serial number, which is odd while a job is open, plus the workers that are inside.
-    char after_gate[128]
+    # Idle workers read these two fields all the time, which would slow any write near them.
+    char before_gate[GAP_BYTES]
+    Py_ssize_t gate  # It is GATE_TURN times a serial number, which is odd while a job is open, plus the workers inside.
+    Py_ssize_t spin_microseconds
+    char after_gate[GAP_BYTES]
+
+    # The caller describes the job here before it opens the gate.
     Work work
     const void* job
-    Py_ssize_t grain, sharers
+    Py_ssize_t task_units  # A task has this many units.
+    Py_ssize_t threads  # This many threads share the job, counting the caller.
     bint goes_back
-    system.fenv_t float_mode  # The caller's, so that all threads round and flush alike.
-    char after_job[128]
-    Py_ssize_t taken, started, last_call
-    void* scratch  # The caller's.
-    bint has_borrowed
-    locks.Mutex lock
+    system.fenv_t float_mode  # All threads adopt the caller's mode, so that they round and flush alike.
+    char after_job[GAP_BYTES]
+
+    Py_ssize_t is_busy  # The caller that sets this has the pool to itself.
+    Py_ssize_t worker_count  # This many workers have been started. They are numbered from 1.
+    Py_ssize_t last_job_end  # The last job ended at this time, in microseconds.
+    void* caller_scratch
+    bint has_borrowed  # The last job ran on OpenMP's team.
+    locks.Mutex lock  # It is held while a worker falls asleep or is woken.
 
 cdef Py_ssize_t limit = 1
 cdef Pool pool
-cdef Share shares[MAX_THREADS]
+cdef Stretch stretches[MAX_THREADS]
 cdef Worker workers[MAX_THREADS]
 cdef locks.Key scratch_key
 
@@ -55,7 +81,7 @@ def set_thread_limit(Py_ssize_t count):
 
 
 def has_borrowed():
-    """Whether the last job that was worth sharing ran on OpenMP's team."""
+    """Return whether the last job that was worth sharing ran on OpenMP's team."""
     return pool.has_borrowed
 
 
@@ -71,154 +97,198 @@ cdef void free_scratch(void* scratch) noexcept nogil:
     system.unmap_pages(<char*>scratch, SCRATCH_BYTES)
 
 
-cdef void* own_scratch() noexcept nogil:
-    """The calling thread's scratch memory, or NULL if there is none to be had."""
-    cdef void* scratch = locks.own_value(scratch_key)
+cdef void* thread_scratch() noexcept nogil:
+    """Return the calling thread's scratch memory, which is mapped on first use, or NULL if there is no memory."""
+    cdef void* scratch = locks.thread_value(scratch_key)
     if scratch == NULL:
         scratch = new_scratch()
-        locks.set_own_value(scratch_key, scratch)
+        locks.set_thread_value(scratch_key, scratch)
     return scratch
 
 
+# The caller's side
+
 cdef void share(Work work, const void* job, Py_ssize_t units, Sharing sharing, void* scratch) noexcept nogil:
-    """Execution `work` on ranges that cover `units`, on as many threads as pay."""
-    cdef Py_ssize_t sharers = min(sharing.threads, units, <Py_ssize_t>MAX_THREADS)
-    if sharers < 2 or atomic_swap(&pool.taken, 1):
+    """Call `work` on ranges that cover all the units, on as many threads as pay. Return when all are done."""
+    cdef Py_ssize_t threads = min(sharing.threads, units, <Py_ssize_t>MAX_THREADS)
+    if threads < 2 or atomic_swap(&pool.is_busy, 1):
         work(job, 0, units, scratch)
         return
-    cdef Py_ssize_t now = microseconds(), team = 0
-    cdef bint is_in_loop = now - pool.last_call < SPIN_MICROSECONDS // 2
+    if atomic_get(&pool.spin_microseconds) != sharing.spin_microseconds:  # A needless write would disturb the workers.
+        atomic_set(&pool.spin_microseconds, sharing.spin_microseconds)
+
+    # Jobs that follow each other closely keep the workers awake, so it pays to wake them even for a short one.
+    cdef Py_ssize_t now = microseconds()
+    cdef bint is_in_loop = now - pool.last_job_end < sharing.spin_microseconds // 2
+    cdef bint wakes = sharing.wakes or is_in_loop
+    cdef Py_ssize_t team_size = 0
     if pool.has_borrowed or not is_in_loop:
-        team = openmp.spinning_team(now)
-    pool.has_borrowed = team > 1
+        team_size = openmp.spinning_team(now)
+    pool.has_borrowed = team_size > 1
     if pool.has_borrowed:
-        describe(work, job, units, sharing, min(sharers, team))
-        pool.scratch = scratch
-        openmp.run_on_team(help_as_guest)
-    elif (sharers := ready_threads(sharers, sharing.wakes or is_in_loop)) > 1:
-        describe(work, job, units, sharing, sharers)
-        run_on_workers(sharing.wakes or is_in_loop, scratch)
+        describe_job(work, job, units, sharing, min(threads, team_size))
+        pool.caller_scratch = scratch
+        openmp.run_on_team(help_from_team)
+    elif (threads := ready_threads(threads, wakes)) > 1:
+        describe_job(work, job, units, sharing, threads)
+        run_on_workers(wakes, scratch)
     else:
         work(job, 0, units, scratch)
-    pool.last_call = microseconds()
-    atomic_set(&pool.taken, 0)
+    pool.last_job_end = microseconds()
+    atomic_set(&pool.is_busy, 0)
 
 
 cdef Py_ssize_t ready_threads(Py_ssize_t wanted, bint wakes) noexcept nogil:
-    while wakes and pool.started < wanted - 1 and start_worker(pool.started + 1):
-        pool.started += 1
-    return min(wanted, pool.started + 1) if wakes or not atomic_get(&workers[1].asleep) else 1
+    """Return how many threads can take part, counting the caller. A job that `wakes` starts those that are missing."""
+    while wakes and pool.worker_count < wanted - 1 and start_worker(pool.worker_count + 1):
+        pool.worker_count += 1
+    if not wakes and atomic_get(&workers[1].is_asleep):
+        return 1
+    return min(wanted, pool.worker_count + 1)
 
 
-cdef void describe(Work work, const void* job, Py_ssize_t units, Sharing sharing, Py_ssize_t sharers) noexcept nogil:
-    cdef Py_ssize_t place
-    pool.work, pool.job, pool.grain = work, job, max(units // max(sharing.tasks, sharers), 1)
-    for place in range(sharers):
-        shares[place].start = shares[place].next = units // sharers * place + min(place, units % sharers)
-        shares[place].end = shares[place].next + units // sharers + (place < units % sharers)
+cdef void describe_job(
+    Work work, const void* job, Py_ssize_t units, Sharing sharing, Py_ssize_t threads
+) noexcept nogil:
+    """Put the job where the other threads will find it, and divide its units into stretches."""
+    cdef Py_ssize_t number
+    cdef Py_ssize_t start = 0
+    pool.work = work
+    pool.job = job
+    pool.task_units = max(units // max(sharing.tasks, threads), 1)
+    for number in range(threads):
+        stretches[number].start = start
+        stretches[number].next = start
+        start += units // threads + (1 if number < units % threads else 0)
+        stretches[number].end = start
     system.fegetenv(&pool.float_mode)
-    pool.sharers, pool.goes_back = sharers, sharing.goes_back
+    pool.threads = threads
+    pool.goes_back = sharing.goes_back
 
 
 cdef void run_on_workers(bint wakes, void* scratch) noexcept nogil:
-    cdef Py_ssize_t place, spins = 0
-    atomic_add(&pool.gate, OPEN)
-    for place in range(1, pool.sharers if wakes else 0):
-        if atomic_get(&workers[place].asleep):
-            locks.lock_mutex(&pool.lock)
-            atomic_set(&workers[place].asleep, 0)
-            locks.unlock_mutex(&pool.lock)
-            locks.send_signal(&workers[place].alarm)
+    """Open the gate, take part in the job, close the gate, and wait for the workers that are still inside."""
+    cdef Py_ssize_t number
+    cdef Py_ssize_t spins = 0
+    atomic_add(&pool.gate, GATE_TURN)
+    if wakes:
+        for number in range(1, pool.threads):
+            wake(&workers[number])
     take_tasks(0, scratch)
-    if atomic_add(&pool.gate, OPEN) % OPEN:
-        while atomic_get(&pool.gate) % OPEN:
-            pause(&spins)
+    if atomic_add(&pool.gate, GATE_TURN) % GATE_TURN:
+        while atomic_get(&pool.gate) % GATE_TURN:
+            spin_once(&spins)
 
 
-cdef void help_as_guest(Py_ssize_t place) noexcept nogil:
-    """On a thread of OpenMP's team, of which the caller is the first."""
-    cdef system.fenv_t own_mode
-    if place == 0:
-        take_tasks(0, pool.scratch)
-    elif place < pool.sharers and own_scratch() != NULL:
-        system.fegetenv(&own_mode)
+cdef inline void wake(Worker* worker) noexcept nogil:
+    if atomic_get(&worker.is_asleep):
+        locks.lock_mutex(&pool.lock)
+        atomic_set(&worker.is_asleep, 0)
+        locks.unlock_mutex(&pool.lock)
+        locks.send_signal(&worker.alarm)
+
+
+# What every thread of a job does
+
+cdef void help_from_team(Py_ssize_t number) noexcept nogil:
+    """Take part in the job on a thread of OpenMP's team. The caller is the team's thread 0."""
+    cdef system.fenv_t saved_mode
+    if number == 0:
+        take_tasks(0, pool.caller_scratch)
+    elif number < pool.threads and thread_scratch() != NULL:
+        system.fegetenv(&saved_mode)
         system.fesetenv(&pool.float_mode)
-        take_tasks(place, own_scratch())
-        system.fesetenv(&own_mode)
+        take_tasks(number, thread_scratch())
+        system.fesetenv(&saved_mode)
 
 
-cdef void take_tasks(Py_ssize_t place, void* scratch) noexcept nogil:
+cdef void take_tasks(Py_ssize_t number, void* scratch) noexcept nogil:
+    """Do the tasks of the stretch that has this thread's number, and then what is left of each other stretch."""
     cdef Py_ssize_t turn, first, last
-    cdef Share* own
-    for turn in range(pool.sharers):
-        own = &shares[(place + turn) % pool.sharers]
+    cdef Stretch* stretch
+    for turn in range(pool.threads):
+        stretch = &stretches[(number + turn) % pool.threads]
         while True:
-            first = atomic_add(&own.next, pool.grain)
-            if first >= own.end:
+            first = atomic_add(&stretch.next, pool.task_units)
+            if first >= stretch.end:
                 break
-            last = min(first + pool.grain, own.end)
-            if pool.goes_back:
-                first, last = own.start + own.end - last, own.start + own.end - first
+            last = min(first + pool.task_units, stretch.end)
+            if pool.goes_back:  # The task is mirrored within its stretch.
+                first, last = stretch.start + stretch.end - last, stretch.start + stretch.end - first
             pool.work(pool.job, first, last, scratch)
 
 
-cdef inline bint pause(Py_ssize_t* spins) noexcept nogil:
-    """Wait a moment. Now and then, and then it returns True, give way to any thread that wants this core."""
+cdef inline bint spin_once(Py_ssize_t* spins) noexcept nogil:
+    """Wait for a moment. Now and then, offer the core to other threads instead, and return True."""
     spins[0] += 1
-    if spins[0] % 128:
+    if spins[0] % SPINS_PER_YIELD:
         relax()
         return False
     locks.give_way()
     return True
 
 
+# The workers' side
+
 cdef void* serve(void* argument) noexcept nogil:
-    cdef Py_ssize_t place = <Py_ssize_t>argument, served = 0, serial, spins = 0, idle_since = microseconds()
+    """Watch the gate, and help with each job that opens. This is a worker's main function, and it never returns."""
+    cdef Py_ssize_t number = <Py_ssize_t>argument
+    cdef Py_ssize_t serial
+    cdef Py_ssize_t entered_serial = 0  # The gate had this serial number when the worker last went in.
+    cdef Py_ssize_t spins = 0
+    cdef Py_ssize_t idle_since = microseconds()
     cdef bint is_wanted
     while True:
-        serial = atomic_get(&pool.gate) // OPEN
-        if serial % 2 and serial != served:
-            __builtin_prefetch(&pool.work)  # These come from the caller's core, and can travel side by side.
+        serial = atomic_get(&pool.gate) // GATE_TURN
+        if serial % 2 and serial != entered_serial:
+            # These lines must come from the caller's core. Asking for all at once overlaps the waits.
+            __builtin_prefetch(&pool.work)
             __builtin_prefetch(&pool.float_mode)
-            __builtin_prefetch(&shares[place])
-            served = atomic_add(&pool.gate, 1) // OPEN  # If a job is still open, its caller now waits for us.
-            is_wanted = served % 2 == 1 and place < pool.sharers
+            __builtin_prefetch(&stretches[number])
+            # The gate may have closed meanwhile. If it is open, the caller now waits until this worker has left.
+            entered_serial = atomic_add(&pool.gate, 1) // GATE_TURN
+            is_wanted = entered_serial % 2 == 1 and number < pool.threads
             if is_wanted:
                 __builtin_prefetch(pool.job)
                 system.fesetenv(&pool.float_mode)
-                take_tasks(place, workers[place].scratch)
+                take_tasks(number, workers[number].scratch)
             atomic_add(&pool.gate, -1)
             if is_wanted:
-                spins, idle_since = 0, microseconds()
-        elif pause(&spins) and microseconds() - idle_since > SPIN_MICROSECONDS:
-            sleep(place, serial)
+                spins = 0
+                idle_since = microseconds()
+        elif spin_once(&spins) and microseconds() - idle_since > atomic_get(&pool.spin_microseconds):
+            sleep(&workers[number], serial)
             idle_since = microseconds()
 
 
-cdef void sleep(Py_ssize_t place, Py_ssize_t serial) noexcept nogil:
-    cdef Worker* worker = &workers[place]
+cdef void sleep(Worker* worker, Py_ssize_t serial) noexcept nogil:
+    """Sleep until a caller wakes this worker, unless the gate has moved on from `serial`."""
     locks.lock_mutex(&pool.lock)
-    atomic_set(&worker.asleep, 1)
-    if atomic_get(&pool.gate) // OPEN != serial:  # A job has come, whose caller may have seen us awake.
-        atomic_set(&worker.asleep, 0)
-    while atomic_get(&worker.asleep):
+    atomic_set(&worker.is_asleep, 1)
+    if atomic_get(&pool.gate) // GATE_TURN != serial:  # A job has come, and its caller may think this worker is awake.
+        atomic_set(&worker.is_asleep, 0)
+    while atomic_get(&worker.is_asleep):
         locks.await_signal(&worker.alarm, &pool.lock)
     locks.unlock_mutex(&pool.lock)
 
 
-cdef bint start_worker(Py_ssize_t place) noexcept nogil:
-    cdef Worker* worker = &workers[place]
+cdef bint start_worker(Py_ssize_t number) noexcept nogil:
+    """Start a worker's thread. Return False if the system has no thread or no memory for it."""
+    cdef Worker* worker = &workers[number]
     if worker.scratch == NULL:
         worker.scratch = new_scratch()
     if worker.scratch == NULL:
         return False
-    worker.asleep = 0
+    worker.is_asleep = 0
     system.init_condition(&worker.alarm)
-    return system.start_thread("stridekit", serve, <void*>place) != NULL
+    return system.start_thread("stridekit", serve, <void*>number) != NULL
 
 
 cdef void start_afresh() noexcept nogil:
-    pool.gate = pool.taken = pool.started = 0
+    """Make the pool idle and without workers. That happens at import, and in a forked child, which inherits none."""
+    pool.gate = 0
+    pool.is_busy = 0
+    pool.worker_count = 0
     locks.init_mutex(&pool.lock)
 
 

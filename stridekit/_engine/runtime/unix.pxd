@@ -1,4 +1,4 @@
-"""What Linux and macOS have in common."""
+"""The code that `linux.pyx` and `macos.pyx` share."""
 
 from libc cimport signal
 from posix cimport mman
@@ -24,12 +24,16 @@ cdef inline Py_ssize_t monotonic_microseconds() noexcept nogil:
 
 cdef inline timespec as_timespec(Py_ssize_t microseconds) noexcept nogil:
     cdef timespec time
-    time.tv_sec, time.tv_nsec = microseconds // 1_000_000, microseconds % 1_000_000 * 1000
+    time.tv_sec = microseconds // 1_000_000
+    time.tv_nsec = microseconds % 1_000_000 * 1000
     return time
 
 
 cdef inline void* new_thread(void* (*main)(void*) noexcept nogil, void* argument) noexcept nogil:
-    """It takes the signals of its own faults, and leaves all others."""
+    """Start a thread, or return NULL. It blocks all signals but those of its own faults, so Python's threads get them.
+
+    A new thread inherits its signal mask, which is why the caller's mask is changed for a moment.
+    """
     cdef pthread_t thread
     cdef sigset_t blocked, before
     cdef int[6] faults = [signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGTRAP, signal.SIGSYS]

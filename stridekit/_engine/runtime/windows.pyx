@@ -1,4 +1,4 @@
-"""`system.pxd` on Windows."""
+"""Implements `system.pxd` on Windows. A "job" here is a Windows job object, which limits a group of processes."""
 
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport free, malloc
@@ -57,7 +57,7 @@ cdef extern from "<psapi.h>" nogil:
     bint K32GetProcessMemoryInfo(void* process, PROCESS_MEMORY_COUNTERS* counters, DWORD size)
 
 cdef enum:
-    WHOLE_RATE = 10_000  # That of a job that may use all of the machine's time.
+    WHOLE_RATE = 10_000  # A job with this CPU rate may use all of the machine's time.
 
 cdef LARGE_INTEGER ticks_in_a_second
 QueryPerformanceFrequency(&ticks_in_a_second)
@@ -68,8 +68,9 @@ def instruction_sets():
 
 
 def usable_cores():
-    """How many cores the process may run on, or the whole CPUs' worth of time that its job has, if that is fewer."""
-    cdef DWORD_PTR ours = 0, every = 0
+    """Return how many cores the process may run on, or its job's CPU quota, rounded up, if that is less."""
+    cdef DWORD_PTR ours = 0
+    cdef DWORD_PTR every = 0
     cdef Rate rate
     GetProcessAffinityMask(GetCurrentProcess(), &ours, &every)
     count = os.cpu_count() if ours == every else (<object>ours).bit_count()
@@ -80,7 +81,7 @@ def usable_cores():
 
 
 def usable_memory():
-    """The bytes of the machine's memory, or of a job's limit."""
+    """Return the bytes of the machine's memory, or the job's limit if that is less."""
     cdef MEMORYSTATUSEX status
     status.dwLength = sizeof(status)
     GlobalMemoryStatusEx(&status)
@@ -88,7 +89,7 @@ def usable_memory():
 
 
 cdef size_t memory_limit() noexcept nogil:
-    """0 if there is none."""
+    """Return the bytes of memory that the process's job allows it, or 0 if there is no limit."""
     cdef Limits limits
     if not QueryInformationJobObject(NULL, JobObjectExtendedLimitInformation, &limits, sizeof(limits), NULL):
         return 0
@@ -98,7 +99,8 @@ cdef size_t memory_limit() noexcept nogil:
 
 
 cdef Py_ssize_t cache_size(int level) noexcept nogil:
-    cdef DWORD size = 0, found = 0
+    cdef DWORD size = 0
+    cdef DWORD found = 0
     GetLogicalProcessorInformation(NULL, &size)
     cdef Part* parts = <Part*>malloc(size)
     if parts != NULL and GetLogicalProcessorInformation(parts, &size):
@@ -142,7 +144,7 @@ cdef void unmap_pages(char* start, size_t size) noexcept nogil:
 
 
 cdef void advise_huge_pages(char* start, size_t size) noexcept nogil:
-    """Large pages take a privilege that few users have."""
+    """Do nothing, since large pages need a privilege that few users have."""
 
 
 cdef bint can_cut_mappings() noexcept nogil:
@@ -172,4 +174,4 @@ cdef bint rations_address_space() noexcept nogil:
     return memory_limit() != 0
 
 
-instruction_sets()
+instruction_sets()  # This raises ImportError on a CPU that is too old.
