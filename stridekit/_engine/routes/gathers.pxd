@@ -128,7 +128,7 @@ cdef inline object take_small_rows(const Engine* engine, table, indices, bint wr
 cdef inline bint copy_rows(
     const Kernels* kernels, const address* at, const IndexTerm* term, Py_ssize_t count, Py_ssize_t row_bytes
 ) noexcept:
-    """Copy a few rows, in less time than the pick kernel takes to start. At a bad index, write none and return False."""
+    """Copy a few rows, in less time than the pick kernel takes to start. At a bad index, copy none and return False."""
     cdef Py_ssize_t indices[MOST_COPIED_ROWS]
     for number in range(count):
         indices[number] = mended_index((<i64*>at[INDICES])[number], term)
