@@ -11,7 +11,10 @@ _OWN_PACKAGES = frozenset({"stridekit", "numpy", "ast", "contextlib"})  # NumPy 
 
 
 def is_foreign(error: BaseException, primitives: Iterable[Any] = ()) -> bool:
-    """Whether a caught error has come through the program's code. What a backend's `primitives` raise is ours."""
+    """Return whether a caught error has come through the program's code.
+
+    An error from one of a backend's `primitives` counts as ours, though those are defined in another package.
+    """
     entry = error.__traceback__
     while entry is not None:
         frame = entry.tb_frame
@@ -22,6 +25,6 @@ def is_foreign(error: BaseException, primitives: Iterable[Any] = ()) -> bool:
 
 
 def raise_if_foreign(error: BaseException) -> None:
-    """An `except` clause calls this before it drops or rewords an error."""
+    """Raise an error again if it is the program's. An `except` clause calls this before it drops or rewords one."""
     if is_foreign(error):
         raise error

@@ -1,4 +1,4 @@
-"""`explain`: what the CPU would do for a call."""
+"""`explain`, which reports the plan that the CPU would follow for a call."""
 
 import dataclasses
 import functools
@@ -12,7 +12,7 @@ from stridekit.backends.registry import use_backend
 from stridekit.backends.table import foreign_backend
 from stridekit.ops.reorder import Reorder
 
-# In the order of the enums in plan/plans.pxd.
+# The engine reports its choices as numbers. These tuples name them, in the order of the enums in plan/plans.pxd.
 KERNELS = (
     *("move", "turned move", "listed move", "shuffle", "wide shuffle", "interleave", "split"),
     *("transpose", "downward transpose", "tall transpose", "small transpose", "triple transpose", "stream", "convert"),
@@ -21,11 +21,16 @@ KERNELS = (
 TILINGS = ("square", "row", "long row", "short row", "strip", "column", "band", "small square", "large square", "tiny")
 BUFFERINGS = ("", "alike", "planar", "packed")
 CONVERTINGS = ("", "first", "last", "between")
-_NAMES = KERNELS, TILINGS, BUFFERINGS, BUFFERINGS, CONVERTINGS
+_NAMES = KERNELS, TILINGS, BUFFERINGS, BUFFERINGS, CONVERTINGS  # There is one tuple for each field of a Strategy.
+_UNTILED_KERNELS = KERNELS[KERNELS.index("pieces") :]
 
 
 class Strategy(NamedTuple):
-    """A main kernel, a shape of tiles, the buffers before and after that kernel, and when numbers are converted."""
+    """One way to run a job.
+
+    It names the main kernel, the shape of the tiles, the kinds of buffer before and after that kernel, and the point at
+    which numbers are converted. An empty string means that there is no such buffer or conversion.
+    """
 
     kernel: str
     tiling: str
@@ -34,39 +39,52 @@ class Strategy(NamedTuple):
     converting: str = ""
 
     def __str__(self) -> str:
-        if self.kernel in KERNELS[KERNELS.index("pieces") :]:
+        if self.kernel in _UNTILED_KERNELS:
             return self.kernel
         parts = [f"{self.kernel} on {self.tiling} tiles"]
-        parts += [f"{word} a buffer ({kind})" for word, kind in (("from", self.before), ("to", self.after)) if kind]
-        return ", ".join(parts + [f"converting {self.converting}"] * bool(self.converting))
+        if self.before:
+            parts.append(f"from a buffer ({self.before})")
+        if self.after:
+            parts.append(f"to a buffer ({self.after})")
+        if self.converting:
+            parts.append(f"converting {self.converting}")
+        return ", ".join(parts)
 
 
 @dataclasses.dataclass(frozen=True)
 class Explanation:
-    """What `explain` returns. For a call of several jobs, the attributes are those of the longest.
+    """The plan that `explain` returns. If a call has several jobs, the attributes describe the longest.
 
     Attributes
     ----------
     loops : tuple
-        In normal form, outermost first, each as ``(extent, strides)``. The strides are in bytes: the target's, the
-        source's, then those of any scales or indices. `None` stands for offsets that come from a list.
+        The loops that remain once dims are sorted and merged, outermost first, each as ``(extent, strides)``. The
+        strides are in bytes: the target's, the source's, and then those of any scales or indices. A stride of `None`
+        means that the offsets come from a list.
     kernel : str
-        The main one; ``"numpy"`` where NumPy does the work, and ``"none"`` where there is none to do.
+        The name of the main kernel. It is ``"numpy"`` if NumPy does the work, and ``"none"`` if there is no work.
     stages : tuple of str
-        All the kernels that each tile goes through.
-    tile, tiles : tuple of int, int
-        A tile's extent along each loop, and how many there are. Some kernels need no tiles, and count units of work.
+        All the kernels that each tile goes through, in order.
+    tile : tuple of int
+        The extent of a tile along each loop.
+    tiles : int
+        The number of tiles. For a kernel that needs no tiles, it is the number of units of work.
     threads : int
-        The most that share the work.
-    wakes, releases_gil : bool
-        Whether the job is long enough to wake workers that sleep, and to let other Python threads run.
+        The largest number of threads that share the work.
+    wakes : bool
+        Whether the job is long enough to wake workers that sleep.
+    releases_gil : bool
+        Whether the job is long enough to let other Python threads run meanwhile.
     store : str
-        ``"cached"``, or ``"streamed"`` past the caches.
+        How the result is written: ``"cached"``, or ``"streamed"`` past the CPU's caches.
     prefetches : bool
-    strategy, strategies
-        The one that was picked, or `None` for a job too small to plan; and the estimated cycles of each legal one.
+        Whether the job asks for memory ahead of its use.
+    strategy : tuple or None
+        The chosen kernel, tiling and buffers. It is `None` for a job that is too small to plan.
+    strategies : dict
+        The estimated cycles of each strategy that could run the job.
     cycles : float
-        The estimate, for one thread.
+        The estimated cycles of the job on one thread.
     jobs : tuple of Explanation
         Each job of the call, in order.
     """
@@ -95,17 +113,18 @@ class Explanation:
             "stages": " → ".join(self.stages) if len(self.stages) > 1 else "",
             "tiles": f"{self.tiles} of {'×'.join(map(str, self.tile))}" if self.tile else "",
             "threads": str(self.threads),
-            "store": self.store + ", with prefetch" * self.prefetches,
+            "store": f"{self.store}, with prefetch" if self.prefetches else self.store,
         }
         return "\n".join(f"{name:8}{text}" for name, text in lines.items() if text)
 
 
 def explain(op: Callable[..., Any] | str, /, *args: Any, **kwargs: Any) -> Explanation:
-    """What the CPU would do for ``op(*args, **kwargs)``, without doing it. `op` is an op, its name or a `Reorder`.
+    """Return the plan that the CPU would follow for ``op(*args, **kwargs)``, without running it.
 
-    The arguments are checked as in the call, but for the values of indices. It shows the strategy of the least
-    estimate, unless this thread has repeated the call and timed a quicker one. A short call makes do with a plan that
-    is quicker to find, until it has run some hundred times.
+    `op` is an op, its name or a `Reorder`. The arguments are checked as in the call, except for the values of indices.
+
+    The plan has the strategy with the lowest estimate, unless this thread has repeated the call and timed a quicker
+    one. A short call uses a simpler plan, which is quicker to find, until it has run some hundred times.
 
     Examples
     --------
@@ -130,18 +149,25 @@ def explain(op: Callable[..., Any] | str, /, *args: Any, **kwargs: Any) -> Expla
 
 
 def explained(call: Callable[[], Any], machine: dict[str, Any] | None, uses: float = math.inf) -> Explanation:
-    """As `explain`. Given any machine, it shows what estimates alone pick there, for a call that has run so often."""
+    """Return the Explanation of a call that has already run `uses` times.
+
+    If `machine` is given, the plan is the one that estimates alone choose on that machine, whatever has been timed.
+    """
     with use_backend("cpu"):
         jobs = tuple(map(_explanation, control.explained(call, machine, uses)))
     return dataclasses.replace(max(jobs, key=lambda job: job.cycles, default=Explanation("none")), jobs=jobs)
 
 
 def force(strategy: Strategy | None) -> None:
-    """For tests and benchmarks: make the process use a strategy wherever it is legal. `None` ends that."""
+    """Make the process use a strategy wherever it is legal, until `None` is passed. Tests and benchmarks use this."""
     control.force(strategy and tuple(names.index(name) for names, name in zip(_NAMES, strategy, strict=True)))
 
 
 def _explanation(fields: dict[str, Any] | None) -> Explanation:
+    """Return the Explanation of one job from the engine's report, which is `None` for a job that NumPy does.
+
+    The engine lists loops innermost first, so their order is reversed here.
+    """
     if fields is None:
         return Explanation("numpy")
     strategy = fields["strategy"] and _strategy(fields["strategy"])
@@ -164,4 +190,5 @@ def _explanation(fields: dict[str, Any] | None) -> Explanation:
 
 
 def _strategy(numbers: tuple[int, ...]) -> Strategy:
+    """Return the Strategy that the engine's enum values stand for."""
     return Strategy(*(names[number] for names, number in zip(_NAMES, numbers, strict=True)))

@@ -1,4 +1,7 @@
-"""Overflow and invalid values. Primitives note those that they meet, and an op reports them once it is done."""
+"""Collecting and reporting faults, which are the overflows and invalid values that conversions meet.
+
+An op calls `start_watch`, runs primitives that note their faults, calls `end_watch`, and passes the result to `report`.
+"""
 
 cimport numpy as cnp
 
@@ -15,25 +18,27 @@ cdef extern from "numpy/ufuncobject.h":
 cnp.import_array()
 cnp.import_umath()
 
-OVERFLOW, INVALID = steps.OVERFLOW, steps.INVALID
+OVERFLOW = steps.OVERFLOW
+INVALID = steps.INVALID
 
 
 cdef int* own_faults() noexcept:
-    """This thread's notes, to which the workers on its job add theirs."""
+    """Return the address of this thread's fault bits. The workers that help with its job add their faults there."""
     return &noted_faults
 
 
 def note(int faults):
+    """Add `OVERFLOW`, `INVALID` or both to this thread's faults."""
     own_faults()[0] |= faults
 
 
 cpdef int start_watch() noexcept:
-    """Returns what to give `end_watch`: the notes of a call that this one is a part of."""
+    """Clear this thread's faults. Return the old ones, which belong to an enclosing call, for `end_watch`."""
     return end_watch(0)
 
 
 cpdef int end_watch(int outer) noexcept:
-    """Returns the faults that were noted since the start."""
+    """Return the faults that were noted since `start_watch`, and put back those of the enclosing call."""
     cdef int* noted = own_faults()
     cdef int faults = noted[0]
     noted[0] = outer
@@ -41,6 +46,6 @@ cpdef int end_watch(int outer) noexcept:
 
 
 cpdef int report(int faults) except -1:
-    """Warn, raise or call, as `np.errstate` says."""
+    """Warn of the faults, raise an error or call a handler, as `np.errstate` says."""
     faults &= steps.OVERFLOW | steps.INVALID
     return PyUFunc_GiveFloatingpointErrors("cast", faults) if faults else 0

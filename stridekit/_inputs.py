@@ -1,4 +1,7 @@
-"""From what a caller passes to a NumPy array, without losing what `np.asarray` would lose."""
+"""Turning what a caller passes into a NumPy array, without the silent losses of `np.asarray`.
+
+`np.asarray` drops masks and units, turns missing values into NaN, and rounds large integers that stand beside floats.
+"""
 
 import itertools
 import math
@@ -17,24 +20,26 @@ from stridekit.backends.rules import convert, is_number
 
 SEQUENCES = (list, tuple, deque, range)
 _SCALARS = frozenset({bool, int, float, complex, str, bytes})
-_PLAIN = _SCALARS | {np.ndarray}
-_MOST_DIMS = 64
+_PLAIN_TYPES = _SCALARS | {np.ndarray}
+MOST_DIMS = 64  # NumPy allows an array no more dims than this.
+EXACT_UP_TO = 2**53  # float64 holds every integer up to this.
 
 
 def as_array(x: Any, name: str, dtype: np.dtype | None = None, rule: str | None = None, nan: Any = None) -> np.ndarray:
-    """`np.asarray`, but it refuses an array that means more than its values.
+    """Return `x` as `np.asarray` does, but refuse an array that means more than its values. Errors call it `name`.
 
-    `dtype` is where the values are going. If the one dtype that NumPy finds for them would change some on the way,
-    they are converted here, each from its own type, by a `rule` of `Conversion`; with no rule, only if none changes.
-    NaN then becomes `nan`, if that is given.
+    `dtype` is the dtype that the caller will convert the values to. NumPy finds one dtype for a whole list, and that
+    may round some of its values. Such a list is converted to `dtype` here, each value from its own type. `rule` is the
+    rule of `Conversion` to use, and NaN becomes `nan` if that is given. With no rule, the list is converted only if
+    `dtype` holds all its values exactly.
     """
     if isinstance(x, np.generic) or type(x) is np.ndarray:
         return np.asarray(x)
     kinds = _checked_types(x, name, dtype)
-    if not kinds <= _PLAIN and any([_lends(kind) for kind in kinds]):
+    if not kinds <= _PLAIN_TYPES and any([_is_lent_tensor(kind) for kind in kinds]):
         return as_array(_without_tensors(x, name, torch_state()), name, dtype, rule, nan)
     is_literal = dtype is not None and (isinstance(x, SEQUENCES) or type(x) in _SCALARS)
-    array = np.asanyarray(x, _parsed_as(dtype, kinds, rule) if dtype is not None and is_literal else None)
+    array = np.asanyarray(x, _parsing_dtype(dtype, kinds, rule) if dtype is not None and is_literal else None)
     if type(array) is not np.ndarray:
         refuse_richer(type(array), name)
         array = np.asarray(array)
@@ -42,41 +47,53 @@ def as_array(x: Any, name: str, dtype: np.dtype | None = None, rule: str | None 
         raise TypeError(f"{name} is of type {type(x).__name__}, but it must be an array or convertible to one")
     if dtype is not None and rule and is_literal and array.dtype == object and is_float(dtype):
         return _with_long_integers(array, dtype)
+    # NumPy can have rounded a value only if it has put a large integer of a list into float64 or complex128.
     if dtype is None or array.dtype.char not in "dD" or hasattr(x, "dtype") or kinds <= {float, complex}:
         return array
-    if not (is_number(dtype) and (abs(array.real) >= 2**53).any()):
+    if not (is_number(dtype) and (abs(array.real) >= EXACT_UP_TO).any()):
         return array
-    exact = np.array(x, object)
+    return _converted_without_rounding(np.array(x, object), array, dtype, rule, nan)
+
+
+def _converted_without_rounding(
+    exact: np.ndarray, floats: np.ndarray, dtype: np.dtype, rule: str | None, nan: Any
+) -> np.ndarray:
+    """Finish `as_array` for a list whose values are the objects in `exact`, and which NumPy has rounded to `floats`."""
     if rule:
-        is_replaced = np.isnan(array.real) & (nan is not None)
-        converted = _converted_by_type(exact, np.where(is_replaced, 0, array), dtype, rule)
+        is_replaced = np.isnan(floats.real) & (nan is not None)
+        converted = _converted_by_type(exact, np.where(is_replaced, 0, floats), dtype, rule)
         try:
             converted[is_replaced] = operator.index(nan)
-        except (TypeError, ValueError, OverflowError) as error:  # The op refuses a bad one by name.
+        except (TypeError, ValueError, OverflowError) as error:  # The op checks `nan` itself, with a clearer error.
             raise_if_foreign(error)
         return converted
     with np.errstate(all="ignore"):
-        converted = array if array.dtype.kind == "c" else _converted_by_type(exact, array, dtype, "round")
-    return converted if _has_values(converted, exact) else array
+        converted = floats if floats.dtype.kind == "c" else _converted_by_type(exact, floats, dtype, "round")
+    return converted if _has_values(converted, exact) else floats
 
 
 def rounded_to_odd(number: float, dtype: np.dtype) -> float:
-    """Cut a finite number to two more digits than a float dtype has, and set the last if any were lost.
+    """Return a finite number cut to two more bits than a float dtype has, with the last bit set if any were lost.
 
-    NumPy and `ml_dtypes` round by way of float64 or float32. From here, that gives what one rounding would.
+    NumPy and `ml_dtypes` convert by way of float64 or float32, and so may round twice. A number that was cut in this
+    way passes the first step unchanged, and the second step gives the correctly rounded result.
     """
-    row = format_of(dtype)
-    if row is None:
+    number_format = format_of(dtype)
+    if number_format is None:
         return number
     numerator, denominator = abs(number).as_integer_ratio()
-    dropped = max(numerator.bit_length() - row.mantissa - 3, 0)
+    dropped = max(numerator.bit_length() - number_format.mantissa - 3, 0)
     kept = numerator >> dropped
-    kept |= kept << dropped != numerator
+    if kept << dropped != numerator:
+        kept |= 1
     return math.copysign((kept << dropped) / denominator, number)
 
 
 def _with_long_integers(objects: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """NumPy keeps a list as objects if an integer has over 64 bits. Make floats of it, on its way to a float dtype."""
+    """Return an array of Python numbers as float64, in a form that rounds correctly to the float `dtype`.
+
+    NumPy keeps a list as objects if one of its integers has over 64 bits. An array of other objects is left as it is.
+    """
     if format_of(dtype) is None or not all([isinstance(each, (int, float, np.floating)) for each in objects.flat]):
         return objects
     floats = [rounded_to_odd(each, dtype) if isinstance(each, int) else each for each in objects.flat]
@@ -84,7 +101,10 @@ def _with_long_integers(objects: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 
 def described(x: Any, name: str) -> np.ndarray | None:
-    """For an array that may have to be read from somewhere, one of its shape and dtype with no memory behind it."""
+    """Return a NumPy array with the shape and dtype of `x` and no data, or `None` if `x` does not tell them.
+
+    This spares reading an array that lives elsewhere, as in a file. A NumPy array needs no reading, and gives `None`.
+    """
     if isinstance(x, (np.ndarray, np.generic)) or not isinstance(getattr(x, "dtype", None), np.dtype):
         return None
     refuse_richer(type(x), name)
@@ -92,7 +112,7 @@ def described(x: Any, name: str) -> np.ndarray | None:
 
 
 def refuse_richer(kind: type, name: str) -> None:
-    """Refuse a type of array that has units, a mask or the like."""
+    """Raise a `TypeError` for a type of array that has more than values, such as units or a mask."""
     masked = sys.modules.get("numpy.ma")
     if masked is not None and issubclass(kind, masked.MaskedArray):
         raise TypeError(f"{name} is or holds a masked array, whose mask would be lost; use .filled() or .data")
@@ -103,37 +123,43 @@ def refuse_richer(kind: type, name: str) -> None:
         )
 
 
-def _lends(kind: type) -> bool:
+def _is_lent_tensor(kind: type) -> bool:
+    """Return whether a type is another library's tensor that `array_of` must read, since NumPy cannot be left to."""
     library: Any = library_of(kind)
     return library is not None and not library.suits_numpy
 
 
 def _without_tensors(x: Any, name: str, state: int) -> Any:
-    """For those that lie deeper in lists than an op looks."""
+    """Return `x` with a NumPy array in place of each tensor, at any depth. An op replaces only the outermost ones."""
     if isinstance(x, SEQUENCES):
         items = [_without_tensors(item, f"{name}[{place}]", state) for place, item in enumerate(x)]
         return tuple(items) if isinstance(x, tuple) else items
+    if not _is_lent_tensor(type(x)):
+        return x
     try:
-        return array_of(x, library_of(type(x)), True, state) if _lends(type(x)) else x  # type: ignore[arg-type]
+        return array_of(x, library_of(type(x)), True, state)  # type: ignore[arg-type]
     except TypeError as error:
         raise TypeError(f"{name} {error}") from None
 
 
 def _checked_types(x: Any, name: str, dtype: np.dtype | None) -> set[type]:
-    """The types of `x` or, at any depth, of what its lists hold."""
+    """Return the type of `x`, or if it is a list, the types of what it holds at any depth.
+
+    Arrays with more than values are refused on the way, as are missing values that `dtype` cannot hold.
+    """
     found: set[type] = set()
     level: Any = x if type(x) is list or type(x) is tuple else [x]
-    for _ in range(_MOST_DIMS + 1):
+    for _ in range(MOST_DIMS + 1):
         kinds = set(map(type, level))
-        if kinds <= _PLAIN:
+        if kinds <= _PLAIN_TYPES:
             return found | kinds
         nested = {kind for kind in kinds if issubclass(kind, SEQUENCES)}
         found |= kinds - nested
-        for kind in kinds - nested - _PLAIN:
+        for kind in kinds - nested - _PLAIN_TYPES:
             refuse_richer(kind, name)
             if dtype is not None and any([hasattr(kind, mark) for mark in ("isna", "null_count", "itercolumns")]):
                 _refuse_missing([item for item in level if type(item) is kind], name, dtype)
-        lists = {id(item): item for item in level if type(item) in nested}
+        lists = {id(item): item for item in level if type(item) in nested}  # A list that recurs is read once.
         level = list(itertools.chain.from_iterable(lists.values()))
     return found
 
@@ -144,9 +170,12 @@ def _refuse_missing(tables: list[Any], name: str, dtype: np.dtype) -> None:
 
 
 def _has_missing(x: Any) -> bool:
-    """For a column or a table of pandas, Arrow or Polars. A NaN in one of NumPy's own float dtypes is a value."""
+    """Return whether a column or a table of pandas, Arrow or Polars has missing values.
+
+    A NaN in one of NumPy's own float dtypes counts as a value.
+    """
     kind = type(x)
-    if hasattr(kind, "isna"):
+    if hasattr(kind, "isna"):  # Only pandas has this method.
         if x.ndim == 2 and hasattr(kind, "items"):
             return any([_has_missing(column) for _, column in x.items()])
         return not (isinstance(x.dtype, np.dtype) and x.dtype.kind in "fcMm") and bool(x.isna().any())
@@ -156,18 +185,22 @@ def _has_missing(x: Any) -> bool:
     count = getattr(x, "null_count", 0)
     if count() if callable(count) else count:
         return True
+    # A Polars column of lists does not count the nulls inside those lists.
     return hasattr(getattr(x, "dtype", None), "inner") and len(x) > 0 and _has_missing(x.explode())
 
 
 def _has_nan(dtype: np.dtype) -> bool:
-    """Or something else that stands for a missing value."""
+    """Return whether a dtype has NaN, or another value that stands for a missing one."""
     if is_float(dtype):
         return bool(np.isnan(convert("cast", np.array([np.nan], np.float32), dtype))[0])
     return dtype.kind in "OMm" or part_dtype(dtype) is not None or hasattr(dtype, "na_object")
 
 
-def _parsed_as(dtype: np.dtype, kinds: set[type], rule: str | None) -> Any:
-    """What NumPy must know to read a list: that tuples are records, say, or that 1 beside 2.5 is the text "1"."""
+def _parsing_dtype(dtype: np.dtype, kinds: set[type], rule: str | None) -> Any:
+    """Return the dtype with which NumPy must read a list that is bound for `dtype`, or `None` to let NumPy choose.
+
+    NumPy must be told, for example, that tuples are records, or that 1 beside 2.5 is the text "1" and not "1.0".
+    """
     if dtype.kind in "SU":
         return dtype.kind if dtype.itemsize or len(kinds) > 1 else None
     if dtype.kind in "Mm":
@@ -176,15 +209,20 @@ def _parsed_as(dtype: np.dtype, kinds: set[type], rule: str | None) -> Any:
 
 
 def _converted_by_type(exact: np.ndarray, floats: np.ndarray, dtype: np.dtype, rule: str) -> np.ndarray:
-    """`floats` is what NumPy has made of the numbers in `exact`."""
+    """Return the objects in `exact` as `dtype`. Integers are converted from 64 bits, and the rest from `floats`.
+
+    `floats` is the array that NumPy has made of the same numbers.
+    """
     is_integer = np.array([isinstance(value, (int, np.integer)) for value in exact.flat]).reshape(exact.shape)
     result = np.empty(exact.shape, dtype)
     result[~is_integer] = convert(rule, floats[~is_integer], dtype)
-    rule = rule if is_integer.all() else "round"  # Beside floats, integers saturate as floats do.
+    if not is_integer.all():
+        rule = "round"  # Beside floats, integers saturate as floats do.
     for chosen, wide in ((is_integer & (floats.real < 0), np.int64), (is_integer & (floats.real >= 0), np.uint64)):
         result[chosen] = convert(rule, exact[chosen].astype(wide), dtype)
     return result
 
 
 def _has_values(array: np.ndarray, exact: np.ndarray) -> bool:
+    """Return whether `array` equals the objects in `exact`. Python compares integers with floats without rounding."""
     return array.ravel().tolist() == [value.item() if isinstance(value, np.generic) else value for value in exact.flat]

@@ -8,9 +8,10 @@ from contextlib import AbstractContextManager
 
 
 def fork_safe_lock() -> AbstractContextManager[bool]:
-    """A reentrant lock that `fork` waits for, so that a child never sees half a change.
+    """Return a reentrant lock that `fork` waits for, so that a child never sees half a change.
 
-    Other libraries take their locks for a fork too. So code that holds this lock must not call into them.
+    Other libraries take their locks for a fork too. Code that holds this lock must not call into them, or it may
+    deadlock with a thread that forks.
     """
     lock = threading.RLock()
     if sys.platform != "win32":

@@ -1,4 +1,4 @@
-"""Lets `threadpoolctl` see and limit our threads. This module loads only where that is installed."""
+"""This module lets `threadpoolctl` see and limit our threads. It loads only where that package is installed."""
 
 from threadpoolctl import LibController, register  # type: ignore[import-untyped]
 
@@ -6,6 +6,8 @@ from stridekit._engine.runtime import pool
 
 
 class Controller(LibController):
+    """`threadpoolctl` finds our pool as a loaded library that has this prefix in its name and exports this symbol."""
+
     user_api = internal_api = "stridekit"
     filename_prefixes = ("pool",)
     check_symbols = ("stridekit_thread_pool",)

@@ -1,3 +1,5 @@
+"""The C fields and methods of a View, and `Borrowed`, which reads a View or a NumPy array in the same way."""
+
 cimport cython
 cimport numpy as cnp
 
@@ -8,18 +10,24 @@ cdef extern from *:
     )
 
 cdef enum:
-    INLINE_DIMS = 8
+    INLINE_DIMS = 8  # A view with no more dims than this keeps its shape and strides inside itself.
 
 
 @cython.final
 cdef class View:
-    cdef readonly object array, dtype, backend, memory
-    cdef readonly Py_ssize_t ndim, itemsize, offset, device
-    cdef char* data  # What `offset` counts from; NULL for an array that is not NumPy's.
-    cdef Py_ssize_t* extents
-    cdef Py_ssize_t* steps
-    cdef Py_ssize_t room[2 * INLINE_DIMS]
-    cdef bytearray more_room
+    cdef readonly object array  # This array holds the elements. It is None in a view that only describes a layout.
+    cdef readonly object dtype
+    cdef readonly object backend  # This Backend runs the primitives on `array`.
+    cdef readonly object memory  # Views on a device whose `memory` objects differ are known not to overlap.
+    cdef readonly Py_ssize_t ndim
+    cdef readonly Py_ssize_t itemsize
+    cdef readonly Py_ssize_t offset  # The view's first element lies this many bytes after that of `array`.
+    cdef readonly Py_ssize_t device  # This number tells the backend's devices apart.
+    cdef char* data  # This is the address of the first element of `array`, or NULL if that is not a NumPy array.
+    cdef Py_ssize_t* extents  # These are the lengths of the dims.
+    cdef Py_ssize_t* steps  # These are the strides of the dims, in bytes.
+    cdef Py_ssize_t inline_storage[2 * INLINE_DIMS]  # `extents` and `steps` point into this if they fit.
+    cdef bytearray heap_storage  # `extents` and `steps` point into this if there are over INLINE_DIMS dims.
 
     cdef int reserve(self, Py_ssize_t ndim) except -1
     cdef View blank(self, Py_ssize_t ndim)
@@ -64,16 +72,18 @@ cpdef mapping_of(array)
 cpdef bint bounds_meet(first, second) noexcept
 
 
+# These fields point into a View or a NumPy array and own nothing. They hold while that lives and is not reshaped.
 cdef struct Borrowed:
-    char* data
-    Py_ssize_t ndim, itemsize
-    Py_ssize_t* extents
-    Py_ssize_t* steps
-    void* dtype
+    char* data  # This is the address of the first element, with a View's offset already added.
+    Py_ssize_t ndim
+    Py_ssize_t itemsize
+    Py_ssize_t* extents  # These are the lengths of the dims.
+    Py_ssize_t* steps  # These are the strides of the dims, in bytes.
+    void* dtype  # This points to the NumPy dtype object.
 
 
 cdef inline Borrowed borrow(item) noexcept:
-    """The fields of a View or a NumPy array, so that a long list of arrays needs no View for each."""
+    """Return the fields of a View or a NumPy array, so that a long list of arrays needs no View for each."""
     if type(item) is View:
         return Borrowed(
             (<View>item).data + (<View>item).offset, (<View>item).ndim, (<View>item).itemsize, (<View>item).extents,
@@ -87,17 +97,26 @@ cdef inline Borrowed borrow(item) noexcept:
 
 
 @cython.cdivision(True)
-cdef inline bint restride(Borrowed seen, Py_ssize_t ndim, const Py_ssize_t* extents, Py_ssize_t* steps) noexcept:
-    """Find the steps that give the same elements, in C order, other extents. Returns False if there are none."""
-    cdef Py_ssize_t dim, old = seen.ndim, run = 1, step = seen.itemsize
+cdef inline bint restride(Borrowed source, Py_ssize_t ndim, const Py_ssize_t* extents, Py_ssize_t* steps) noexcept:
+    """Fill in the `steps` that show the elements of `source`, in C order, with the new `extents`.
+
+    Return False if no steps can do that, so that the reshape needs a copy. From the innermost dim outwards, old dims
+    are merged into a run of evenly spaced elements until the next new dim can be cut from that run.
+    """
+    cdef Py_ssize_t dim
+    cdef Py_ssize_t old_dim = source.ndim
+    cdef Py_ssize_t run = 1  # This many evenly spaced elements have not yet been given to a new dim.
+    cdef Py_ssize_t step = source.itemsize  # The elements of the run lie this many bytes apart.
     for dim in reversed(range(ndim)):
-        while extents[dim] < 1 or run % extents[dim]:  # `run` evenly spaced elements are left to share out
-            old -= 1
-            if old < 0 or run != 1 and seen.extents[old] != 1 and seen.steps[old] != step * run:
+        while extents[dim] < 1 or run % extents[dim]:
+            old_dim -= 1
+            if old_dim < 0:
                 return False
             if run == 1:
-                step = seen.steps[old]
-            run *= seen.extents[old]
+                step = source.steps[old_dim]
+            elif source.extents[old_dim] != 1 and source.steps[old_dim] != step * run:
+                return False
+            run *= source.extents[old_dim]
         steps[dim] = step
         step *= extents[dim]
         run //= extents[dim]

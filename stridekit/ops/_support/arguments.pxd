@@ -2,7 +2,7 @@ cimport cython
 
 from stridekit._view cimport View, dtype_of
 
-cdef object LARGEST, _dtype_type
+cdef object _INT64_MAX, _dtype_type
 cdef dict _COMMON_DTYPES
 
 cpdef integer(value, str name)
@@ -16,7 +16,7 @@ cpdef tuple checked_size(size, str name)
 @cython.locals(dim=Py_ssize_t)
 cpdef Py_ssize_t checked_dim(value, Py_ssize_t ndim, str name=*) except -1
 
-@cython.locals(seen=cython.ulonglong, one=cython.ulonglong, dim=Py_ssize_t, counted=bint)
+@cython.locals(named_bits=cython.ulonglong, one=cython.ulonglong, dim=Py_ssize_t, has_negative=bint)
 cdef tuple _distinct(tuple dims, Py_ssize_t ndim, str name)
 cpdef tuple distinct_dims(values, Py_ssize_t ndim, str name)
 cpdef tuple permutation(values, Py_ssize_t ndim, str name)

@@ -1,4 +1,4 @@
-"""Checks of the arguments that ops share. Each returns the argument in its plain form."""
+"""Checks of the arguments that ops share. Each returns its argument in a plain form, and errors call it `name`."""
 
 import operator
 import reprlib
@@ -11,17 +11,18 @@ from numpy.exceptions import AxisError
 from stridekit._errors import raise_if_foreign
 from stridekit._view import View, dtype_of
 
-Array: TypeAlias = Any  # A NumPy array, or one of another backend.
+Array: TypeAlias = Any  # This is a NumPy array, or an array of another backend.
 Ints: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | np.ndarray
 
-LARGEST = 2**63 - 1
-_dtype_type = np.dtype
+_INT64_MAX = 2**63 - 1
+_dtype_type = np.dtype  # Compiled code reads this C variable faster than an attribute of `np`.
 _COMMON_DTYPES = {  # Parsing a name costs more than a tiny copy.
     name: np.dtype(name) for name in ("uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
 }
 
 
 def integer(value: Any, name: str) -> int:
+    """Return any kind of integer as an `int`, and refuse anything else."""
     if type(value) is int:
         return value
     try:
@@ -32,24 +33,27 @@ def integer(value: Any, name: str) -> int:
 
 
 def clamped(value: Any, name: str, low: int, high: int) -> int:
-    """An integer for which all values past a limit mean the same."""
+    """Return an integer of any size, moved into the range from `low` to `high`."""
     if type(value) is not int:
         value = integer(value, name)
-    if -0x3FFF_FFFF < value < 0x3FFF_FFFF:  # Compared in C.
+    if -0x3FFF_FFFF < value < 0x3FFF_FFFF:  # A value of 30 bits surely fits a C integer, which is quicker to compare.
         small = value
         return min(max(small, low), high)
-    return low if value < low else high if value > high else value
+    if value < low:
+        return low
+    return high if value > high else value
 
 
 def positive(value: Any, name: str) -> int:
+    """Return an integer that is 1 or more and fits 64 bits, and refuse anything else."""
     value = integer(value, name)
-    if not 0 < value <= LARGEST:
+    if not 0 < value <= _INT64_MAX:
         raise ValueError(f"{name} is {value}, but it must be 1 or more and fit 64 bits")
     return value
 
 
 def integers(values: Any, name: str) -> tuple[int, ...]:
-    """A sequence of integers, or one alone."""
+    """Return a sequence of integers, or a single integer, as a tuple of `int`."""
     if type(values) is tuple:
         for value in values:
             if type(value) is not int:
@@ -68,14 +72,16 @@ def integers(values: Any, name: str) -> tuple[int, ...]:
 
 
 def checked_size(size: Any, name: str) -> tuple[int, ...]:
+    """Return a shape as a tuple, and refuse an extent that is negative or does not fit 64 bits."""
     extents = integers(size, name)
     for extent in extents:
-        if not 0 <= extent <= LARGEST:
+        if not 0 <= extent <= _INT64_MAX:
             raise ValueError(f"{name} is {reprlib.repr(size)}, but {extent} is negative or does not fit 64 bits")
     return extents
 
 
 def checked_dim(value: Any, ndim: int, name: str = "dim") -> int:
+    """Return one of `ndim` dims, counted from 0. A negative `value` counts from the end."""
     dim = clamped(value, name, -ndim - 1, ndim)
     if not -ndim <= dim < ndim:
         fits = f"it must be from {-ndim} to {ndim - 1}" if ndim else "a 0-d array has no dims"
@@ -84,25 +90,30 @@ def checked_dim(value: Any, ndim: int, name: str = "dim") -> int:
 
 
 def distinct_dims(values: Any, ndim: int, name: str) -> tuple[int, ...]:
+    """Return several dims, each counted from 0, and refuse a dim that is named twice."""
     return _distinct(integers(values, name), ndim, name)
 
 
 def _distinct(dims: tuple[int, ...], ndim: int, name: str) -> tuple[int, ...]:
-    seen, one = 0, 1  # Both have 64 bits, one for each dim.
-    counted = False
+    """Do the work of `distinct_dims` for a tuple that is known to hold `int`s."""
+    named_bits = 0  # Bit `dim` is set once that dim has been named.
+    one = 1  # The .pxd gives this 64 bits. A literal 1 would have only 32 in C, too few to shift by any dim.
+    has_negative = False
     for value in dims:
         dim = clamped(value, name, -ndim - 1, ndim)
         if not -ndim <= dim < ndim:
-            checked_dim(value, ndim, f"a dim in {name} {dims}")
+            checked_dim(value, ndim, f"a dim in {name} {dims}")  # This call raises the error.
         if dim < 0:
-            dim, counted = dim + ndim, True
-        if seen >> dim & 1:
+            dim += ndim
+            has_negative = True
+        if named_bits >> dim & 1:
             raise ValueError(f"{name} is {dims}, which names dim {dim} twice")
-        seen |= one << dim
-    return tuple([value % ndim for value in dims]) if counted else dims
+        named_bits |= one << dim
+    return tuple([value % ndim for value in dims]) if has_negative else dims
 
 
 def permutation(values: Any, ndim: int, name: str) -> tuple[int, ...]:
+    """Return an order of all `ndim` dims, each counted from 0."""
     values = integers(values, name)
     if len(values) != ndim:
         raise ValueError(f"{name} is {reprlib.repr(values)}, but it must name each of the {ndim} dims of x once")
@@ -114,6 +125,7 @@ def at_least_1d(view: View) -> View:
 
 
 def choice(value: Any, name: str, options: tuple[str, ...]) -> str:
+    """Return the option that a string names, in any letter case."""
     if not isinstance(value, str):
         raise TypeError(f"{name} is {value!r}, but it must be one of the strings {options}")
     for option in options:
@@ -123,7 +135,7 @@ def choice(value: Any, name: str, options: tuple[str, ...]) -> str:
 
 
 def torch_name(value: Any) -> Any:
-    """One of PyTorch's dtypes or memory formats as its name; any other value as it is."""
+    """Return the name of one of PyTorch's dtypes or memory formats. Any other value is returned as it is."""
     kind = type(value)
     if kind is str or isinstance(value, _dtype_type) or kind is type or kind.__module__ != "torch":
         return value
@@ -131,6 +143,7 @@ def torch_name(value: Any) -> Any:
 
 
 def checked_dtype(dtype: Any, name: str = "dtype") -> np.dtype:
+    """Return the NumPy dtype for a dtype of NumPy or PyTorch, or for its name."""
     if dtype is None:  # NumPy would take it for float64.
         raise TypeError(f"{name} is None, but it must be a dtype; leave it out for the default")
     if type(dtype) is str and dtype in _COMMON_DTYPES:
@@ -142,7 +155,7 @@ def checked_dtype(dtype: Any, name: str = "dtype") -> np.dtype:
             dtype.startswith("float") and "_e" in dtype
         ):
             try:
-                import ml_dtypes  # noqa: F401  (It teaches NumPy these names.)
+                import ml_dtypes  # noqa: F401  (The import teaches NumPy these names.)
             except ImportError:
                 raise TypeError(f"{name} is {dtype!r}, which needs ml_dtypes: pip install ml_dtypes") from None
     try:
@@ -156,17 +169,20 @@ def checked_dtype(dtype: Any, name: str = "dtype") -> np.dtype:
 
 
 def result_dtype(dtype: Any, out: Any, source: np.dtype) -> np.dtype:
-    """`dtype`, else that of `out`, else the source's. A length or unit that is left open comes from the source."""
+    """Return the dtype of a result: `dtype` if it is given, or else that of `out`, or else `source`.
+
+    If `dtype` leaves a length or a unit open, as "U" and "M8" do, that comes from `source`.
+    """
     if dtype is None:
-        held = source if out is None else dtype_of(out)
-        return held if held is source or isinstance(held, _dtype_type) else source
+        default = source if out is None else dtype_of(out)
+        return default if default is source or isinstance(default, _dtype_type) else source
     dtype = checked_dtype(dtype)
-    if dtype.kind not in "SUVMm" or not _is_open(dtype):
+    if dtype.kind not in "SUVMm" or not _lacks_length_or_unit(dtype):
         return dtype
     if source.hasobject or (dtype.kind in "Mm" and source.kind in "SU"):
         raise TypeError(f"dtype is {dtype}, but from {source} it needs a length or a unit, as in 'U8' or 'M8[s]'")
     return np.empty(0, source).astype(dtype).dtype
 
 
-def _is_open(dtype: np.dtype) -> bool:
+def _lacks_length_or_unit(dtype: np.dtype) -> bool:
     return np.datetime_data(dtype)[0] == "generic" if dtype.kind in "Mm" else not (dtype.itemsize or dtype.names == ())

@@ -14,5 +14,5 @@ cpdef tuple scale_shape(View grid, dict blocks)
 @cython.locals(grid=View, spread=View, dim=Py_ssize_t)
 cpdef View spread_factor(View factor, str name, View source, dict blocks)
 
-@cython.locals(seen=View, dim=Py_ssize_t, place=Py_ssize_t, named=Py_ssize_t, block=Py_ssize_t)
+@cython.locals(view=View, dim=Py_ssize_t, added_dims=Py_ssize_t, source_dim=Py_ssize_t, block=Py_ssize_t)
 cpdef list pieces(View target, View source, View scales, View zeros, dict blocks)

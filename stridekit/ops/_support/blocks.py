@@ -1,4 +1,8 @@
-"""Which values share a scale. `blocks` has a length for each named dim, in order, which is 0 without `block_size`."""
+"""Working out which values of a quantized array share a scale.
+
+Throughout, `blocks` maps each dim that the caller has named, in rising order, to the length of a block along it. The
+lengths are 0 if the caller gave no `block_size`, and then each index of a named dim has a scale of its own.
+"""
 
 from typing import Any
 
@@ -8,6 +12,7 @@ from stridekit.ops._support.results import on_backend_of
 
 
 def checked_blocks(dim: Any, block_size: Any, source: View) -> dict[int, int]:
+    """Return `blocks` for an op's arguments `dim` and `block_size`."""
     if dim is None and block_size is None:
         return {}
     if dim is None:
@@ -24,13 +29,14 @@ def checked_blocks(dim: Any, block_size: Any, source: View) -> dict[int, int]:
 
 
 def has_lengths(blocks: dict[int, int]) -> bool:
+    """Return whether the caller gave a `block_size`. The first length tells, since all are 0 or none is."""
     for length in blocks.values():
         return length > 0
     return False
 
 
 def grid_of(source: View, blocks: dict[int, int]) -> View:
-    """A view with one index for each block."""
+    """Return a view that has one index for each block of `source`. Only its shape has a meaning."""
     for dim, length in blocks.items():
         if length:
             source = source.repeated(dim, -(-source.extent(dim) // length))
@@ -38,12 +44,17 @@ def grid_of(source: View, blocks: dict[int, int]) -> View:
 
 
 def scale_shape(grid: View, blocks: dict[int, int]) -> tuple[int, ...]:
+    """Return the shape of the scales as the caller sees them. Without `block_size` it has only the named dims."""
     return grid.shape if has_lengths(blocks) else tuple([grid.extent(dim) for dim in blocks])
 
 
 def spread_factor(factor: View, name: str, source: View, blocks: dict[int, int]) -> View:
-    """A scale or a zero point on the backend of `source`, and in its shape but with one entry for each block."""
-    factor, grid = on_backend_of(factor, source, name), grid_of(source, blocks)
+    """Return a scale or a zero point on the backend of `source`, in the shape of `grid_of(source, blocks)`.
+
+    The factor may be a scalar, have the shape that `scale_shape` gives, or have all the grid's dims and broadcast.
+    """
+    factor = on_backend_of(factor, source, name)
+    grid = grid_of(source, blocks)
     if factor.ndim <= 1 and factor.count() == 1:
         return factor.permuted(()).spread(grid, 0)
     if has_lengths(blocks):
@@ -55,20 +66,22 @@ def spread_factor(factor: View, name: str, source: View, blocks: dict[int, int])
                 return factor.spread(grid, dim)
     elif factor.shape == scale_shape(grid, blocks):
         for dim in range(grid.ndim):
-            factor = factor if dim in blocks else factor.inserted(dim, grid.extent(dim))
+            if dim not in blocks:
+                factor = factor.inserted(dim, grid.extent(dim))
         return factor
     if factor.ndim != grid.ndim:
-        raise _misfit(factor, name, grid, blocks)
+        raise _shape_error(factor, name, grid, blocks)
     spread = factor
     for dim in range(grid.ndim):
         if factor.extent(dim) == 1 and dim not in blocks:
             spread = spread.repeated(dim, grid.extent(dim))
         elif factor.extent(dim) != grid.extent(dim) or (blocks and not has_lengths(blocks) and dim not in blocks):
-            raise _misfit(factor, name, grid, blocks)
+            raise _shape_error(factor, name, grid, blocks)
     return spread
 
 
-def _misfit(factor: View, name: str, grid: View, blocks: dict[int, int]) -> ValueError:
+def _shape_error(factor: View, name: str, grid: View, blocks: dict[int, int]) -> ValueError:
+    """Return the error for a factor whose shape does not fit, which says what shape would."""
     dims, lengths = [each[0] if len(each) == 1 else each for each in (tuple(blocks), tuple(blocks.values()))]
     if blocks:
         given = f"dim {dims} and block_size {lengths}" if has_lengths(blocks) else f"dim {dims}"
@@ -82,21 +95,27 @@ def _misfit(factor: View, name: str, grid: View, blocks: dict[int, int]) -> Valu
 
 
 def pieces(target: View, source: View, scales: View, zeros: View, blocks: dict[int, int]) -> list[tuple[View, ...]]:
-    """The four in one shape, with each dim of blocks split in two. Blocks that are cut short make other pieces."""
-    found: list[tuple[View, ...]] = [(target, source, scales, zeros)]
-    place = 0  # How many dims have been added.
-    for named, block in blocks.items():
-        if block > 1:
-            dim, place, whole, rest = (
-                named + place,
-                place + 1,
-                source.extent(named) // block,
-                source.extent(named) % block,
-            )
-            wholes, found = found, []
-            for first, count, length in ((0, whole, block), (whole, 1, rest)):
-                for into, values, scale, zero in wholes if count and length else ():
-                    data = [seen.sliced(dim, first * block, 0).split(dim, count, length) for seen in (into, values)]
-                    factors = [seen.sliced(dim, first, count).inserted(dim + 1, length) for seen in (scale, zero)]
-                    found.append((*data, *factors))
-    return found
+    """Return pieces of (target, source, scales, zeros), in each of which the four views have one shape.
+
+    Each dim with blocks is split into one dim that counts the blocks and one that runs within a block, along which the
+    scales and zeros repeat. A last block that is cut short has another shape, so it goes into a piece of its own.
+    """
+    result: list[tuple[View, ...]] = [(target, source, scales, zeros)]
+    added_dims = 0
+    for source_dim, block in blocks.items():
+        if block <= 1:
+            continue
+        dim = source_dim + added_dims
+        added_dims += 1
+        whole_blocks = source.extent(source_dim) // block
+        remainder = source.extent(source_dim) % block
+        unsplit = result
+        result = []
+        for first, count, length in ((0, whole_blocks, block), (whole_blocks, 1, remainder)):
+            if not (count and length):
+                continue
+            for into, values, scale, zero in unsplit:
+                data = [view.sliced(dim, first * block, 0).split(dim, count, length) for view in (into, values)]
+                factors = [view.sliced(dim, first, count).inserted(dim + 1, length) for view in (scale, zero)]
+                result.append((*data, *factors))
+    return result

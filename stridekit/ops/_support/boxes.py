@@ -1,4 +1,14 @@
-"""A change of layout as boxes: sets of elements that are evenly strided in both layouts."""
+"""Planning a change of layout as a list of boxes, each of which one strided copy can move.
+
+A layout's tag, such as ``nChw16c``, has a *letter* for each logical dim. Each dim of the physical array is a *digit* of
+one letter, and its *weight* is how many indices of that letter one step along it passes. Here ``C`` has the weight 16.
+
+A *box* is a set of elements that are evenly strided in both layouts. The indices of each letter are cut into *runs*
+that are, and each choice of one run for every letter is a box. With 35 channels, the letter ``c`` has three runs:
+
+    0 ............. 15 | 16 ............ 31 | 32 33 34 | 35 ......... 47
+    two whole blocks                          the rest   padding
+"""
 
 import itertools
 import math
@@ -7,138 +17,183 @@ from typing import NamedTuple
 
 from stridekit.ops.layouts import Digit, letters, parse, physical_shape
 
-_FEW_BOXES = 64  # Planning more would cost more than a second pass over the data.
-_BOX_ELEMENTS = 1 << 12  # About so many are zeroed in the time that a box takes to start.
-_JOINED_BLOCK = 256  # The padding of a longer one is worth a pass of its own.
-_KEPT_LOOPS = 1 << 13  # In all the plans that are kept; each takes about 400 bytes.
+_MOST_BOXES = 64  # A change that needs more boxes goes by way of an unblocked copy, which costs less than planning it.
+_BOX_START_ELEMENTS = 1 << 12  # Starting a box takes about as long as zeroing this many elements.
+_SWEEP_DIVISOR = 4  # The whole target is zeroed first if its padding would cost at least its size divided by this.
+_LONGEST_JOINED_BLOCK = 256  # An innermost block up to this long has its data and its padding written in one pass.
+_MOST_CACHED_LOOPS = 1 << 13  # The cached plans may have this many loops in all. Each loop takes about 400 bytes.
 
-# Indices of one letter: the first, and for each loop (count, step).
+# A run is a set of indices of one letter. It is given as its first index and its nested loops, each as (count, step).
 Run = tuple[int, tuple[tuple[int, int], ...]]
 
 
 class Walk(NamedTuple):
-    """A box in one array: the index where it starts, and what each of its dims adds to that, as (dim, amount)."""
+    """Where a box lies in one array. Each move through that array is a tuple of (dim, number of indices) pairs."""
 
-    start: tuple[tuple[int, int], ...]
-    steps: tuple[tuple[tuple[int, int], ...], ...]
+    start: tuple[tuple[int, int], ...]  # This move leads from the array's first element to the box's.
+    steps: tuple[tuple[tuple[int, int], ...], ...]  # For each dim of the box, a move leads to the next index.
 
 
-class Box(NamedTuple):
+class LayoutBox(NamedTuple):
+    """Elements that are evenly strided in both the source and the target."""
+
     shape: tuple[int, ...]
     target: Walk
-    source: Walk | None  # None for padding.
-    scale: Walk  # In a vector along the scaled letter.
-    padding: int  # How much padding follows directly along the last dim; it has no box of its own.
+    source: Walk | None  # This is None if the box is padding, which is filled with zeros.
+    scale: Walk  # This places the box in the vector of scales, which has an entry for each index of a letter.
+    padding: int  # This many zeros follow the data along the box's last dim, and have no box of their own.
 
 
 class Plan(NamedTuple):
-    shape: tuple[int, ...]
-    boxes: tuple[Box, ...]
-    first: "Plan | None"  # A plain copy that takes the source out of its blocks, if those fit the target's badly.
-    zeros: int = 0  # How many the padding needs side by side.
+    """The copies that change an array from one layout to another."""
+
+    shape: tuple[int, ...]  # This is the physical shape of the result.
+    boxes: tuple[LayoutBox, ...]  # These must be written in order, since one of zeros may lie under the others.
+    first: "Plan | None"  # If the source's blocks fit the target's badly, this plan unblocks the source first.
+    zeros: int = 0  # Writing the padding needs a source of this many zeros side by side.
 
     @property
     def loops(self) -> int:
+        """The number of loops in all the boxes, plus one for each box and plan. It measures the plan's memory."""
         return 1 + sum(1 + len(box.shape) for box in self.boxes) + (self.first.loops if self.first else 0)
 
 
+class _LetterRun(NamedTuple):
+    """A run of one letter, with what it holds."""
+
+    run: Run
+    is_data: bool  # A run that is not data is padding.
+    joined_padding: int = 0  # This much padding follows the run directly, and is written with it.
+
+
 _plans: dict[tuple[object, ...], Plan] = {}
-_kept_loops = 0
+_cached_loops = 0
 
 
 def cached_plan(src: str, dst: str, extents: tuple[tuple[str, int], ...], scaled: str | None, plain: bool) -> Plan:
-    global _kept_loops
+    """Return the plan from the tag `src` to the tag `dst`, given the extent of each letter.
+
+    `scaled` is the letter along which the scales vary, if there is one. `plain` says that the values are copied
+    unchanged, so that data and padding may be written in one pass.
+    """
+    global _cached_loops
     key = src, dst, extents, scaled, plain
     if (plan := _plans.get(key)) is None:
         plan = _plan(parse(src, "src"), parse(dst, "dst"), dict(extents), scaled, plain)
-        if (loops := plan.loops) <= _KEPT_LOOPS:
-            if _kept_loops + loops > _KEPT_LOOPS:
+        if (loops := plan.loops) <= _MOST_CACHED_LOOPS:
+            if _cached_loops + loops > _MOST_CACHED_LOOPS:
                 forget_plans()
-            _plans[key], _kept_loops = plan, _kept_loops + loops
+            _plans[key] = plan
+            _cached_loops += loops
     return plan
 
 
 def forget_plans() -> None:
-    global _kept_loops
+    global _cached_loops
     _plans.clear()
-    _kept_loops = 0
+    _cached_loops = 0
 
 
 def _plan(
     src: tuple[Digit, ...], dst: tuple[Digit, ...], sizes: Mapping[str, int], scaled: str | None, plain: bool
 ) -> Plan:
-    shape, first = physical_shape(dst, sizes), None
+    shape = physical_shape(dst, sizes)
+    first = None
     if max(shape) >= 2**63:
         raise ValueError(f"the result's shape {shape} overflows 64 bits")
-    if _is_splintered(src, dst, sizes):
+    if _needs_many_boxes(src, dst, sizes):
         unblocked = tuple(Digit(letter, 1, 0) for letter in letters(dst))
-        src, first = unblocked, _plan(src, unblocked, sizes, None, True)
+        first = _plan(src, unblocked, sizes, None, True)
+        src = unblocked
     boxes = _boxes(src, dst, sizes, scaled, plain)
-    return Plan(shape, boxes, first, max((box.padding or int(box.source is None) for box in boxes), default=0))
+    zeros = max((box.padding or (1 if box.source is None else 0) for box in boxes), default=0)
+    return Plan(shape, boxes, first, zeros)
 
 
-def _is_splintered(src: tuple[Digit, ...], dst: tuple[Digit, ...], sizes: Mapping[str, int]) -> bool:
-    """Whether blocks that do not divide each other would cut the data into many boxes."""
+def _needs_many_boxes(src: tuple[Digit, ...], dst: tuple[Digit, ...], sizes: Mapping[str, int]) -> bool:
+    """Return whether blocks that do not divide each other would cut the data into too many boxes."""
     count = 1
     for letter, size in sizes.items():
         weights = _weights(src + dst, letter)
-        if not _divide(weights):
+        if not _each_divides_next(weights):
             count *= 2 + sum(min(size, 2 * math.lcm(*weights)) // weight for weight in weights[1:])
-    return count > _FEW_BOXES
+    return count > _MOST_BOXES
 
 
 def _weights(digits: tuple[Digit, ...], letter: str) -> list[int]:
+    """Return the distinct weights of a letter's digits, smallest first."""
     return sorted({digit.weight for digit in digits if digit.letter == letter})
 
 
-def _divide(weights: list[int]) -> bool:
+def _each_divides_next(weights: list[int]) -> bool:
     return all(larger % smaller == 0 for smaller, larger in itertools.pairwise(weights))
 
 
 def _boxes(
     src: tuple[Digit, ...], dst: tuple[Digit, ...], sizes: Mapping[str, int], scaled: str | None, joins: bool
-) -> tuple[Box, ...]:
-    """Boxes that fill the target, in order. With `joins`, an innermost block's data and padding share a box."""
+) -> tuple[LayoutBox, ...]:
+    """Return boxes that fill the target if they are written in order. The arguments are as for `_covering`."""
     if 0 in sizes.values():
         return ()
-    boxes, shape = _covering(src, dst, sizes, scaled, joins), physical_shape(dst, sizes)
-    if 4 * sum(math.prod(box.shape) + _BOX_ELEMENTS for box in boxes if box.source is None) < math.prod(shape):
+    boxes = _covering(src, dst, sizes, scaled, joins)
+    shape = physical_shape(dst, sizes)
+    padding_cost = sum(math.prod(box.shape) + _BOX_START_ELEMENTS for box in boxes if box.source is None)
+    if _SWEEP_DIVISOR * padding_cost < math.prod(shape):
         return boxes
-    # So much padding, or so many boxes of it, is sooner zeroed in one sweep than between the data.
-    whole = Box(shape, Walk((), tuple(((dim, 1),) for dim in range(len(shape)))), None, Walk((), ()), 0)
-    return whole, *(box._replace(padding=0) for box in boxes if box.source is not None)
+    # With this much padding it is quicker to zero the whole target in one sweep, and then to write the data.
+    everywhere = Walk((), tuple(((dim, 1),) for dim in range(len(shape))))
+    sweep = LayoutBox(shape, everywhere, None, Walk((), ()), 0)
+    return sweep, *(box._replace(padding=0) for box in boxes if box.source is not None)
 
 
 def _covering(
     src: tuple[Digit, ...], dst: tuple[Digit, ...], sizes: Mapping[str, int], scaled: str | None, joins: bool
-) -> tuple[Box, ...]:
-    order = sorted(letters(dst), key=lambda letter: letter == dst[-1].letter)
-    joins = joins and bool(dst) and 0 < dst[-1].block <= _JOINED_BLOCK
-    choices = []
-    for letter in order:
-        size, weights = sizes[letter], _weights(src + dst, letter)
-        data = [(run, True, 0) for run in _data_runs(size, weights)]
-        padding = list(_padding_runs(size, _weights(dst, letter)))
-        tail = data[-1][0][1]
-        if joins and letter == order[-1] and tail == ((size % dst[-1].block, 1),) and padding:
-            data[-1] = (data[-1][0], True, padding.pop(0)[1][0][0])
-        choices.append(data + [(run, False, 0) for run in padding])
+) -> tuple[LayoutBox, ...]:
+    """Return boxes that cover each element of the target once.
+
+    With `joins`, the data and the padding of the target's innermost block may share a box.
+    """
+    order = sorted(letters(dst), key=lambda letter: letter == dst[-1].letter)  # The innermost letter comes last.
+    joins = joins and bool(dst) and 0 < dst[-1].block <= _LONGEST_JOINED_BLOCK
+    choices = [_letter_runs(src, dst, letter, sizes[letter], joins and letter == order[-1]) for letter in order]
     vector = () if scaled is None else (Digit(scaled, 1, 0),)
     boxes = []
     for combination in itertools.product(*choices):
-        runs = dict(zip(order, (run for run, _, _ in combination), strict=True))
+        runs = {letter: choice.run for letter, choice in zip(order, combination, strict=True)}
         shape = [count for _, loops in runs.values() for count, _ in loops]
-        if all(is_data for _, is_data, _ in combination):
-            boxes.append(Box(tuple(shape), _walk(runs, dst), _walk(runs, src), _walk(runs, vector), combination[-1][2]))
+        padding = combination[-1].joined_padding
+        target = _placement(runs, dst)
+        if all(choice.is_data for choice in combination):
+            boxes.append(LayoutBox(tuple(shape), target, _placement(runs, src), _placement(runs, vector), padding))
         else:
-            shape[-1] += combination[-1][2]
-            boxes.append(Box(tuple(shape), _walk(runs, dst), None, _walk(runs, ()), 0))
+            shape[-1] += padding
+            boxes.append(LayoutBox(tuple(shape), target, None, _placement(runs, ()), 0))
     return tuple(boxes)
 
 
+def _letter_runs(
+    src: tuple[Digit, ...], dst: tuple[Digit, ...], letter: str, size: int, joins: bool
+) -> list[_LetterRun]:
+    """Return the runs of a letter's data and then those of its padding.
+
+    With `joins`, a last run that fills a part of the innermost block takes in the padding that completes the block.
+    """
+    data = [_LetterRun(run, True) for run in _data_runs(size, _weights(src + dst, letter))]
+    padding = list(_padding_runs(size, _weights(dst, letter)))
+    _, last_loops = data[-1].run
+    if joins and last_loops == ((size % dst[-1].block, 1),) and padding:
+        _, padding_loops = padding.pop(0)
+        count, _ = padding_loops[0]
+        data[-1] = data[-1]._replace(joined_padding=count)
+    return data + [_LetterRun(run, False) for run in padding]
+
+
 def _data_runs(size: int, weights: list[int]) -> Iterator[Run]:
-    """Cover range(size) with runs in which no loop carries into a digit that another loop moves."""
-    if _divide(weights):
+    """Yield runs that cover range(size), each evenly strided in every layout whose digits have these weights.
+
+    A run is evenly strided if none of its loops carries into a digit that another of its loops moves.
+    """
+    if _each_divides_next(weights):
         start = 0
         for place in reversed(range(len(weights))):
             if count := (size - start) // weights[place]:
@@ -156,6 +211,7 @@ def _data_runs(size: int, weights: list[int]) -> Iterator[Run]:
 
 
 def _padding_runs(size: int, weights: list[int]) -> Iterator[Run]:
+    """Yield runs that cover the indices from `size` to the end of the outermost block, smallest steps first."""
     for place, (smaller, larger) in enumerate(itertools.pairwise(weights)):
         if count := -size % larger // smaller:
             yield size, ((count, smaller), *_full_loops(weights[: place + 1]))
@@ -163,11 +219,15 @@ def _padding_runs(size: int, weights: list[int]) -> Iterator[Run]:
 
 
 def _full_loops(weights: list[int]) -> list[tuple[int, int]]:
+    """Return the loops over one whole block of the largest weight, outermost first."""
     return [(larger // smaller, smaller) for smaller, larger in itertools.pairwise(weights)][::-1]
 
 
-def _walk(runs: Mapping[str, Run], digits: tuple[Digit, ...]) -> Walk:
+def _placement(runs: Mapping[str, Run], digits: tuple[Digit, ...]) -> Walk:
+    """Return where the box that has these runs lies in an array whose dims are `digits`."""
+
     def position(letter: str, index: int) -> tuple[tuple[int, int], ...]:
+        """Return the digits of a letter's index that are not 0, as (dim, value). A block of 0 has no upper limit."""
         return tuple(
             (dim, amount)
             for dim, digit in enumerate(digits)

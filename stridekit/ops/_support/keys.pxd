@@ -22,8 +22,8 @@ cdef class Selection:
 
 
 @cython.locals(
-    parts=tuple, names=tuple, selection=Selection, view=View, pick=View, dim=Py_ssize_t, first=Py_ssize_t,
-    last=Py_ssize_t, added=Py_ssize_t, rank=Py_ssize_t, place=Py_ssize_t,
+    parts=tuple, names=tuple, selection=Selection, view=View, pick=View, dim=Py_ssize_t, first_dim=Py_ssize_t,
+    last_place=Py_ssize_t, added_dims=Py_ssize_t, rank=Py_ssize_t, place=Py_ssize_t,
 )
 cpdef Selection selected(View data, key)
 cpdef bint is_mask(View pick) noexcept
@@ -31,14 +31,14 @@ cpdef bint is_mask(View pick) noexcept
 @cython.locals(pick=View, term=Lookup, dim=Py_ssize_t)
 cpdef tuple located(Selection selection)
 
-@cython.locals(seen=View)
-cdef _item(part, str name)
+@cython.locals(view=View)
+cdef _checked_item(part, str name)
 
 @cython.locals(spare=Py_ssize_t)
-cdef Py_ssize_t _spare_dims(list items, tuple names, View data) except -1
+cdef Py_ssize_t _ellipsis_dims(list items, tuple names, View data) except -1
 
-@cython.locals(start=Py_ssize_t, stop=Py_ssize_t, pace=Py_ssize_t, count=Py_ssize_t)
+@cython.locals(start=Py_ssize_t, stop=Py_ssize_t, clamped_step=Py_ssize_t, count=Py_ssize_t)
 cdef View _sliced(View view, Py_ssize_t dim, slice part, str name)
 cdef Py_ssize_t _position(value, Py_ssize_t extent, str name) except -1
-cdef Py_ssize_t _fitted_dims(View pick, View view, Py_ssize_t first, str name) except -1
+cdef Py_ssize_t _covered_dims(View pick, View view, Py_ssize_t first, str name) except -1
 cdef list _mask_lookups(View mask, View view, Py_ssize_t first, str name)

@@ -9,7 +9,7 @@ cdef object _ndarray
 @cython.final
 cdef class Loans:
     cdef dict tensors
-    cdef bint lasts
+    cdef bint outlives_call
     cdef int state
 
     @cython.locals(library=Library, place=Py_ssize_t, items=list)

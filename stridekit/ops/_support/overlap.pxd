@@ -3,7 +3,7 @@ cimport cython
 from stridekit._view cimport View, bounds_meet, mapping_of
 from stridekit.backends.backend cimport Backend
 
-cdef Py_ssize_t _FEW
+cdef Py_ssize_t _MOST_VIEWS_TESTED_IN_PAIRS
 
 @cython.locals(backend=Backend)
 cpdef bint overlaps(View first, View second) except -1

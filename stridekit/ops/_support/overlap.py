@@ -1,6 +1,6 @@
-"""Whether views share memory. A yes that is wrong would cost a copy or refuse an `out`; a no is never wrong.
+"""Quick tests of whether views share memory. They settle nearly every call, and leave the rest to sharing.py.
 
-These are the quick answers, which settle nearly every call. `sharing` has the exact ones.
+A test may wrongly answer yes, which costs a copy or refuses an `out`. It never wrongly answers no.
 """
 
 import itertools
@@ -8,10 +8,11 @@ import itertools
 from stridekit._view import View, bounds_meet, mapping_of
 from stridekit.ops._support import sharing
 
-_FEW = 8  # Views that are sooner tested pair by pair.
+_MOST_VIEWS_TESTED_IN_PAIRS = 8  # Up to this many views, testing every pair is quicker than sorting them by address.
 
 
 def overlaps(first: View, second: View) -> bool:
+    """Return whether two views on one backend may share a byte."""
     backend = first.backend
     if not backend.on_host:
         return first.memory is None or second.memory is None or first.memory is second.memory
@@ -23,25 +24,26 @@ def overlaps(first: View, second: View) -> bool:
 
 
 def overlaps_itself(view: View) -> bool:
+    """Return whether two elements of one view may share a byte."""
     return not view.is_nested() and sharing.repeats_bytes(view)
 
 
 def overlapping_pair(views: list[View]) -> tuple[int, int] | None:
-    """The places in the list of two views that overlap, if there are any."""
+    """Return the positions in the list of two views that overlap, or `None` if no two do."""
     if views and not views[0].backend.on_host:
         return sharing.overlapping_pair(views)
-    if len(views) > _FEW:
+    if len(views) > _MOST_VIEWS_TESTED_IN_PAIRS:
         return None if lie_apart(views) else sharing.overlapping_pair(views)
     for later in range(len(views)):
         for place in range(later):
-            # The second test is slower, but leaves out maps that only may show the same bytes.
+            # `overlaps` also answers yes for memory maps whose files are unknown. The slower second test does not.
             if overlaps(views[place], views[later]) and sharing.overlapping_pair([views[place], views[later]]):
                 return place, later
     return None
 
 
 def lie_apart(views: list[View]) -> bool:
-    """Whether each has a stretch of memory to itself, which is no map of a file."""
+    """Return whether no two views' address ranges meet, and no view lies in a memory map."""
     for view in views:
         if mapping_of(view.array) is not None:
             return False

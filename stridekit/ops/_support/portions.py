@@ -9,15 +9,16 @@ import numpy as np
 
 from stridekit._view import View
 
-_HOST_BYTES = 1 << 19  # A portion of this size stays in a core's cache between the copy and its use.
-_DEVICE_BYTES = 1 << 26  # Each step on a device takes long to start, so portions there are larger.
+_HOST_PORTION_BYTES = 1 << 19  # A portion of this size stays in a core's cache between the copy and its use.
+_DEVICE_PORTION_BYTES = 1 << 26  # Each step on a device takes long to start, so portions there are larger.
 
 
 def portion_size(like: View, dtype: np.dtype) -> int:
     """Return how many elements of `dtype` make a portion on the backend of `like`."""
     if not like.backend.holds_data:
         return sys.maxsize
-    return max((_HOST_BYTES if like.backend.on_host else _DEVICE_BYTES) // max(dtype.itemsize, 1), 1)
+    portion_bytes = _HOST_PORTION_BYTES if like.backend.on_host else _DEVICE_PORTION_BYTES
+    return max(portion_bytes // max(dtype.itemsize, 1), 1)
 
 
 def portions(views: list[View], size: int, ordered: Sequence[int]) -> Iterator[list[View]]:
@@ -36,7 +37,10 @@ def portions(views: list[View], size: int, ordered: Sequence[int]) -> Iterator[l
 
 
 def _box_shape(views: list[View], size: int, ordered: Sequence[int]) -> list[int]:
-    """Halve the dim that spans the most bytes until the box is small enough, which keeps each view's runs long."""
+    """Return the shape of a portion.
+
+    The dim that spans the most bytes is halved until the box is small enough, which keeps each view's runs long.
+    """
     box = list(views[0].shape)
     steps = [min([abs(view.stride(dim)) for view in views if view.stride(dim)], default=1) for dim in range(len(box))]
     while math.prod(box) > size:

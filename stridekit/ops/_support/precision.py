@@ -1,30 +1,31 @@
-"""Refusing the scales and integers of which the working float would lose too much."""
+"""Refusing a scaling that would lose digits, because the float in which it is done cannot hold its numbers."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from stridekit._dtypes import integer_range
+from stridekit._inputs import EXACT_UP_TO
 from stridekit._view import View
 from stridekit.backends.limits import LARGEST_SHIFT
 from stridekit.backends.table import view_of
-
-EXACT_UP_TO = 2**53  # float64 holds every integer up to this.
 
 
 def refuse_inexact(
     source: View, boxes_of: Callable[[View], list[View]], dtype: np.dtype, scale: View, shift: View
 ) -> None:
-    """For a scaling from or to 64-bit integers. It is done in float64, which has fewer digits.
+    """Refuse a scaling from or to 64-bit integers that would lose digits in float64, where it is done.
 
-    `boxes_of` gives the parts of an array like `source` that are not padding.
+    `boxes_of` returns the parts of an array like `source` that are not padding.
     """
-    to_wide = dtype.kind in "iu" and dtype.itemsize == 8
+    is_to_64_bit_integers = dtype.kind in "iu" and dtype.itemsize == 8
     factor, offset = [_largest_magnitude(values) if (values := _readable(each)) else 0 for each in (scale, shift)]
     if offset > LARGEST_SHIFT:
         raise ValueError(f"shift reaches {offset:.0f}, but beside 64-bit integers it must be within 2**52 of 0")
     limits = integer_range(source.dtype)
-    if not (to_wide and limits) or limits[1] * factor + offset < EXACT_UP_TO or not (values := _readable(source)):
+    if not (is_to_64_bit_integers and limits) or limits[1] * factor + offset < EXACT_UP_TO:
+        return
+    if (values := _readable(source)) is None:
         return
     largest = max(map(_largest_magnitude, boxes_of(values)), default=0)
     if largest * factor + offset >= EXACT_UP_TO:
@@ -35,6 +36,7 @@ def refuse_inexact(
 
 
 def refuse_underflow(scale: View, dtype: np.dtype) -> None:
+    """Refuse a scale that is not 0 but would become 0 in the float `dtype`."""
     if (values := _readable(scale)) is None:
         return
     scales = values.distinct().numpy()
@@ -45,7 +47,7 @@ def refuse_underflow(scale: View, dtype: np.dtype) -> None:
 
 
 def _readable(whole: View) -> View | None:
-    """All of an array, on the host; `None` where its backend has no values to give."""
+    """Return a view of a whole array on the host, copied there if need be, or `None` if its backend cannot do that."""
     backend = whole.backend
     if backend.on_host:
         return whole

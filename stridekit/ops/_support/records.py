@@ -1,6 +1,7 @@
-"""The fields of a record, and the gaps between them.
+"""Handling the gaps between the fields of a record.
 
-The gaps may be the fields of another view. So `out` keeps its own, and those of a new array hold zeros.
+The gaps of one view may be the fields of another. So a write to `out` leaves its gaps alone, and the gaps of a new
+array are filled with zeros.
 """
 
 import functools
@@ -12,11 +13,12 @@ import numpy as np
 from stridekit._view import View
 
 _BYTE = np.dtype(np.uint8)
-_MASKED_BYTES = 1 << 14  # NumPy masks about so many bytes in one loop, since short loops are slow.
+_MASKED_BYTES = 1 << 14  # A record's mask is repeated to about this length, since NumPy is slow on short loops.
 
 
 @functools.lru_cache(256)
 def has_gaps(dtype: np.dtype) -> bool:
+    """Return whether a dtype has bytes that belong to no field, at any depth."""
     if dtype.subdtype is not None:
         return has_gaps(dtype.base)
     if dtype.kind != "V" or dtype.names is None:
@@ -30,7 +32,7 @@ def has_gaps(dtype: np.dtype) -> bool:
 
 
 def field_views(view: View) -> Iterator[View]:
-    """Views that cover the fields and nothing else. Neighbours that hold plain data come as one run of bytes."""
+    """Yield views that cover the fields and nothing else. Adjacent fields of plain data come as one run of bytes."""
     dtype = view.dtype
     if dtype.subdtype is not None:
         yield from field_views(
@@ -43,13 +45,13 @@ def field_views(view: View) -> Iterator[View]:
     runs: list[list[int]] = []
     for offset, field in _fields(dtype):
         if field.hasobject or has_gaps(field):
-            yield from field_views(_at(view, offset, field))
+            yield from field_views(_field_at(view, offset, field))
         elif runs and offset <= runs[-1][1]:
             runs[-1][1] = max(runs[-1][1], offset + field.itemsize)
         else:
             runs.append([offset, offset + field.itemsize])
     for start, end in runs:
-        yield _at(view, start, np.dtype(f"V{end - start}"))
+        yield _field_at(view, start, np.dtype(f"V{end - start}"))
 
 
 def clear_gaps(new: View) -> None:
@@ -64,7 +66,7 @@ def clear_gaps(new: View) -> None:
 
 
 def _mask_on_host(records: View) -> None:
-    """Make one pass over the bytes, however many gaps there are."""
+    """Clear the gaps with a mask, which takes one pass over the bytes however many gaps there are."""
     data = records.retyped(_BYTE).restrided([records.count() * records.itemsize], [1]).numpy()
     mask = _repeated_mask(records.dtype)
     whole = data.size - data.size % mask.size
@@ -74,7 +76,7 @@ def _mask_on_host(records: View) -> None:
 
 
 def _clear_on_device(records: View) -> None:
-    """Copy zeros into each gap. A backend that cannot copy has only what the host has cleared and sent."""
+    """Copy zeros into each gap. A backend that cannot copy needs none, since the host cleared what it was sent."""
     backend = records.backend
     if not {"view", "copy", "from_numpy"} <= backend.primitives.keys():
         return
@@ -84,7 +86,7 @@ def _clear_on_device(records: View) -> None:
     pairs = []
     for start, end in edges.reshape(-1, 2).tolist():
         gap = np.dtype(f"V{end - start}")
-        pairs.append((_at(records, start, gap), _at(zeros, start, gap)))
+        pairs.append((_field_at(records, start, gap), _field_at(zeros, start, gap)))
     backend.driver.copy(pairs, None)
 
 
@@ -94,7 +96,7 @@ def _repeated_mask(dtype: np.dtype) -> np.ndarray:
 
 
 def _field_mask(dtype: np.dtype) -> np.ndarray:
-    """One byte for each of a record's: 255 where any field lies, and 0 in the gaps."""
+    """Return a byte for each byte of a record, which is 255 where a field lies and 0 in the gaps."""
     if not has_gaps(dtype):
         return np.full(dtype.itemsize, 255, _BYTE)
     if dtype.subdtype is not None:
@@ -106,10 +108,11 @@ def _field_mask(dtype: np.dtype) -> np.ndarray:
 
 
 def _fields(dtype: np.dtype) -> list[tuple[int, np.dtype]]:
-    """Those with any bytes, by their offsets."""
+    """Return (offset, dtype) for each field that has any bytes, in the order of their offsets."""
     fields = [(field[1], field[0]) for field in (dtype.fields or {}).values()]
     return sorted([field for field in fields if field[1].itemsize], key=lambda field: field[0])
 
 
-def _at(view: View, offset: int, dtype: np.dtype) -> View:
+def _field_at(view: View, offset: int, dtype: np.dtype) -> View:
+    """Return a view of the `dtype` that lies `offset` bytes into each record."""
     return view.retyped(dtype).restrided(view.shape, view.strides, offset)

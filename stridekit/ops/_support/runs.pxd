@@ -5,12 +5,13 @@ from stridekit._view cimport View
 from stridekit.backends.table cimport view_of
 from stridekit.ops._support.results cimport destination, driver_for, materialize
 
-cdef Py_ssize_t _MOST_CUTS
+cdef Py_ssize_t _MOST_CUTS_PER_PASS, _FEWEST_FOLDED_PERIODS
 
 cpdef list padded_runs(Py_ssize_t extent, Py_ssize_t before, Py_ssize_t after, str mode)
 
 @cython.locals(
-    start=Py_ssize_t, count=Py_ssize_t, step=Py_ssize_t, skipped=Py_ssize_t, left=Py_ssize_t, taken=Py_ssize_t
+    start=Py_ssize_t, count=Py_ssize_t, step=Py_ssize_t, skipped=Py_ssize_t, remaining=Py_ssize_t,
+    run_length=Py_ssize_t,
 )
 cpdef list periodic_runs(list period, Py_ssize_t lead, Py_ssize_t length)
 

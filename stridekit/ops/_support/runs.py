@@ -1,7 +1,8 @@
-"""Filling an array with runs of another's elements.
+"""Filling an array with runs of another array's elements, as padding and rolling do.
 
-A run along a dim is (start, count, step), and one that starts at `None` holds a constant. A cut is (dim, runs): they
-fill that dim of the target, and begin again if they end before it does.
+A *run* is (start, count, step): it takes `count` indices of the source along one dim. A run whose start is `None`
+holds a constant instead. A *cut* is (dim, runs): the runs fill that dim of the target one after another, and begin
+again if they end before the dim does.
 """
 
 from typing import Any, TypeAlias
@@ -14,11 +15,12 @@ from stridekit.ops._support.results import destination, driver_for, materialize
 Run: TypeAlias = tuple[Any, int, int]
 Cut: TypeAlias = tuple[int, list[Run]]
 
-_MOST_CUTS = 5  # At a time, since each one multiplies the number of pieces.
+_MOST_CUTS_PER_PASS = 5  # More cuts than this take several passes, since each cut multiplies the number of pieces.
+_FEWEST_FOLDED_PERIODS = 4  # A period that comes this often is listed once, and `fill` repeats it along a new dim.
 
 
 def padded_runs(extent: int, before: int, after: int, mode: str) -> list[Run]:
-    """Return the runs of a dim with margins, of which a negative one crops.
+    """Return the runs that pad a dim with `before` and `after` elements. A negative margin crops the dim instead.
 
     As in PyTorch, "wrap" repeats what the crop has left, and the other modes look at the whole dim.
     """
@@ -38,15 +40,20 @@ def padded_runs(extent: int, before: int, after: int, mode: str) -> list[Run]:
 
 
 def periodic_runs(period: list[Run], lead: int, length: int) -> list[Run]:
-    """Runs for `length` places in which a period begins at `lead`. If it comes many times, they give it once."""
+    """Return runs that fill `length` indices by repeating `period`, such that one period begins at index `lead`.
+
+    If the period comes many times, the runs cover only one period's length, since a cut repeats its runs.
+    """
     size = length_of(period)
-    skipped, left, runs = -lead % size, length if length // 4 < size else size, []
-    while left:
+    skipped = -lead % size
+    remaining = length if length // _FEWEST_FOLDED_PERIODS < size else size
+    runs = []
+    while remaining:
         for start, count, step in period:
-            taken = min(count - skipped, left)
-            if taken > 0:
-                runs.append((start + skipped * step, taken, step))
-                left -= taken
+            run_length = min(count - skipped, remaining)
+            if run_length > 0:
+                runs.append((start + skipped * step, run_length, step))
+                remaining -= run_length
             skipped = max(skipped - count, 0)
     return runs
 
@@ -59,27 +66,33 @@ def length_of(runs: list[Run]) -> int:
 
 
 def assemble(target: View, source: View, cuts: list[Cut], constant: View | None) -> None:
-    """Fill a `target` that is not empty. It has the extents of `source` in the dims that are not cut."""
-    if len(cuts) > 1 and not target.is_contiguous():  # Outermost first.
+    """Fill `target` from `source` as the cuts say.
+
+    `target` must not be empty, and must have the extents of `source` along the dims that are not cut.
+    """
+    if len(cuts) > 1 and not target.is_contiguous():  # The dim with the longest stride is cut first.
         cuts = [cut for _, cut in sorted([(-abs(target.stride(cut[0])), cut) for cut in cuts])]
-    if len(cuts) > _MOST_CUTS and constant is None:
+    if len(cuts) > _MOST_CUTS_PER_PASS and constant is None:
         like = target
-        for cut in cuts[:_MOST_CUTS]:
+        for cut in cuts[:_MOST_CUTS_PER_PASS]:
             like = like.repeated(cut[0], source.extent(cut[0]))
         stage = destination(like, source.dtype, None, source)
-        assemble(stage, source, cuts[_MOST_CUTS:], None)
-        source, cuts = stage, cuts[:_MOST_CUTS]
+        assemble(stage, source, cuts[_MOST_CUTS_PER_PASS:], None)
+        source = stage
+        cuts = cuts[:_MOST_CUTS_PER_PASS]
     fill(target, source, cuts, constant)
 
 
 def fill(target: View, source: View, cuts: list[Cut], constant: Any) -> None:
-    """Cut along each dim in turn. The innermost cut is a join, which writes narrow pieces in one pass."""
+    """Apply the cuts one inside another. The innermost cut is a join, which writes narrow pieces in one pass."""
     if not cuts:
         driver_for(target).move(target, source, None)
         return
     dim, runs = cuts[0]
-    size, done, pieces = length_of(runs), 0, []
-    if size < target.extent(dim):  # The repeats become one more dim.
+    size = length_of(runs)
+    done = 0
+    pieces = []
+    if size < target.extent(dim):  # The whole repeats of the runs are written at once, as one more dim.
         times = target.extent(dim) // size
         periods = target.sliced(dim, 0, size).inserted(target.ndim, times, size * target.stride(dim))
         fill(periods, source.inserted(source.ndim, times), cuts, constant)
@@ -100,6 +113,6 @@ def fill(target: View, source: View, cuts: list[Cut], constant: Any) -> None:
 
 
 def flattened(view: View) -> View:
-    """In 1-D, by way of a copy if no stride can do it."""
+    """Return a 1-D view of the elements in C order. They are copied first if no single stride reaches them all."""
     flat = view.reshaped((view.count(),))
     return flattened(view_of(materialize(view, None))) if flat is None else flat

@@ -1,6 +1,7 @@
-"""The walk over samples that have fields, for `collate`. It builds the structure that PyTorch's `default_collate` does.
+"""Collating samples that have fields, such as dicts, into the structure that PyTorch's `default_collate` builds.
 
 A *column* holds one field of every sample, and a *path* is the text that picks that field, such as ``['meta'][0]``.
+The *form* of a value says whether it is an array, a string or a container, in the words that errors use.
 """
 
 import copy
@@ -18,40 +19,45 @@ from stridekit.backends.table import foreign_backend
 from stridekit.ops._support.dispatch import ERRORS
 
 _INHERITED = ("fill", "align", "multiple")  # These keywords hold for every field of arrays below where they are given.
-_ARRAY, _STRING, _DICT, _SEQUENCE = "an array or a number", "a string", "a dict", "a tuple or a list with fields"
+_ARRAY = "an array or a number"
+_STRING = "a string"
+_DICT = "a dict"
+_SEQUENCE = "a tuple or a list with fields"
 
 
 def are_arrays(samples: Any, dtype: Any, out: Any) -> bool:
-    """Whether the samples are the items of one batch, with no fields to take apart."""
+    """Return whether the samples are plain arrays or numbers, with no fields to take apart."""
     return _shared_form(samples, "", dtype is not None or out is not None) == _ARRAY
 
 
 def collate_samples(samples: Any, keywords: dict[str, Any], collate_arrays: Callable[..., Any]) -> Any:
-    """The batch, in which ``collate_arrays(column, **keywords)`` has made each field of arrays or numbers."""
+    """Return the batch of the samples. ``collate_arrays(column, **keywords)`` makes each field of arrays or numbers."""
 
     def walk(column: Sequence[Any], path: str, inherited: dict[str, Any], given: Mapping[str, Any]) -> Any:
-        own = {name: value for name, value in given.items() if name != "fields"}
-        form = _shared_form(column, path, own.get("dtype") is not None or own.get("out") is not None)
+        """Return the batch of one column. `given` has its own keywords, and `inherited` those of the fields above."""
+        options = {name: value for name, value in given.items() if name != "fields"}
+        form = _shared_form(column, path, options.get("dtype") is not None or options.get("out") is not None)
         keys = [] if form in (_ARRAY, _STRING) else _shared_keys(column, path)
         keywords_by_key = _keywords_by_key(given.get("fields"), column[0] if column else None, keys, path)
         if form == _ARRAY:
             # A number is never padded, so what is meant for the arrays beside it does not apply.
             is_number = bool(column) and (np.isscalar(column[0]) or getattr(column[0], "ndim", None) == 0)
-            return _named_in_errors(collate_arrays, column, own if is_number else inherited | own, path)
-        _refuse_keywords(own, form, path)
+            return _named_in_errors(collate_arrays, column, options if is_number else inherited | options, path)
+        _refuse_keywords(options, form, path)
         if form == _STRING:
             return list(column)
-        inherited = inherited | {name: own[name] for name in _INHERITED if name in own}
+        inherited = inherited | {name: options[name] for name in _INHERITED if name in options}
         batches = {}
         for key in keys:
             inner = [sample[key] for sample in column]
-            batches[key] = walk(inner, path + _step(column[0], key), inherited, keywords_by_key.get(key, {}))
+            batches[key] = walk(inner, path + _path_step(column[0], key), inherited, keywords_by_key.get(key, {}))
         return _rebuilt(column[0], batches)
 
     return walk(samples, "", {}, keywords)
 
 
 def _shared_form(column: Sequence[Any], path: str, has_dtype: bool) -> str:
+    """Return the form that all the values of a column have, and refuse a column that mixes forms."""
     forms = [_form(value, path, has_dtype) for value in column]
     for number, form in enumerate(forms):
         if form != forms[0]:
@@ -60,9 +66,9 @@ def _shared_form(column: Sequence[Any], path: str, has_dtype: bool) -> str:
 
 
 def _form(value: Any, path: str, has_dtype: bool) -> str:
-    """What a value is to the walk, in the words of an error. Text is an array's data where a dtype is asked for."""
+    """Return the form of a value. Text counts as an array's data if the caller has asked for a dtype."""
     if isinstance(value, tuple):
-        return f"a named tuple of {_names(value)}" if _names(value) else _SEQUENCE
+        return f"a named tuple of {_field_names(value)}" if _field_names(value) else _SEQUENCE
     if isinstance(value, (str, bytes)):
         return _ARRAY if has_dtype else _STRING
     if not isinstance(value, list):
@@ -75,37 +81,41 @@ def _form(value: Any, path: str, has_dtype: bool) -> str:
 
 
 def _types_within(values: list[Any]) -> set[type]:
-    """The types of what a list holds, at any depth of lists and tuples."""
+    """Return the types of what a list holds, at any depth of lists and tuples."""
     found: set[type] = set()
-    seen: set[int] = set()  # A list may hold itself.
+    visited: set[int] = set()  # A list may hold itself.
     while values:
         kinds = set(map(type, values))
         nested = {kind for kind in kinds if issubclass(kind, (list, tuple))}
         found |= kinds - nested
-        inner = {id(each): each for each in values if type(each) in nested and id(each) not in seen} if nested else {}
-        seen.update(inner)
+        inner = (
+            {id(each): each for each in values if type(each) in nested and id(each) not in visited} if nested else {}
+        )
+        visited.update(inner)
         values = list(itertools.chain.from_iterable(inner.values()))
     return found
 
 
 def _makes_a_field(kind: type) -> bool:
-    """Whether a list that holds one of this type is taken apart: it is an array of any library, or a dict."""
+    """Return whether an item of this type makes its list a list of fields. Dicts and arrays of any library do."""
     if kind is int or kind is float or issubclass(kind, np.generic):
         return False
     is_array = any(hasattr(kind, mark) for mark in ("__array__", "__array_interface__", "__dlpack__"))
     return is_array or issubclass(kind, Mapping) or foreign_backend(kind) is not None
 
 
-def _names(sample: Any) -> tuple[str, ...]:
+def _field_names(sample: Any) -> tuple[str, ...]:
+    """Return the names of a named tuple's fields. Any other sample has none."""
     return getattr(sample, "_fields", ()) if isinstance(sample, tuple) else ()
 
 
-def _step(sample: Any, key: Any) -> str:
-    return f".{_names(sample)[key]}" if _names(sample) else f"[{key!r}]"
+def _path_step(sample: Any, key: Any) -> str:
+    """Return the text that picks one field of a sample, such as ``.image`` or ``['image']``."""
+    return f".{_field_names(sample)[key]}" if _field_names(sample) else f"[{key!r}]"
 
 
 def _shared_keys(column: Sequence[Any], path: str) -> list[Any]:
-    """The keys or the positions of the fields, which every sample must have."""
+    """Return the keys or the positions of the first sample's fields, and refuse a sample that has others."""
     first = column[0]
     is_dict = isinstance(first, Mapping)
     for number, sample in enumerate(column):
@@ -119,7 +129,10 @@ def _shared_keys(column: Sequence[Any], path: str) -> list[Any]:
 
 
 def _keywords_by_key(fields: Any, first: Any, keys: list[Any], path: str) -> dict[Any, Mapping[str, Any]]:
-    """`fields` by the `keys` of the first sample. It may also have a named tuple's names, and negative positions."""
+    """Return the caller's `fields` argument, with each field called by its entry in `keys`.
+
+    The caller may also have called a field by a named tuple's name for it, or by a negative position.
+    """
     if fields is None:
         return {}
     if not isinstance(fields, Mapping) or not all(isinstance(each, Mapping) for each in fields.values()):
@@ -129,10 +142,11 @@ def _keywords_by_key(fields: Any, first: Any, keys: list[Any], path: str) -> dic
         )
     key_by_name = {key: key for key in keys}
     if not isinstance(first, Mapping):
-        key_by_name |= {key - len(keys): key for key in keys} | {name: key for key, name in enumerate(_names(first))}
+        key_by_name |= {key - len(keys): key for key in keys}
+        key_by_name |= {name: key for key, name in enumerate(_field_names(first))}
     for name in fields:
         if name not in key_by_name:
-            known = f"its fields are {list(_names(first) or keys)}" if keys else "it has no fields"
+            known = f"its fields are {list(_field_names(first) or keys)}" if keys else "it has no fields"
             raise ValueError(f"fields names {path}[{name!r}], which arrays[0]{path} lacks; {known}")
     keywords_by_key = {key_by_name[name]: keywords for name, keywords in fields.items()}
     if len(keywords_by_key) != len(fields):
@@ -141,6 +155,7 @@ def _keywords_by_key(fields: Any, first: Any, keys: list[Any], path: str) -> dic
 
 
 def _refuse_keywords(keywords: dict[str, Any], form: str, path: str) -> None:
+    """Refuse the keywords that only arrays can take, for a column of strings or containers."""
     for name, value in keywords.items():
         if name not in _INHERITED and value is not None and value is not False:
             advice = "" if form == _STRING else f"; give it to one field, as in fields={{key: {{{name!r}: ...}}}}"
@@ -148,7 +163,7 @@ def _refuse_keywords(keywords: dict[str, Any], form: str, path: str) -> None:
 
 
 def _named_in_errors(collate_arrays: Callable[..., Any], column: Any, keywords: dict[str, Any], path: str) -> Any:
-    """The batch of one field. An error about ``arrays[3]`` comes to be about ``arrays[3]['image']``."""
+    """Return the batch of one field. An error about ``arrays[3]`` is reworded to be about ``arrays[3]['image']``."""
     try:
         return collate_arrays(column, **keywords)
     except ERRORS as error:
@@ -161,11 +176,11 @@ def _named_in_errors(collate_arrays: Callable[..., Any], column: Any, keywords: 
 
 
 def _rebuilt(first: Any, batches: dict[Any, Any]) -> Any:
-    """The batches of the fields in a container like the first sample. A plain tuple gives a list, as in PyTorch."""
+    """Return the fields' batches in a container like the first sample. A plain tuple gives a list, as in PyTorch."""
     if not isinstance(first, Mapping):
-        return type(first)(*batches.values()) if _names(first) else list(batches.values())
+        return type(first)(*batches.values()) if _field_names(first) else list(batches.values())
     if isinstance(first, (dict, UserDict)):
-        clone = copy.copy(first)  # It keeps what a subclass holds beside its items.
+        clone = copy.copy(first)  # A copy keeps what a subclass holds beside its items.
         clone.update(batches)
         return clone
     try:

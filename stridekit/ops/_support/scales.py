@@ -1,4 +1,4 @@
-"""Scales, shifts and zero points: their checks, and their views in the shape of the data."""
+"""Checking scales, shifts and zero points, and converting them to the *working* float, in which the scaling is done."""
 
 from typing import Any
 
@@ -12,10 +12,11 @@ from stridekit.backends.table import view_of
 from stridekit.ops._support.precision import refuse_underflow
 from stridekit.ops._support.results import backend_for, converted
 
-_FEW = 128  # Values that are checked sooner one by one than by NumPy's reductions.
+_MOST_CHECKED_SINGLY = 128  # Up to this many values, a loop checks them sooner than NumPy's `min` and `max` do.
 
 
 def real_numbers(value: Any, name: str) -> View:
+    """Return a view of an argument that must hold integers or floats."""
     numbers = view_of(value, name)
     if not (is_float(numbers.dtype) or integer_range(numbers.dtype)):
         raise TypeError(f"{name} has dtype {numbers.dtype}, but it must hold real numbers")
@@ -23,16 +24,17 @@ def real_numbers(value: Any, name: str) -> View:
 
 
 def as_working(numbers: View, dtype: np.dtype) -> View:
-    return (
-        numbers if numbers.dtype is dtype or numbers.dtype == dtype else view_of(converted(numbers, dtype, None, None))
-    )
+    """Return the numbers in the working `dtype`, by way of a copy if they have another."""
+    if numbers.dtype is dtype or numbers.dtype == dtype:
+        return numbers
+    return view_of(converted(numbers, dtype, None, None))
 
 
 def check_range(numbers: View, limits: Limits) -> None:
-    """Refuse values outside the limits, and NaN. Those on a device are left to its primitives."""
+    """Refuse NaN and values outside the limits. Values on a device are left for its primitives to check."""
     if not backend_for(numbers).on_host:
         return
-    if numbers.count() <= _FEW:
+    if numbers.count() <= _MOST_CHECKED_SINGLY:
         values = numbers.numpy().ravel().tolist()
     elif numbers.itemsize < 4 and limits.name == "scale" and _are_finite(numbers):
         return
@@ -40,29 +42,34 @@ def check_range(numbers: View, limits: Limits) -> None:
         distinct = numbers.distinct().numpy()
         with np.errstate(invalid="ignore"):
             values = [distinct.min().item(), distinct.max().item()]
-    low, high = limits.low, limits.high
+    low = limits.low
+    high = limits.high
     for value in values:
         if not low <= value <= high:
             raise limits.error(value)
 
 
 def _are_finite(numbers: View) -> bool:
-    """By their bits, since NumPy is slow to compare narrow floats."""
-    row, dtype = format_of(numbers.dtype), numbers.dtype
-    if row is None or not row.nan:
+    """Return whether no value is NaN or infinite. The bits are tested, since NumPy is slow to compare narrow floats."""
+    dtype = numbers.dtype
+    number_format = format_of(dtype)
+    if number_format is None or not number_format.nan:
         return True
     codes = numbers.distinct().numpy().view(np.dtype(f"u{dtype.itemsize}").newbyteorder("=" if dtype.isnative else "S"))
-    magnitude = 2 ** (row.bits - row.is_signed) - 1
-    return bool((codes != row.nan).all() if row.nan > magnitude else (codes & magnitude).max() <= row.largest)
+    magnitude_bits = number_format.bits - 1 if number_format.is_signed else number_format.bits
+    magnitude_mask = 2**magnitude_bits - 1
+    if number_format.nan > magnitude_mask:  # In such a format NaN has the bits of -0, and all else is finite.
+        return bool((codes != number_format.nan).all())
+    return bool((codes & magnitude_mask).max() <= number_format.largest)
 
 
 def checked_factor(value: Any, limits: Limits, dtype: np.dtype) -> View:
-    """A scale or a shift, in the working dtype."""
+    """Return a view of a scale or a shift in the working `dtype`, after checking it against its limits."""
     name = limits.name
     if type(value) is float or type(value) is int:
         if not limits.low <= value <= limits.high:
             raise limits.error(value)
-        if name == "scale" and -1e-30 < value < 1e-30:
+        if name == "scale" and -1e-30 < value < 1e-30:  # No larger scale can become 0 in float32.
             refuse_underflow(view_of(value), dtype)
         return view_of(np.array(value, dtype))
     numbers = real_numbers(value, name)

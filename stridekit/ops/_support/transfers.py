@@ -1,4 +1,4 @@
-"""Ops whose result may be on another backend than their input."""
+"""Running an op whose result may be on another backend than its input."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,9 +14,10 @@ from stridekit.ops._support.results import backend_for, converted, driver_for, s
 def run_with_transfer(
     work: Callable[..., Any], source: View, dtype: np.dtype, out: Any, order: tuple[int, ...] | None, name: Any
 ) -> Any:
-    """``work(source, dtype, out, order)``, with the result on the backend `name`, else that of `out` or `source`.
+    """Return ``work(source, dtype, out, order)``, with the result on the backend that the caller wants.
 
-    Between two backends the host does the work, since it has every conversion.
+    That is the backend `name` if it is given, or else that of `out`, or else that of `source`. Between two backends the
+    host does the work, since it has every conversion.
     """
     if name is None and (out is None or (backend_for(source).on_host and foreign_backend(type(out)) is None)):
         return work(source, dtype, out, order)

@@ -4,7 +4,7 @@ from stridekit.ops._support.broadcasts cimport broadcast
 from stridekit.ops._support.overlap cimport overlaps
 from stridekit.ops._support.results cimport converted, driver_for, on_backend_of
 
-cdef Py_ssize_t _FEW
+cdef Py_ssize_t _FEWEST_IN_PORTION
 cdef object _ndarray, _integer, _float16, _FLOAT16_MAX, _FLOAT32_MAX
 cdef frozenset _INTEGER_TYPES, _FLOAT_TYPES
 

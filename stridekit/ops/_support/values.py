@@ -1,4 +1,4 @@
-"""What is written into an array: values of its dtype, on its backend, that the write cannot change."""
+"""Preparing the values that an op writes into an array: in its dtype, on its backend, and safe from that write."""
 
 import math
 import reprlib
@@ -18,10 +18,13 @@ from stridekit.ops._support.portions import portion_size
 from stridekit.ops._support.results import converted, driver_for, on_backend_of
 
 _LITERALS = (int, float, complex, str, bytes, *SEQUENCES)
-_FEW = 1 << 14  # So few numbers fit in a portion, whatever their dtype.
+_FEWEST_IN_PORTION = 1 << 14  # A portion holds at least this many numbers of any dtype, so fewer are never cut up.
+
+# Compiled code reads these C variables faster than attributes of `np`.
 _ndarray = np.ndarray
 _integer = np.integer
 _float16 = np.float16
+
 _FLOAT16_MAX = 65504.0
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _INTEGER_TYPES = frozenset(np.dtype(code).type for code in np.typecodes["AllInteger"] + "?")
@@ -29,14 +32,17 @@ _FLOAT_TYPES = frozenset({np.float16, np.float32, np.float64, np.complex64, np.c
 
 
 def is_array(value: Any) -> bool:
-    """Whether it has a dtype of its own."""
+    """Return whether a value is an array or a scalar with a dtype of its own, unlike Python's numbers and lists."""
     if type(value) is _ndarray or hasattr(value, "__array__"):
         return True
     return not isinstance(value, _LITERALS) and (hasattr(value, "shape") or hasattr(value, "__dlpack__"))
 
 
 def is_literal(value: Any, dtype: np.dtype) -> bool:
-    """Whether it is written to `dtype` by its value. A NumPy integer is, where a cast could wrap it."""
+    """Return whether `value` is converted to `dtype` as a Python value is, and not by a cast.
+
+    A NumPy integer that is bound for another integer dtype counts as a literal, since a cast could wrap it.
+    """
     if type(value) is _ndarray:
         return False
     if isinstance(value, _integer) and value.dtype is not dtype:
@@ -45,7 +51,7 @@ def is_literal(value: Any, dtype: np.dtype) -> bool:
 
 
 def _suits_numpy(value: Any, dtype: np.dtype) -> bool:
-    """Whether `np.array` is sure to read it by our rules. This spares the most common values the longer way."""
+    """Return whether `np.array` is sure to read a value by our rules, which is quicker than `literal_array`."""
     if type(value) is not list:
         return _is_ordinary(value, dtype)
     for row in value:
@@ -56,7 +62,7 @@ def _suits_numpy(value: Any, dtype: np.dtype) -> bool:
 
 
 def _is_ordinary(number: Any, dtype: np.dtype) -> bool:
-    """Whether it is a Python number that `np.array` rounds once at most, and neither wraps nor overflows."""
+    """Return whether a value is a Python number that `np.array` rounds once at most, and cannot wrap or overflow."""
     kind = type(number)
     if kind is not int and kind is not float and kind is not bool:
         return False
@@ -70,19 +76,20 @@ def _is_ordinary(number: Any, dtype: np.dtype) -> bool:
 
 
 def literal(value: Any, name: str, dtype: np.dtype) -> View:
-    """Python's values as `dtype`: an integer dtype must hold them, and a float takes them by the conversion rules."""
+    """Return a view of Python values as `dtype`. An integer dtype must hold them, and a float dtype rounds them."""
     try:
         return view_of(np.array(value, dtype) if _suits_numpy(value, dtype) else literal_array(value, name, dtype))
     except (TypeError, ValueError, OverflowError) as error:
         raise_if_foreign(error)
-        if str(error).startswith(f"{name}["):  # It names an item, which may be a tensor that is not safe to print.
+        # An error that names an item is left as it is, since the item may be a tensor that is not safe to print.
+        if str(error).startswith(f"{name}["):
             raise
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"{name} is {reprlib.repr(value)}, which is not a value or an array of {dtype}: {error}") from None
 
 
 def values_for(data: View, value: Any, name: str, casting: Any = "same_kind") -> View:
-    """On the backend of `data`, in a dtype that may be cast to its own."""
+    """Return a view of `value` on the backend of `data`. `casting` must allow a cast to the dtype of `data`."""
     source = literal(value, name, data.dtype) if is_literal(value, data.dtype) else view_of(value, name)
     if source.dtype is not data.dtype and not np.can_cast(source.dtype, data.dtype, casting):
         raise TypeError(f"{name} has dtype {source.dtype}, which casting={casting!r} does not take to {data.dtype}")
@@ -90,16 +97,17 @@ def values_for(data: View, value: Any, name: str, casting: Any = "same_kind") ->
 
 
 def as_dtype(source: View, dtype: np.dtype) -> View:
+    """Return `source`, or a copy of it if it does not have `dtype`."""
     return source if source.dtype is dtype or source.dtype == dtype else _copied(source, dtype, source.ndim)
 
 
 def apart(source: View, target: View) -> View:
-    """`source`, or a copy if a write to `target` could change it."""
+    """Return `source`, or a copy of it if a write to `target` could change it."""
     return _copied(source, source.dtype, source.ndim) if overlaps(target, source) else source
 
 
 def in_runs(source: View, dtype: np.dtype, first: int) -> View:
-    """As `dtype`, with the dims from `first` on contiguous, so that a slice moves as one element."""
+    """Return `source` as `dtype`, with the dims from `first` on contiguous, so that a slice moves as one element."""
     return source if lies_in_runs(source, dtype, first) else _copied(source, dtype, first)
 
 
@@ -110,7 +118,7 @@ def lies_in_runs(source: View, dtype: np.dtype, first: int) -> bool:
 
 def is_best_in_portions(source: View, dtype: np.dtype) -> bool:
     """Return whether a copy of `source` as `dtype` is too large to make at once."""
-    if source.count() <= _FEW and source.has_numbers():
+    if source.count() <= _FEWEST_IN_PORTION and source.has_numbers():
         return False
     return source.distinct().count() > portion_size(source, dtype)
 
@@ -123,10 +131,12 @@ def castable(source: View, dtype: np.dtype) -> View:
 
 
 def run_start(view: View, first: int) -> int:
-    """The dim, `first` or later, from which on `view` is contiguous."""
-    dim, step = view.ndim, view.itemsize
+    """Return the earliest dim, not before `first`, from which on `view` is contiguous."""
+    dim = view.ndim
+    step = view.itemsize
     while dim > first and (view.extent(dim - 1) == 1 or view.stride(dim - 1) == step):
-        dim, step = dim - 1, step * view.extent(dim - 1)
+        dim -= 1
+        step *= view.extent(dim)
     return dim
 
 
@@ -139,5 +149,5 @@ def without_repeats(source: View, first: int) -> View:
 
 
 def _copied(source: View, dtype: np.dtype, first: int) -> View:
-    """What `source` repeats along a dim before `first` is held once."""
+    """Return a copy of `source` as `dtype`. Elements that repeat along a dim before `first` are stored only once."""
     return broadcast(driver_for(source).view(converted(without_repeats(source, first), dtype, None, None)), source)
