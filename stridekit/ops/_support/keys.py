@@ -1,7 +1,7 @@
 """Reading NumPy's keys, as in ``x[key]``.
 
-`selected` applies a key's integers and slices, which give a view. `located` then turns the key's *picks*, which are its
-index arrays and masks, into the lookups of a gather or a scatter.
+`selected` applies a key's integers and slices, which give a view. `located` then turns the key's *picks*,
+which are its index arrays and masks, into the lookups of a gather or a scatter.
 """
 
 import operator
