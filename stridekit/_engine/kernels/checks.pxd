@@ -1,5 +1,14 @@
-# Preconditions. A build with `-Dchecked=true` tests them, and ends the process with a message if one does not hold.
-# In any other build the compiler removes them.
+# The kernels' preconditions. A build with `-Dchecked=true` tests each `require`, and ends the process with a message if
+# its condition is false. In any other build the compiler removes the test.
+#
+# Some kernels load or store whole vectors that pass the end of their tile. The planner declares how far in the stage,
+# and the runner makes that harmless. The kernel works out the distance again from its own loads and stores, and passes
+# it to `require_overread` or `require_spill`, so a planner that declares too little is caught.
+
+from stridekit._engine.plan.loops cimport SOURCE
+from stridekit._engine.plan.machine cimport LINE
+from stridekit._engine.plan.plans cimport BUFFER, Stage
+
 
 cdef extern from * nogil:
     """
@@ -10,3 +19,19 @@ cdef extern from * nogil:
     """
     const bint CHECKED "STRIDEKIT_CHECKED"  # Put work that only a check needs under `if CHECKED:`.
     void require(bint condition, const char* what)
+
+
+cdef inline void require_overread(const Stage* stage, Py_ssize_t excess) noexcept nogil:
+    """Require that the stage allows a kernel to read `excess` bytes past the end of its source."""
+    if stage.places[SOURCE] >= BUFFER:
+        require(excess <= LINE, "a kernel reads at most a line past a buffer")
+    else:
+        require(excess <= stage.overread, "a kernel reads no further past its source than `overread` declares")
+
+
+cdef inline void require_spill(const Stage* stage, Py_ssize_t excess) noexcept nogil:
+    """Require that the stage allows a kernel to write `excess` bytes past the end of a run of its target."""
+    require(
+        excess <= stage.spill or excess <= stage.room,
+        "a kernel writes no further past its target than `spill` or `room` declares",
+    )

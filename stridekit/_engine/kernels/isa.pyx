@@ -1,15 +1,21 @@
-"""The kernels. This is compiled once for each instruction set, and each build exports one table of functions.
+"""The table of kernels. This file is compiled once for each instruction set, and each build exports its own table.
 
-Kernels are written once and inlined here with constant arguments, which specialises them.
+    moves.pxd, transposes.pxd, ...           isa.pyx               baseline, avx2, avx512 or neon
+    inline functions, written once    -->    one entry for    -->  an extension module, whose capsule
+    with the vectors of simd.h               each kernel           `kernels` points to the table
+
+The functions below pass constants to the inline kernels. The compiler then drops the branches on those constants and
+unrolls the loops over them, so each entry of the table gets machine code of its own.
 """
 
 from cpython.pycapsule cimport PyCapsule_New
 
+from stridekit._engine.kernels.checks cimport require
 from stridekit._engine.kernels.convert cimport convert
 from stridekit._engine.kernels.extremes cimport find_scales, find_shifts, measure
 from stridekit._engine.kernels.indices cimport index_rows
 from stridekit._engine.kernels.lanes cimport lane_rows
-from stridekit._engine.kernels.masks cimport count_flags, draw_shuffles, pack, select
+from stridekit._engine.kernels.masks cimport count_flags, fill_mask_tables, pack, select
 from stridekit._engine.kernels.moves cimport BY_INT32, BY_INT64, BY_UINT8, IN_LIST, SPACED, move_rows
 from stridekit._engine.kernels.nibbles cimport repack
 from stridekit._engine.kernels.pieces cimport join_rows
@@ -40,14 +46,16 @@ cdef bint move_listed(const Stage* stage, const Py_ssize_t* tables, const addres
 cdef bint pick_by_index(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
     if stage.indices.term.width == 8:
         return move_rows(stage, tables, at, BY_INT64)
-    return move_rows(stage, tables, at, BY_INT32) if stage.indices.term.width == 4 else move_rows(stage, tables, at, BY_UINT8)
+    if stage.indices.term.width == 4:
+        return move_rows(stage, tables, at, BY_INT32)
+    return move_rows(stage, tables, at, BY_UINT8)
 
 
-cdef bint resolve(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
+cdef bint resolve_indices(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
     return index_rows(stage, tables, at, True)
 
 
-cdef bint check(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
+cdef bint check_indices(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
     return index_rows(stage, tables, at, False)
 
 
@@ -60,6 +68,7 @@ cdef bint split(const Stage* stage, const Py_ssize_t* tables, const address* at)
 
 
 cdef bint transpose_wide(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
+    require(VECTOR > LANE, "squares lie side by side only in vectors of two lanes")
     return VECTOR > LANE and transpose_rows(stage, tables, at, TRANSPOSE)
 
 
@@ -68,6 +77,7 @@ cdef bint transpose_down(const Stage* stage, const Py_ssize_t* tables, const add
 
 
 cdef bint transpose_tall(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
+    require(VECTOR > LANE, "squares lie one below the other only in vectors of two lanes")
     return VECTOR > LANE and transpose_rows(stage, tables, at, TRANSPOSE_TALL)
 
 
@@ -76,11 +86,15 @@ cdef bint transpose_small(const Stage* stage, const Py_ssize_t* tables, const ad
 
 
 cdef void fence() noexcept nogil:
+    """Wait until all streamed stores are visible. The table needs a function, and `end_streaming` is a macro."""
     end_streaming()
 
 
 cdef Kernels table
-table.vector, table.window, table.streams = VECTOR, WINDOW, STREAMS
+table.vector = VECTOR
+table.window = WINDOW
+table.streams = STREAMS
+
 table.stages[<int>MOVE] = table.stages[<int>MOVE_TURNED] = move_spaced
 table.stages[<int>MOVE_LISTED] = move_listed
 table.stages[<int>SHUFFLE] = table.stages[<int>SHUFFLE_WIDE] = shuffle_rows
@@ -93,12 +107,25 @@ table.stages[<int>TRANSPOSE_SMALL] = transpose_small
 table.stages[<int>TRANSPOSE_TRIPLES] = triple_rows
 table.stages[<int>STREAM] = stream_rows
 table.stages[<int>PICK] = pick_by_index
-table.stages[<int>RESOLVE] = resolve
-table.stages[<int>CHECK_INDICES] = check
-table.convert, table.move_run, table.mask_run = convert, move_run, mask_run
-table.measure, table.find_scales, table.find_shifts, table.repack = measure, find_scales, find_shifts, repack
-table.code_symmetric, table.join_rows = code_symmetric, join_rows
-table.stream_run, table.end_streaming = stream_run, fence
-table.place, table.select, table.count_flags, table.pack = place_rows, select, count_flags, pack
-draw_shuffles()
+table.stages[<int>RESOLVE] = resolve_indices
+table.stages[<int>CHECK_INDICES] = check_indices
+
+table.convert = convert
+table.measure = measure
+table.find_scales = find_scales
+table.find_shifts = find_shifts
+table.code_symmetric = code_symmetric
+table.repack = repack
+
+table.move_run = move_run
+table.stream_run = stream_run
+table.end_streaming = fence
+table.mask_run = mask_run
+table.join_rows = join_rows
+table.place = place_rows
+table.select = select
+table.count_flags = count_flags
+table.pack = pack
+
+fill_mask_tables()
 kernels = PyCapsule_New(&table, NULL, NULL)

@@ -1,11 +1,20 @@
-# Kernels that interleave a few planes into packed rows, and split such rows. Each vector is loaded and stored once.
+# The kernels that interleave two to eight planes into a packed row, and that split such a row into planes.
 #
-# Zips handle the factors of two. With an odd number of lanes, each element of a plane has a slot of its own within
-# 16 packed bytes. So a shuffle puts it in that slot, and blends then rotate each slot among the vectors.
+#     planes    r0 r1 r2 r3          INTERLEAVE -->
+#               g0 g1 g2 g3                             packed    r0 g0 b0 r1 | g1 b1 r2 g2 | b2 r3 g3 b3
+#               b0 b1 b2 b3            <-- SPLIT
+#
+# Each vector is loaded once and stored once. Rounds of zips handle 2, 4 or 8 planes. With an odd number of planes, the
+# elements of one plane all land in different slots (positions within 16 bytes): above, r0 r1 r2 r3 land in the slots
+# 0 3 2 1. So one shuffle of each plane puts its elements in their slots, and blends then rotate each slot among the
+# vectors until its elements are in the right ones. Six planes are zipped in pairs, and then interleaved as three.
+#
+# The last vectors of a row overlap those before them, so neither kernel reads or writes outside its rows.
 
-from stridekit._engine.kernels.table cimport row_at
+from stridekit._engine.kernels.checks cimport require
+from stridekit._engine.kernels.table cimport expect, row_at
 from stridekit._engine.kernels.vectors cimport (
-    VECTOR, blend, expect, join_lanes, load, load_in_each_lane, load_lanes, shuffle_lanes, store, vector, zip_first,
+    VECTOR, blend, join_lanes, load, load_in_each_lane, load_lanes, shuffle_lanes, store, vector, zip_first,
     zip_rounds, zip_second,
 )
 from stridekit._engine.kernels.words cimport line, u8
@@ -15,12 +24,19 @@ from stridekit._engine.plan.machine cimport LANE
 from stridekit._engine.plan.plans cimport MOST_LANES, WIDEST_PIXEL, Stage
 
 
-cdef struct Slots:
-    vector picks[MOST_LANES]  # For each plane.
-    vector turns[3]  # The slots that rotate by 1, 2 and 4 vectors.
+cdef struct SlotShuffles:  # The constant vectors that move elements to their slots.
+    vector picks[MOST_LANES]  # Each plane has one shuffle, which moves its elements to their slots or back.
+    vector turns[3]  # These masks mark the slots that rotate by 1, by 2 and by 4 vectors.
 
 
 cdef inline bint lane_rows(const Stage* stage, const Py_ssize_t* tables, const address* at, bint splits) noexcept nogil:
+    """Run a SPLIT stage if `splits` is set, and otherwise an INTERLEAVE stage. Return False, as it reads no index."""
+    require(stage.width in (1, 2, 4, 8), "planes have elements of 1, 2, 4 or 8 bytes")
+    require(2 <= stage.lanes.count <= MOST_LANES, "there are two to MOST_LANES planes")
+    require(stage.lanes.count * stage.width <= WIDEST_PIXEL, "a pixel has at most WIDEST_PIXEL bytes")
+    require(stage.inner.extent * stage.width >= VECTOR, "a row of a plane holds a whole vector")
+    require(stage.inner.step[TARGET if splits else SOURCE] == stage.width, "the elements of a plane adjoin")
+    require(stage.inner.step[SOURCE if splits else TARGET] == stage.lanes.count * stage.width, "packed pixels adjoin")
     if stage.width == 1:
         rows_of_width(stage, tables, at, splits, 1)
     elif stage.width == 2:
@@ -35,6 +51,7 @@ cdef inline bint lane_rows(const Stage* stage, const Py_ssize_t* tables, const a
 cdef inline void rows_of_width(
     const Stage* stage, const Py_ssize_t* tables, const address* at, bint splits, Py_ssize_t width
 ) noexcept nogil:
+    """Make the number of planes a constant. No code is compiled for pixels of more than WIDEST_PIXEL bytes."""
     if stage.lanes.count == 2:
         rows_of_lanes(stage, tables, at, splits, width, 2)
     elif stage.lanes.count == 3:
@@ -54,22 +71,29 @@ cdef inline void rows_of_width(
 cdef inline void rows_of_lanes(
     const Stage* stage, const Py_ssize_t* tables, const address* at, bint splits, Py_ssize_t width, Py_ssize_t lanes
 ) noexcept nogil:
-    cdef int packed = SOURCE if splits else TARGET, planar = TARGET if splits else SOURCE
+    """Interleave or split every row of a tile. `lanes` is the number of planes."""
+    cdef int packed = SOURCE if splits else TARGET
+    cdef int planar = TARGET if splits else SOURCE
     cdef Py_ssize_t size = stage.inner.extent * width
-    cdef Slots slots
+    cdef SlotShuffles slots
     find_slots(&slots, splits, width, lanes)
     for start in range(stage.start_count):
-        row, first = row_at(stage, tables, at, packed, start), row_at(stage, tables, at, planar, start)
+        row = row_at(stage, tables, at, packed, start)
+        first = row_at(stage, tables, at, planar, start)
         for _ in range(stage.outer.extent):
-            lane_row(line(<u8*>row, size * lanes), first, &tables[stage.lanes.plane_offsets], &slots, splits, width, lanes)
-            row, first = row + stage.outer.step[packed], first + stage.outer.step[planar]
+            offsets = &tables[stage.lanes.plane_offsets]
+            lane_row(line(<u8*>row, size * lanes), first, offsets, &slots, splits, width, lanes)
+            row += stage.outer.step[packed]
+            first += stage.outer.step[planar]
 
 
 cdef inline void lane_row(
-    u8[::1] pixels, address first, const Py_ssize_t* offsets, const Slots* slots, bint splits, Py_ssize_t width,
+    u8[::1] pixels, address first, const Py_ssize_t* offsets, const SlotShuffles* slots, bint splits, Py_ssize_t width,
     Py_ssize_t lanes,
 ) noexcept nogil:
-    cdef Py_ssize_t size = pixels.shape[0] // lanes, done = 0
+    """Interleave or split one row. The planes lie at the given `offsets` from the address `first`."""
+    cdef Py_ssize_t size = pixels.shape[0] // lanes
+    cdef Py_ssize_t done = 0
     cdef u8* planes[MOST_LANES]
     for k in range(lanes):
         planes[k] = <u8*>(first + offsets[k])
@@ -82,16 +106,17 @@ cdef inline void lane_row(
         if expect(done > size - VECTOR, False):
             if done == size:
                 return
-            done = size - VECTOR  # The last vectors overlap those before.
+            done = size - VECTOR  # The last vectors overlap those before them.
 
 
-cdef inline void find_slots(Slots* slots, bint splits, Py_ssize_t width, Py_ssize_t lanes) noexcept nogil:
-    """All of this is constant, and worked out by the compiler."""
+cdef inline void find_slots(SlotShuffles* slots, bint splits, Py_ssize_t width, Py_ssize_t lanes) noexcept nogil:
+    """Fill in `slots`. All the other arguments are constants, so the compiler works out the result."""
     cdef u8 bytes[LANE]
     if lanes == 6 and not splits:
-        width, lanes = 2 * width, 3
+        width *= 2
+        lanes = 3
     cdef Py_ssize_t count = LANE // width
-    if lanes % 2 == 0:  # The elements of each plane side by side.
+    if lanes % 2 == 0:  # One shuffle brings the elements of each plane together, within 16 packed bytes.
         for byte in range(LANE):
             bytes[byte] = (byte // width * lanes % count + byte // width * lanes // count) * width + byte % width
         slots.picks[0] = load_in_each_lane(bytes)
@@ -99,7 +124,10 @@ cdef inline void find_slots(Slots* slots, bint splits, Py_ssize_t width, Py_ssiz
     for k in range(lanes):
         for byte in range(LANE):
             slot = (byte // width * lanes + k) % count * width + byte % width
-            bytes[byte if splits else slot] = slot if splits else byte
+            if splits:
+                bytes[byte] = slot
+            else:
+                bytes[slot] = byte
         slots.picks[k] = load_in_each_lane(bytes)
     for bit in range(3):
         for byte in range(LANE):
@@ -108,18 +136,25 @@ cdef inline void find_slots(Slots* slots, bint splits, Py_ssize_t width, Py_ssiz
 
 
 cdef inline void rotate_slots(
-    vector* vectors, const Slots* slots, Py_ssize_t count, Py_ssize_t lanes, Py_ssize_t way
+    vector* vectors, const SlotShuffles* slots, Py_ssize_t count, Py_ssize_t lanes, Py_ssize_t direction
 ) noexcept nogil:
+    """Rotate slot n among the vectors by n places, in steps of 1, 2 and 4. `direction` is 1, or -1 to undo that.
+
+    There are `count` slots in 16 bytes.
+    """
     cdef vector turned[MOST_LANES]
     for bit in range(3):
         if 1 << bit < min(count, lanes):
             for k in range(lanes):
-                turned[k] = blend(vectors[k], vectors[(k + lanes + way * (1 << bit)) % lanes], slots.turns[bit])
+                turned[k] = blend(vectors[k], vectors[(k + lanes + direction * (1 << bit)) % lanes], slots.turns[bit])
             for k in range(lanes):
                 vectors[k] = turned[k]
 
 
-cdef inline void interleave_odd(vector* vectors, const Slots* slots, Py_ssize_t width, Py_ssize_t lanes) noexcept nogil:
+cdef inline void interleave_odd(
+    vector* vectors, const SlotShuffles* slots, Py_ssize_t width, Py_ssize_t lanes
+) noexcept nogil:
+    """Turn one vector from each of an odd number of planes into packed vectors, in place."""
     cdef vector slotted[MOST_LANES]
     for k in range(lanes):
         slotted[k] = shuffle_lanes(vectors[k], slots.picks[k])
@@ -129,49 +164,52 @@ cdef inline void interleave_odd(vector* vectors, const Slots* slots, Py_ssize_t 
 
 
 cdef inline void interleave_vectors(
-    u8[::1] pixels, u8** planes, Py_ssize_t done, const Slots* slots, Py_ssize_t width, Py_ssize_t lanes
+    u8[::1] pixels, u8** planes, Py_ssize_t done, const SlotShuffles* slots, Py_ssize_t width, Py_ssize_t lanes
 ) noexcept nogil:
-    cdef vector now[MOST_LANES]
+    """Interleave one vector of each plane, which starts `done` bytes into that plane."""
+    cdef vector vectors[MOST_LANES]
     cdef vector pairs[MOST_LANES]
     for k in range(lanes):
-        now[k] = load(planes[k] + done)
+        vectors[k] = load(planes[k] + done)
     if lanes % 2:
-        interleave_odd(now, slots, width, lanes)
-    elif lanes == 6:  # As three lanes of pairs.
+        interleave_odd(vectors, slots, width, lanes)
+    elif lanes == 6:  # Zips turn six planes into three planes of pairs.
         for k in range(3):
-            pairs[k] = zip_first(width, now[2 * k], now[2 * k + 1])
-            pairs[3 + k] = zip_second(width, now[2 * k], now[2 * k + 1])
+            pairs[k] = zip_first(width, vectors[2 * k], vectors[2 * k + 1])
+            pairs[3 + k] = zip_second(width, vectors[2 * k], vectors[2 * k + 1])
         for k in range(6):
-            now[k] = pairs[k]
-        interleave_odd(now, slots, 2 * width, 3)
-        interleave_odd(now + 3, slots, 2 * width, 3)
+            vectors[k] = pairs[k]
+        interleave_odd(vectors, slots, 2 * width, 3)
+        interleave_odd(vectors + 3, slots, 2 * width, 3)
     else:
-        zip_rounds(now, lanes, width, lanes)
-    for k in range(lanes):  # The vectors' first lanes come first, and then their second ones.
-        one, other = k * (VECTOR // LANE), k * (VECTOR // LANE) + 1
+        zip_rounds(vectors, lanes, width, lanes)
+    for k in range(lanes):  # The packed row takes the first 16 bytes of every vector, and then the second 16.
+        one = k * (VECTOR // LANE)
+        other = one + 1
         store(
             &pixels[done * lanes + k * VECTOR],
-            join_lanes(now[one % lanes], one // lanes, now[other % lanes], other // lanes),
+            join_lanes(vectors[one % lanes], one // lanes, vectors[other % lanes], other // lanes),
         )
 
 
 cdef inline void split_vectors(
-    u8** planes, const u8[::1] pixels, Py_ssize_t done, const Slots* slots, Py_ssize_t width, Py_ssize_t lanes
+    u8** planes, const u8[::1] pixels, Py_ssize_t done, const SlotShuffles* slots, Py_ssize_t width, Py_ssize_t lanes
 ) noexcept nogil:
+    """Split packed pixels into one vector for each plane, and store it `done` bytes into that plane."""
     cdef Py_ssize_t count = LANE // width
-    cdef vector now[MOST_LANES]
+    cdef vector vectors[MOST_LANES]
     for k in range(lanes):
         place = &pixels[done * lanes + k * LANE]
-        now[k * count % lanes if lanes % 2 else k] = load_lanes(place, place + lanes * LANE)
+        vectors[k * count % lanes if lanes % 2 else k] = load_lanes(place, place + lanes * LANE)
     if lanes % 2:
-        rotate_slots(now, slots, count, lanes, -1)
+        rotate_slots(vectors, slots, count, lanes, -1)
         for k in range(lanes):
-            now[k] = shuffle_lanes(now[k], slots.picks[k])
+            vectors[k] = shuffle_lanes(vectors[k], slots.picks[k])
     elif lanes != 6 and 2 * lanes < count:
         for k in range(lanes):
-            now[k] = shuffle_lanes(now[k], slots.picks[0])
-        zip_rounds(now, lanes, LANE // lanes, lanes)
+            vectors[k] = shuffle_lanes(vectors[k], slots.picks[0])
+        zip_rounds(vectors, lanes, LANE // lanes, lanes)
     else:
-        zip_rounds(now, lanes, width, count)
+        zip_rounds(vectors, lanes, width, count)
     for k in range(lanes):
-        store(planes[k] + done, now[k])
+        store(planes[k] + done, vectors[k])

@@ -1,6 +1,15 @@
-# Kernels that follow a mask, in which any byte but 0 is true: they choose, count, and pack or unpack what it marks.
+# The kernels that follow a mask. A mask has one byte, a flag, for each element, and any flag but 0 marks its element.
+#
+#     mask        1 0 0 1 1        `count_flags` gives 3
+#     spread      a b c d e        `pack` gives a d e, or unpacks three elements to those places
+#     other       v w x y z        `select` gives a w x d e
+#
+# `select` stretches the flags to the width of the elements by a shuffle, and blends two vectors by them. `pack` turns
+# 64 flags into the bits of a word. It then visits each set bit or, if the mask is dense, packs a lane at a time by a
+# shuffle from a table. `cells.pxd` explains the argument `word`.
 
 from stridekit._engine.kernels.cells cimport move_cell
+from stridekit._engine.kernels.checks cimport require
 from stridekit._engine.kernels.runs cimport move_run
 from stridekit._engine.kernels.table cimport Packing, prefetch
 from stridekit._engine.kernels.vectors cimport (
@@ -9,25 +18,27 @@ from stridekit._engine.kernels.vectors cimport (
 )
 from stridekit._engine.kernels.words cimport line, u64, u8
 from stridekit._engine.plan.address cimport address
-from stridekit._engine.plan.machine cimport LANE, LINE
+from stridekit._engine.plan.machine cimport LANE, LINE, PACK_AHEAD
 
 
 cdef enum:
-    FLAGS = 64  # Those that are read at a time.
-    PACK_AHEAD = 2048  # Bytes.
+    FLAGS = 64  # This many flags are read at a time, as the bits of one word.
 
 cdef extern from * nogil:
     """
     static u8 SPREADS[17][16][sizeof(vector)], SPREAD_STARTS[17][16], PACKS[4][256][16];
     """
-    # By width, for each vector of `VECTOR` elements: where a lane of flags starts, and which one each byte takes.
+    # VECTOR elements of `width` bytes fill `width` vectors. For the nth of those vectors, `select` loads a lane of
+    # flags from SPREAD_STARTS[width][n] on, and the picks SPREADS[width][n] give each byte its element's flag.
     u8 SPREADS[17][16][32]
     u8 SPREAD_STARTS[17][16]
-    u8 PACKS[4][256][16]  # By the log of the width, and by flags: the bytes of a lane that are kept.
+    # The picks PACKS[log2(width)][flags] move the elements that the bits of `flags` mark to the start of a lane.
+    u8 PACKS[4][256][16]
     int bit_count "__builtin_popcountll"(u64 bits)
 
 
-cdef inline void draw_shuffles() noexcept nogil:
+cdef inline void fill_mask_tables() noexcept nogil:
+    """Fill SPREADS, SPREAD_STARTS and PACKS. The module calls this once, when it is imported."""
     cdef Py_ssize_t width, flags, kept
     for width in range(2, LANE + 1):
         for number in range(width):
@@ -35,26 +46,33 @@ cdef inline void draw_shuffles() noexcept nogil:
             for byte in range(VECTOR):
                 SPREADS[width][number][byte] = (number * VECTOR + byte) // width - SPREAD_STARTS[width][number]
     for log in range(4):
-        for flags in range(1 << group_of(1 << log)):
+        for flags in range(1 << elements_per_shuffle(1 << log)):
             kept = 0
             for byte in range(LANE):
                 PACKS[log][flags][kept] = byte
-                kept += flags >> (byte >> log) & 1
+                if (flags >> (byte >> log)) & 1:
+                    kept += 1
 
 
 cdef inline void select(
     address target, address mask, address chosen, address other, Py_ssize_t count, Py_ssize_t width
 ) noexcept nogil:
-    """All lie side by side. The last vectors overlap those before them."""
+    """Copy each of `count` elements from `chosen` if its flag is set, and otherwise from `other`.
+
+    The elements adjoin in all four operands, and the kernel stays within them.
+    """
+    require(count >= 0 and width > 0, "a selection has a count and a width")
     cdef u8[::1] flags = line(<u8*>mask, count)
     cdef Py_ssize_t i = 0
     cdef vector spread
     if count < VECTOR or width > LANE:
         for i in range(count):
-            move_run(target + i * width, (other ^ (chosen ^ other) & -<address>(flags[i] != 0)) + i * width, width)
+            # The bit operations choose an address without a branch, which a random mask would mispredict.
+            source = other ^ ((chosen ^ other) & -<address>(flags[i] != 0))
+            move_run(target + i * width, source + i * width, width)
         return
     while i < count:
-        i = min(i, count - VECTOR)
+        i = min(i, count - VECTOR)  # The last vectors overlap those before them.
         if width == 1:
             choose(target, load(&flags[i]), chosen, other, i)
         else:
@@ -66,11 +84,13 @@ cdef inline void select(
 
 
 cdef inline void choose(address target, vector flags, address chosen, address other, Py_ssize_t i) noexcept nogil:
+    """Store the vector at byte `i`, with the bytes of `chosen` where `flags` is not zero and of `other` elsewhere."""
     store(<void*>(target + i), blend(load(<void*>(chosen + i)), load(<void*>(other + i)), zero_bytes(flags)))
 
 
 cdef inline u64 flags_at(address mask, Py_ssize_t count) noexcept nogil:
-    """A bit for each of up to `FLAGS`."""
+    """Return a word in which bit n is set if flag n is, for `count` flags."""
+    require(0 <= count <= FLAGS, "the flags fit the bits of a word")
     cdef u8[::1] bytes = line(<u8*>mask, count)
     cdef u64 bits = 0
     if count < FLAGS:
@@ -83,6 +103,7 @@ cdef inline u64 flags_at(address mask, Py_ssize_t count) noexcept nogil:
 
 
 cdef inline Py_ssize_t count_flags(address mask, Py_ssize_t count) noexcept nogil:
+    """Return how many of `count` flags are set."""
     cdef Py_ssize_t total = 0
     for number in range(count // FLAGS):
         total += bit_count(flags_at(mask + number * FLAGS, FLAGS))
@@ -90,7 +111,11 @@ cdef inline Py_ssize_t count_flags(address mask, Py_ssize_t count) noexcept nogi
 
 
 cdef inline Py_ssize_t pack(const Packing* packing) noexcept nogil:
-    """Returns how many it has moved, which is never more than there is room for, whatever other threads do."""
+    """Pack or unpack the marked elements of one row, and return how many were moved.
+
+    The kernel touches at most `packing.room` packed elements, even if another thread changes the mask meanwhile.
+    """
+    require(packing.count >= 0 and packing.room >= 0, "a packed row has no negative count or room")
     if packing.width == 1:
         return pack_row(packing[0], 1)
     if packing.width == 2:
@@ -103,49 +128,61 @@ cdef inline Py_ssize_t pack(const Packing* packing) noexcept nogil:
 
 
 cdef inline Py_ssize_t pack_row(Packing row, Py_ssize_t word) noexcept nogil:
+    """Do the work of `pack` for a constant `word`."""
     cdef bint adjoin = row.packed_step == row.width == row.spread_step
     cdef bint shuffles = word and adjoin and row.is_dense and not row.unpacks
-    cdef Py_ssize_t i = 0, done = 0, found
+    cdef Py_ssize_t i = 0
+    cdef Py_ssize_t done = 0
+    cdef Py_ssize_t found
     cdef u64 bits
     while i < row.count:
         bits = flags_at(row.mask + i, min(row.count - i, <Py_ssize_t>FLAGS))
-        found, packed, spread = bit_count(bits), row.packed + done * row.packed_step, row.spread + i * row.spread_step
-        if found > row.room - done:
+        found = bit_count(bits)
+        packed = row.packed + done * row.packed_step
+        spread = row.spread + i * row.spread_step
+        if found > row.room - done:  # Another thread has changed the mask since it was counted.
             break
         if shuffles and i + FLAGS <= row.count and (row.room - done - found) * word >= LANE:
-            pack_lanes(packed, spread, bits, word)
+            pack_lanes(packed, spread, bits, word, row.packed + row.room * word)
         elif found == FLAGS and adjoin:
             move_run(spread if row.unpacks else packed, packed if row.unpacks else spread, FLAGS * row.width)
         elif row.unpacks:
             while bits:
                 move_cell(spread + trailing_zeros(bits) * row.spread_step, packed, row.width, word)
-                bits, packed = bits & bits - 1, packed + row.packed_step
+                bits &= bits - 1  # This clears the lowest set bit.
+                packed += row.packed_step
         else:
             while bits:
                 move_cell(packed, spread + trailing_zeros(bits) * row.spread_step, row.width, word)
-                bits, packed = bits & bits - 1, packed + row.packed_step
-        i, done = i + FLAGS, done + found
+                bits &= bits - 1  # This clears the lowest set bit.
+                packed += row.packed_step
+        i += FLAGS
+        done += found
     return done
 
 
-cdef inline Py_ssize_t group_of(Py_ssize_t width) noexcept nogil:
-    """The elements that one shuffle packs."""
+cdef inline Py_ssize_t elements_per_shuffle(Py_ssize_t width) noexcept nogil:
+    """Return how many elements one shuffle packs. The limit of 8 keeps PACKS to 256 entries for a width."""
     return min(LANE // width, 8)
 
 
-cdef inline void pack_lanes(address packed, address spread, u64 bits, Py_ssize_t word) noexcept nogil:
-    """It may write up to a lane past what it packs."""
-    cdef Py_ssize_t group = group_of(word or 1)
+cdef inline void pack_lanes(address packed, address spread, u64 bits, Py_ssize_t word, address end) noexcept nogil:
+    """Pack the elements that `bits` marks, out of FLAGS that adjoin.
+
+    Each store writes a whole lane, so junk may follow the packed elements. It must not pass the address `end`.
+    """
+    cdef Py_ssize_t group = elements_per_shuffle(word or 1)
     cdef vector bytes
     for number in range(word):
         prefetch(<void*>(spread + PACK_AHEAD + number * LINE), 0, 3)
         prefetch(<void*>(packed + PACK_AHEAD + number * LINE), 1, 3)
     for number in range(FLAGS // group):
-        flags = bits >> number * group & (1 << group) - 1
-        if word == 1:  # Half a lane at a time, and no load may pass the end.
+        flags = (bits >> (number * group)) & ((1 << group) - 1)
+        if word == 1:  # A group is half a lane. An odd group is loaded with the one before, so as not to overread.
             bytes = load_lane(<void*>(spread + number // 2 * LANE))
             bytes = zip_second(8, bytes, bytes) if number % 2 else bytes
         else:
             bytes = load_lane(<void*>(spread + number * LANE))
+        require(packed + LANE <= end, "a packed lane stays within the room for packed elements")
         store_lane(<void*>packed, shuffle_lanes(bytes, load_lane(PACKS[trailing_zeros(word or 1)][flags])), 0)
         packed += bit_count(flags) * word

@@ -1,8 +1,23 @@
-# The kernel that joins narrow pieces, a row at a time. Each piece is moved as words of one size. A word that is wider
-# than its piece spills onto those that follow, which are written after it.
+# The kernel that joins narrow pieces into rows that adjoin.
+#
+# Every piece is moved as words of one size, 16 or 32 bytes. A word that is wider than its piece leaves junk, x, on the
+# pieces that follow. Those are written later, so they cover the junk:
+#
+#     the target     a a a b b c c c | a a a ...       the bar is the start of the next row
+#     word 0         a a a x         |
+#     word 1               b b x x   |
+#     word 2                   c c c | x
+#
+# One pass over the rows moves up to WORDS_PER_PASS words of each. A later pass would leave junk on the start of the
+# next row, which the first pass has already written. So it saves that word beforehand, and puts it back.
+#
+# Words pass the end of the last row too, in the parts and in the target. The caller keeps `pieces.margin` rows after
+# that row, and joins them afterwards by another kernel.
 
+from stridekit._engine.kernels.checks cimport CHECKED, require
 from stridekit._engine.kernels.words cimport u128, u256
 from stridekit._engine.plan.address cimport address
+from stridekit._engine.plan.machine cimport WORDS_PER_PASS
 from stridekit._engine.plan.pieces cimport Pieces
 
 
@@ -10,31 +25,37 @@ ctypedef fused wide_word:
     u128
     u256
 
-cdef enum:
-    GROUP = 6  # So many words' addresses stay in registers.
-
-cdef struct Group:  # The words of one pass over the rows.
-    Py_ssize_t count
-    address sources[GROUP]
-    Py_ssize_t steps[GROUP]
-    Py_ssize_t places[GROUP]
+cdef struct Group:  # The words that one pass moves in each row.
+    Py_ssize_t count  # The pass has this many words.
+    address sources[WORDS_PER_PASS]  # Each word is read from this address for the first row.
+    Py_ssize_t steps[WORDS_PER_PASS]  # Each word's source moves by this many bytes from row to row.
+    Py_ssize_t places[WORDS_PER_PASS]  # Each word is written at this offset in a row of the target.
 
 
 cdef inline void join_rows(const Pieces* pieces, address target, Py_ssize_t top, Py_ssize_t rows) noexcept nogil:
-    """To rows that adjoin. It reads and writes up to a word past the last."""
-    cdef Py_ssize_t word = pieces.word, number = 0, done = 0, offset
+    """Join `rows` rows of all the pieces, from the row `top` on, and write them at `target`."""
+    if CHECKED:
+        check_pieces(pieces, top + rows)
+    cdef Py_ssize_t word = pieces.word
+    cdef Py_ssize_t number = 0  # The piece with this number has the next word.
+    cdef Py_ssize_t done = 0  # Earlier words cover this many bytes of that piece.
+    cdef Py_ssize_t offset, most_words
     cdef bint is_first = True
     cdef Group group
     while number < pieces.count:
         group.count = 0
-        while number < pieces.count and group.count < GROUP - (not is_first):
+        most_words = WORDS_PER_PASS if is_first else WORDS_PER_PASS - 1  # A later pass may need a word to put back.
+        while number < pieces.count and group.count < most_words:
             piece = &pieces.pieces[number]
-            offset, done = max(min(done, piece.width - word), 0), done + word
+            offset = max(min(done, piece.width - word), 0)  # The last word of a wide piece overlaps the one before.
+            done += word
             add_word(&group, piece.start + top * piece.step + offset, piece.step, piece.place + offset)
             if done >= piece.width:
-                number, done = number + 1, 0
+                number += 1
+                done = 0
         if not is_first and group.places[group.count - 1] + word > pieces.width:
-            add_word(&group, target + pieces.width, pieces.width, pieces.width)  # Puts back the next row's start.
+            # This word moves the start of the next row onto itself, which undoes the junk.
+            add_word(&group, target + pieces.width, pieces.width, pieces.width)
         if word == sizeof(u128):
             move_group(<u128*>NULL, &group, target, pieces.width, rows)
         else:
@@ -42,15 +63,28 @@ cdef inline void join_rows(const Pieces* pieces, address target, Py_ssize_t top,
         is_first = False
 
 
+cdef inline void check_pieces(const Pieces* pieces, Py_ssize_t end) noexcept nogil:
+    """Require that the words of the rows before `end` stay within the parts and the whole."""
+    require(pieces.word == sizeof(u128) or pieces.word == sizeof(u256), "pieces are joined as words of 16 or 32 bytes")
+    require(end + pieces.margin <= pieces.rows, "a margin of rows follows those that are joined as words")
+    require(pieces.word <= pieces.margin * pieces.width, "the margin holds a word that is written past a row")
+    for number in range(pieces.count):
+        piece = &pieces.pieces[number]
+        if piece.width < pieces.word:
+            require(pieces.word - piece.width <= pieces.margin * piece.step, "the margin holds a word that is read")
+
+
 cdef inline void add_word(Group* group, address source, Py_ssize_t step, Py_ssize_t place) noexcept nogil:
-    group.sources[group.count], group.steps[group.count], group.places[group.count] = source, step, place
+    group.sources[group.count] = source
+    group.steps[group.count] = step
+    group.places[group.count] = place
     group.count += 1
 
 
 cdef inline void move_group(
     wide_word* kind, const Group* group, address target, Py_ssize_t step, Py_ssize_t rows
 ) noexcept nogil:
-    """Only the type of `kind` matters."""
+    """Make the group's number of words a constant. `kind` is a null pointer whose type gives the size of a word."""
     if group.count == 1:
         move_words(kind, group, 1, target, step, rows)
     elif group.count == 2:
@@ -62,15 +96,15 @@ cdef inline void move_group(
     elif group.count == 5:
         move_words(kind, group, 5, target, step, rows)
     else:
-        move_words(kind, group, GROUP, target, step, rows)
+        move_words(kind, group, WORDS_PER_PASS, target, step, rows)
 
 
 cdef inline void move_words(
     wide_word* kind, const Group* group, Py_ssize_t count, address target, Py_ssize_t step, Py_ssize_t rows
 ) noexcept nogil:
-    """The last word is read first, since it may be one of the target's."""
+    """Move `count` words in each row. The last word is read before any is stored, as it may be the one to put back."""
     cdef address end = target + rows * step
-    cdef address sources[GROUP]
+    cdef address sources[WORDS_PER_PASS]
     for k in range(count):
         sources[k] = group.sources[k]
     while target != end:

@@ -1,33 +1,46 @@
-# Kernels for bytes that lie side by side.
+# The kernels that copy a run, which is bytes that lie side by side. None of them reads or writes outside its run.
+#
+#     the run's size         how `move_run` copies it
+#     up to a line           as two words that overlap: one at its start, and one at its end
+#     under LIBRARY_RUN      as vectors, of which the last overlaps the one before
+#     any larger             by `memcpy`, or backwards where `memcpy` would be slow
+#
+# `stream_run` writes past the caches instead. It streams whole lines as vectors, and the ends as words of 8 bytes:
+#
+#     target     |     head|  line   |  line   |tail     |        the bars are the borders of cache lines
 
 from libc.string cimport memcpy
 
+from stridekit._engine.kernels.checks cimport require
 from stridekit._engine.kernels.table cimport Prefetcher, prefetch_line, row_at
 from stridekit._engine.kernels.vectors cimport WIDEST, move_widest, stream_widest, stream_word
 from stridekit._engine.kernels.words cimport line, u256, u64, u8
 from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.loops cimport SOURCE, TARGET, ceil_div
-from stridekit._engine.plan.machine cimport LINE
+from stridekit._engine.plan.machine cimport ALIGNED_RUN, CLOSE_BEHIND, LIBRARY_PIECE, LIBRARY_RUN, LINE
 from stridekit._engine.plan.plans cimport Stage
 
 
 cdef enum:
-    ALIGNED_RUN = 8 * LINE  # From here on stores are aligned,
-    LIBRARY_RUN = 96 * LINE  # and from here on the C library knows best.
-    LIBRARY_PIECE = 256 << 10  # It leaves its fastest method for sizes past a core's cache.
-    PAGE = 4096  # A CPU tells a load from an earlier store by its place in a page first, and by its address later.
-    CLOSE_BEHIND = 4 * LINE  # A load that is this close behind a store, by that measure, has to wait for it.
+    PAGE = 4096  # A CPU first compares a load with earlier stores by their places within a page of this many bytes.
 
 
 cdef inline void move_ends(address target, address source, Py_ssize_t size, Py_ssize_t half) noexcept nogil:
+    """Copy a run as two words of `half` bytes, one at each of its ends. `half` must be a constant."""
+    require(half <= size <= 2 * half, "two words cover a run and stay within it")
     memcpy(<void*>target, <void*>source, half)
     memcpy(<void*>(target + size - half), <void*>(source + size - half), half)
 
 
 cdef inline void move_short(address target, address source, Py_ssize_t size) noexcept nogil:
-    """Up to a line."""
+    """Copy a run of at most one cache line."""
+    require(0 <= size <= LINE, "a short run has at most a line")
+    cdef u256 head, tail
     if size > 32:
-        (<u256*>target)[0], (<u256*>(target + size - 32))[0] = (<u256*>source)[0], (<u256*>(source + size - 32))[0]
+        head = (<u256*>source)[0]
+        tail = (<u256*>(source + size - 32))[0]
+        (<u256*>target)[0] = head
+        (<u256*>(target + size - 32))[0] = tail
     elif size >= 16:
         move_ends(target, source, size, 16)
     elif size >= 8:
@@ -63,8 +76,11 @@ cdef inline void move_backwards(u8[::1] target, const u8[::1] source) noexcept n
 
 
 cdef inline void move_vectors(u8[::1] target, const u8[::1] source) noexcept nogil:
-    """More than a line."""
-    cdef Py_ssize_t size = target.shape[0], last = size - WIDEST, i = WIDEST
+    """Copy a run of more than one cache line."""
+    require(LINE < target.shape[0] == source.shape[0], "a run of vectors has more than a line")
+    cdef Py_ssize_t size = target.shape[0]
+    cdef Py_ssize_t last = size - WIDEST
+    cdef Py_ssize_t i = WIDEST
     if size >= LIBRARY_RUN and loads_trail_stores(<address>&target[0], <address>&source[0]):
         move_backwards(target, source)
         return
@@ -74,7 +90,7 @@ cdef inline void move_vectors(u8[::1] target, const u8[::1] source) noexcept nog
             memcpy(&target[i], &source[i], min(size - i, <Py_ssize_t>LIBRARY_PIECE))
         return
     if size >= ALIGNED_RUN:
-        i -= <address>&target[0] & WIDEST - 1
+        i -= <address>&target[0] & (WIDEST - 1)
     move_widest(&target[0], &source[0])
     while i + WIDEST < last:
         move_widest(&target[i], &source[i])
@@ -86,6 +102,7 @@ cdef inline void move_vectors(u8[::1] target, const u8[::1] source) noexcept nog
 
 
 cdef inline void move_run(address target, address source, Py_ssize_t size) noexcept nogil:
+    """Copy a run of any size. The target and the source must not overlap."""
     if size > LINE:
         move_vectors(line(<u8*>target, size), line(<u8*>source, size))
     else:
@@ -93,7 +110,11 @@ cdef inline void move_run(address target, address source, Py_ssize_t size) noexc
 
 
 cdef inline void stream_words(u8[::1] target, const u8[::1] source, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
-    """A part of a line is streamed too: an ordinary store would hold up all later ones while the line is read."""
+    """Stream the bytes from `first` to `end`, as words of 8 bytes that may overlap their neighbours in the run.
+
+    Even a part of a line is streamed, because an ordinary store would hold up all later ones while its line is read.
+    """
+    require(target.shape[0] >= max(end, 8), "streamed words stay within their run")
     while first < end:
         place = min(first, max(end - 8, 0))
         stream_word(&target[place], (<u64*>&source[place])[0])
@@ -101,54 +122,71 @@ cdef inline void stream_words(u8[::1] target, const u8[::1] source, Py_ssize_t f
 
 
 cdef inline void stream_line(address target, address source) noexcept nogil:
+    """Stream one cache line."""
+    require(target % LINE == 0, "a streamed line is aligned")
     for k in range(LINE // WIDEST):
         stream_widest(<void*>(target + k * WIDEST), <void*>(source + k * WIDEST))
 
 
 cdef inline void stream_run(address target, address source, Py_ssize_t size, Prefetcher* prefetcher) noexcept nogil:
-    cdef Prefetcher own = prefetcher[0]  # In registers.
-    stream_bytes(target, source, size, &own)
-    prefetcher[0] = own
+    """Run `stream_bytes` for a caller outside the kernels, who must call `end_streaming` after its last run."""
+    cdef Prefetcher cursor = prefetcher[0]  # The compiler keeps a local copy in registers.
+    stream_bytes(target, source, size, &cursor)
+    prefetcher[0] = cursor
 
 
 cdef inline void stream_bytes(address target, address source, Py_ssize_t size, Prefetcher* prefetcher) noexcept nogil:
-    """Write past the caches, and prefetch meanwhile."""
-    cdef Py_ssize_t head = min(-target & LINE - 1, size), lines = <size_t>(size - head) // LINE, pace = prefetcher.pace
-    cdef address into = target + head, end = into + lines * LINE, apart = source - target
+    """Copy a run past the caches. With each line, prefetch `prefetcher.pace` lines for as long as any are due."""
+    require(size >= 0, "a streamed run has no negative size")
+    cdef Py_ssize_t head = min(-target & (LINE - 1), size)  # These bytes come before the target's first whole line.
+    cdef Py_ssize_t lines = <size_t>(size - head) // LINE
+    cdef Py_ssize_t pace = prefetcher.pace
+    cdef address into = target + head
+    cdef address end = into + lines * LINE
+    cdef address to_source = source - target
     if size < 8:
         move_short(target, source, size)
         return
     stream_words(line(<u8*>target, size), line(<u8*>source, size), 0, head)
-    if pace == 1:
-        paced = into + min(lines, prefetcher.lines) * LINE
+    if pace == 1:  # The commonest pace has a loop of its own, which counts nothing down.
+        prefetch_end = into + min(lines, prefetcher.lines) * LINE
         prefetcher.lines -= min(lines, prefetcher.lines)
-        while into != paced:
+        while into != prefetch_end:
             prefetch_line(prefetcher)
-            stream_line(into, into + apart)
+            stream_line(into, into + to_source)
             into += LINE
     while into != end and 0 < pace <= prefetcher.lines:
         for _ in range(pace):
             prefetch_line(prefetcher)
-        stream_line(into, into + apart)
-        into, prefetcher.lines = into + LINE, prefetcher.lines - pace
+        stream_line(into, into + to_source)
+        into += LINE
+        prefetcher.lines -= pace
     while into != end:
-        stream_line(into, into + apart)
+        stream_line(into, into + to_source)
         into += LINE
     stream_words(line(<u8*>target, size), line(<u8*>source, size), end - target, size)
 
 
 cdef inline bint stream_rows(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
+    """Run a STREAM stage, in which each row is one run of `stage.width` bytes. Return False, as it reads no index."""
+    require(stage.operands == 2 and at[2] != 0, "a stream has a prefetcher in place of a third operand")
     cdef Prefetcher prefetcher = (<Prefetcher*>at[2])[0]
     for start in range(stage.start_count):
-        target, source = row_at(stage, tables, at, TARGET, start), row_at(stage, tables, at, SOURCE, start)
+        target = row_at(stage, tables, at, TARGET, start)
+        source = row_at(stage, tables, at, SOURCE, start)
         for _ in range(stage.outer.extent):
             stream_bytes(target, source, stage.width, &prefetcher)
-            target, source = target + stage.outer.step[TARGET], source + stage.outer.step[SOURCE]
+            target += stage.outer.step[TARGET]
+            source += stage.outer.step[SOURCE]
     (<Prefetcher*>at[2])[0] = prefetcher
     return False
 
 
 cdef inline void mask_run(address target, address source, address mask, Py_ssize_t size) noexcept nogil:
-    cdef u8[::1] into = line(<u8*>target, size), bytes = line(<u8*>source, size), kept = line(<u8*>mask, size)
+    """Copy a run, and clear each bit that is clear in the run at `mask`."""
+    require(size >= 0, "a masked run has no negative size")
+    cdef u8[::1] into = line(<u8*>target, size)
+    cdef u8[::1] bytes = line(<u8*>source, size)
+    cdef u8[::1] kept_bits = line(<u8*>mask, size)
     for i in range(size):
-        into[i] = bytes[i] & kept[i]
+        into[i] = bytes[i] & kept_bits[i]

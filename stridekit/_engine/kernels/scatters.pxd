@@ -1,26 +1,36 @@
-# The kernel that places elements where their indices say, in order.
+# The kernel of scatters. It copies each element of a row to the place in the target that its index names.
+#
+# It takes the elements in order, so the last one wins where an index repeats. It writes only the elements' own bytes.
+#
+# Threads that cannot divide the indices divide the target into stripes instead. Each thread then reads all the indices,
+# and moves only the elements that fall in its stripes:
+#
+#     the target     | thread 0 | thread 1 | thread 0 | thread 1 | ...
+#
+# The kernel reads an index once and uses the value that it has checked. So it stays within the target even if another
+# thread changes the indices meanwhile. `cells.pxd` explains the argument `word`.
 
 from stridekit._engine.kernels.cells cimport move_cell
-from stridekit._engine.kernels.runs cimport LIBRARY_RUN, stream_run
-from stridekit._engine.kernels.table cimport STRIPES, Placing, Prefetcher, prefetch
+from stridekit._engine.kernels.checks cimport require
+from stridekit._engine.kernels.runs cimport stream_run
+from stridekit._engine.kernels.table cimport STRIPES, Placing, Prefetcher, expect, prefetch
 from stridekit._engine.kernels.words cimport i64
 from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.loops cimport INDICES, SOURCE, TARGET, ceil_div
-from stridekit._engine.plan.machine cimport LINE
+from stridekit._engine.plan.machine cimport LIBRARY_RUN, LINE, SCATTER_BATCH, SCATTER_READ_AHEAD
 from stridekit._engine.plan.plans cimport mended_index
 
 
 cdef enum:
-    BATCH = 256
-    GROUP = 8  # The indices in a line.
-    READ_AHEAD = 1024  # Elements.
-
-cdef extern from * nogil:
-    bint expect "__builtin_expect"(bint value, bint likely)
+    LINE_INDICES = LINE // 8  # A cache line holds this many indices.
 
 
 cdef inline bint place_rows(const Placing* placing) noexcept nogil:
-    """Returns whether it met a bad index. What it checks is what it uses, whatever other threads do meanwhile."""
+    """Scatter all the rows. Stop and return True at an index that is out of range, and otherwise return False."""
+    require(placing.width > 0, "the elements of a scatter have bytes")
+    require(placing.term.width == 8, "the indices of a scatter are int64")
+    require(placing.ahead >= 0, "a scatter reads no index before its row")
+    require(0 <= placing.stripe_bits < 64, "the size of a stripe fits an address")
     if placing.width == 1:
         return place_rows_of(placing[0], 1)
     if placing.width == 2:
@@ -33,9 +43,10 @@ cdef inline bint place_rows(const Placing* placing) noexcept nogil:
 
 
 cdef inline bint place_rows_of(Placing row, Py_ssize_t word) noexcept nogil:
+    """Do the work of `place_rows` for a constant `word`."""
     for _ in range(row.outer.extent):
-        if ~row.stripes or not word and row.streams:
-            is_good = place_own(&row, word)
+        if ~row.stripes or (not word and row.streams):  # Some stripes belong to other threads, or stores are streamed.
+            is_good = place_in_stripes(&row, word)
         else:
             is_good = place_all(&row, word)
         if not is_good:
@@ -58,6 +69,7 @@ cdef inline address target_at(const Placing* row, Py_ssize_t i, Py_ssize_t index
 
 
 cdef inline bint find_target(address* target, const Placing* row, Py_ssize_t i) noexcept nogil:
+    """Set `target` to the address that element `i` goes to. Return False if its index is out of range."""
     cdef Py_ssize_t index = index_at(row, i)
     if expect(<size_t>index >= <size_t>row.term.extent, False):
         index = mended_index(index, &row.term)
@@ -67,11 +79,13 @@ cdef inline bint find_target(address* target, const Placing* row, Py_ssize_t i) 
     return True
 
 
-cdef inline bint is_own(const Placing* row, address target) noexcept nogil:
-    return row.stripes >> (target >> row.stripe_bits & STRIPES - 1) & 1
+cdef inline bint is_in_stripes(const Placing* row, address target) noexcept nogil:
+    """Return whether an address lies in one of the stripes that this thread may write to."""
+    return (row.stripes >> ((target >> row.stripe_bits) & (STRIPES - 1))) & 1
 
 
 cdef inline void prefetch_cell(address target, address source, Py_ssize_t width, Py_ssize_t word) noexcept nogil:
+    """Prefetch an element's target. If the element is not a single word, prefetch the start of its source too."""
     cdef Py_ssize_t reach = min(width, <Py_ssize_t>LIBRARY_RUN)
     for number in range(1 if word else ceil_div(reach, LINE)):
         prefetch(<void*>(target + number * LINE), 1, 3)
@@ -83,25 +97,35 @@ cdef inline void prefetch_cell(address target, address source, Py_ssize_t width,
 cdef inline Py_ssize_t place_groups(
     const Placing* row, Py_ssize_t i, Py_ssize_t stride, Py_ssize_t word
 ) noexcept nogil:
-    """For values and indices that lie side by side. Returns where it stopped, which it does at any negative index."""
-    cdef address target = row.at[TARGET], source = source_at(row, i), swept = target + row.lead + i * row.sweep
+    """Scatter from element `i` on, one cache line of indices at a time. The values and the indices must adjoin.
+
+    Return the number of the first element that is left. The loop stops early at a negative or too large index.
+    """
+    cdef address target = row.at[TARGET]
+    cdef address source = source_at(row, i)
+    cdef address swept = target + row.lead + i * row.sweep  # The prefetch of a later row has come this far.
     cdef const i64* indices = <i64*>row.at[INDICES] + i
-    cdef const i64* end = indices + (row.inner.extent - i) // GROUP * GROUP
-    cdef Py_ssize_t extent = row.term.extent, sweep = GROUP * row.sweep, index
+    cdef const i64* end = indices + (row.inner.extent - i) // LINE_INDICES * LINE_INDICES
+    cdef Py_ssize_t extent = row.term.extent
+    cdef Py_ssize_t sweep = LINE_INDICES * row.sweep
+    cdef Py_ssize_t index
     while indices != end:
-        prefetch(indices + READ_AHEAD, 0, 3)
-        prefetch(<void*>(source + READ_AHEAD * word), 0, 3)
+        prefetch(indices + SCATTER_READ_AHEAD, 0, 3)
+        prefetch(<void*>(source + SCATTER_READ_AHEAD * word), 0, 3)
         prefetch(<void*>swept, 1, 3)
-        for k in range(GROUP):
+        for k in range(LINE_INDICES):
             index = indices[k]
             if expect(<size_t>index >= <size_t>extent, False):
                 return indices + k - <i64*>row.at[INDICES]
             move_cell(target + index * stride, source + k * word, word, word)
-        indices, source, swept = indices + GROUP, source + GROUP * word, swept + sweep
+        indices += LINE_INDICES
+        source += LINE_INDICES * word
+        swept += sweep
     return indices - <i64*>row.at[INDICES]
 
 
 cdef inline bint place_all(const Placing* row, Py_ssize_t word) noexcept nogil:
+    """Scatter every element of one row. Return False at an index that is out of range."""
     cdef Py_ssize_t i = 0
     cdef address target
     while row.ahead and i + row.ahead < row.inner.extent:
@@ -122,43 +146,59 @@ cdef inline bint place_all(const Placing* row, Py_ssize_t word) noexcept nogil:
     return True
 
 
-cdef inline bint place_own(const Placing* row, Py_ssize_t word) noexcept nogil:
-    """A batch at a time: it lists those in its own stripes, which is too random for a branch, and then moves them."""
-    cdef address targets[2 * BATCH]
-    cdef address sources[2 * BATCH]
-    cdef Py_ssize_t i = 0, listed = 0, due, ahead = min(row.ahead, <Py_ssize_t>BATCH)
+cdef inline bint place_in_stripes(const Placing* row, Py_ssize_t word) noexcept nogil:
+    """Scatter the elements of one row that fall in this thread's stripes. Return False at an index out of range.
+
+    For each batch of indices, it first lists the elements that are this thread's, and then moves them.
+    """
+    cdef address targets[2 * SCATTER_BATCH]
+    cdef address sources[2 * SCATTER_BATCH]
+    cdef Py_ssize_t i = 0
+    cdef Py_ssize_t listed = 0
+    cdef Py_ssize_t due
+    cdef Py_ssize_t ahead = min(row.ahead, <Py_ssize_t>SCATTER_BATCH)
     cdef address target
     while i < row.inner.extent:
-        end = min(i + BATCH, row.inner.extent)
+        end = min(i + SCATTER_BATCH, row.inner.extent)
         while i < end:
             if not find_target(&target, row, i):
                 return False
             if word:
-                prefetch(<void*>(row.at[INDICES] + (i + 2 * BATCH) * row.inner.step[INDICES]), 0, 3)
-                prefetch(<void*>source_at(row, i + 2 * BATCH), 0, 3)
-            targets[listed], sources[listed] = target, source_at(row, i)
-            listed, i = listed + is_own(row, target), i + 1
+                prefetch(<void*>(row.at[INDICES] + (i + 2 * SCATTER_BATCH) * row.inner.step[INDICES]), 0, 3)
+                prefetch(<void*>source_at(row, i + 2 * SCATTER_BATCH), 0, 3)
+            targets[listed] = target
+            sources[listed] = source_at(row, i)
+            listed += is_in_stripes(row, target)  # A branch here would be mispredicted too often.
+            i += 1
+
+        # The last `ahead` elements wait for the next batch, so that their prefetches have time to arrive.
         due = max(listed - ahead, 0)
-        for k in range(due):
-            if not word and row.streams:
-                stream_cell(targets[k], sources[k], row.width, sources[k + ahead])
-                continue
-            if ahead:
-                prefetch_cell(targets[k + ahead], sources[k + ahead], row.width, word)
-            move_cell(targets[k], sources[k], row.width, word)
+        place_listed(row, targets, sources, due, ahead, word)
         listed -= due
         for k in range(listed):
-            targets[k], sources[k] = targets[due + k], sources[due + k]
-    for k in range(listed):
-        if not word and row.streams:
-            stream_cell(targets[k], sources[k], row.width, sources[k])
-        else:
-            move_cell(targets[k], sources[k], row.width, word)
+            targets[k] = targets[due + k]
+            sources[k] = sources[due + k]
+    place_listed(row, targets, sources, listed, 0, word)
     return True
 
 
+cdef inline void place_listed(
+    const Placing* row, const address* targets, const address* sources, Py_ssize_t count, Py_ssize_t ahead,
+    Py_ssize_t word,
+) noexcept nogil:
+    """Move or stream the first `count` listed elements. With each, prefetch the one `ahead` places later."""
+    require(count + ahead <= 2 * SCATTER_BATCH, "a scatter stays within its list of elements")
+    for k in range(count):
+        if not word and row.streams:
+            stream_cell(targets[k], sources[k], row.width, sources[k + ahead])
+        else:
+            if ahead:
+                prefetch_cell(targets[k + ahead], sources[k + ahead], row.width, word)
+            move_cell(targets[k], sources[k], row.width, word)
+
+
 cdef inline void stream_cell(address target, address source, Py_ssize_t width, address later) noexcept nogil:
-    """A later one's source is prefetched meanwhile."""
+    """Write one element past the caches, and meanwhile prefetch the element whose source is at `later`."""
     cdef Prefetcher prefetcher = Prefetcher(0, NULL, 0, later + LINE, later + LINE + width, width // LINE, 1)
     prefetch(<void*>later, 0, 3)
     prefetch(<void*>(later + width - 1), 0, 3)

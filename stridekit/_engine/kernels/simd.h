@@ -1,7 +1,14 @@
 /* The vector operations that Cython cannot spell, for the instruction set that this file is compiled for.
 
-   A vector is made of lanes of 16 bytes, within which it zips and shuffles. With AVX-512 it still has 32 bytes, since
-   rows are seldom aligned to 64. A window is what one shuffle of a program picks from: a lane, or 64 bytes. */
+   vectors.pxd says what each operation does. A vector is made of lanes of 16 bytes, and its zips and shuffles stay
+   within a lane. A window is the bytes that one shuffle of a program can pick from.
+
+       instruction set    VECTOR    WINDOW    WIDEST (the largest register in use)
+       SSE4.2, NEON       16        16        16
+       AVX2               32        16        32
+       AVX-512            32        64        64
+
+   With AVX-512 a vector still has 32 bytes, because rows are seldom aligned to 64. */
 #pragma once
 #include "words.h"
 
@@ -46,7 +53,7 @@ typedef uint32x4_t of32;
 typedef uint64x2_t of64;
 #define load(p) vld1q_u8((const uint8_t *)(p))
 #define store(p, v) vst1q_u8((uint8_t *)(p), v)
-#define stream store /* Arm's cores notice for themselves that whole lines are written. */
+#define stream store /* Arm's cores bypass the caches by themselves when whole lines are written. */
 #define stream_word(p, value) (*(u64 *)(p) = (value))
 #define end_streaming()
 #define STREAMS 0
@@ -60,7 +67,7 @@ typedef uint64x2_t of64;
 #define top_bits(v) (vaddv_u8(vget_low_u8(bit_of_each(v))) | vaddv_u8(vget_high_u8(bit_of_each(v))) << 8)
 #endif
 
-#ifndef load_lane /* There is just one. */
+#ifndef load_lane /* Where a vector has only one lane, an operation on a lane works on the whole vector. */
 #define load_lane load
 #define load_lanes(p, q) load(p)
 #define load_in_each_lane load
@@ -92,7 +99,7 @@ typedef vector windows;
 #define stream_widest(p, q) stream(p, load(q))
 #endif
 
-#if defined(__AVX2__) && WINDOW == 16 /* Here a whole vector can be a window too, at more cost. */
+#if defined(__AVX2__) && WINDOW == 16 /* AVX2 can also pick across both lanes of a vector, at a higher cost. */
 #define load_whole load
 #define pick_words OP(permutevar8x32_epi32)
 #define pick_more_words(kept, words, picks) blend(pick_words(words, picks), kept, picks)

@@ -1,4 +1,18 @@
-# The kernels that each instruction set's module exports, and what they are given.
+# The table of kernels that each instruction set's module exports, and the arguments that those kernels take.
+#
+# The runners call every kernel through a `Kernels` table, so they are compiled only once. Most kernels run one stage of
+# a plan on one tile, and all of those have the same three loops:
+#
+#     for each of `stage.start_count` starts:        `row_at` looks up the start's offset in the plan's tables
+#         for each of `stage.outer.extent` rows:     each operand moves on by `stage.outer.step`
+#             work on one row                        this part differs from kernel to kernel
+#
+# A stage kernel gets the address of each operand's tile in `at`. Two kernels find more there:
+#
+#               at[0]     at[1]     at[2]             at[3]
+#     STREAM    target    source    a `Prefetcher`
+#     PICK      target    table     indices           how many indices after the tile's row it may read in order to
+#                                                     prefetch their picks, or -1 if it must not prefetch picks
 
 from stridekit._engine.kernels.convert cimport Buffers, Factors
 from stridekit._engine.kernels.extremes cimport Batch
@@ -10,52 +24,63 @@ from stridekit._engine.plan.formats cimport Format
 from stridekit._engine.plan.loops cimport TileLoop
 from stridekit._engine.plan.machine cimport LINE
 from stridekit._engine.plan.pieces cimport Pieces
-from stridekit._engine.plan.plans cimport CHECK_INDICES, Stage, IndexTerm
+from stridekit._engine.plan.plans cimport CHECK_INDICES, IndexTerm, Stage
 from stridekit._engine.plan.steps cimport Steps
 
 
 cdef extern from * nogil:
+    # The kernels always pass a `nearness` of 3, which asks for the line in the nearest cache. No address can fault.
     void prefetch "__builtin_prefetch"(const void* place, int for_writing, int nearness)
+    # `expect` returns `value`, and tells the compiler which branch to lay out as the straight path.
     bint expect "__builtin_expect"(bint value, bint likely)
 
-# NibbleRuns a stage on one tile, whose operands are `at` those places. Returns whether it met a bad index.
+# A stage kernel runs one stage on one tile. It returns whether it met an index that is out of range.
 ctypedef bint (*StageKernel)(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil
 
-cdef struct Prefetcher:  # Goes through runs of the source a line at a time, between other work.
-    address base
-    const Py_ssize_t* run
-    Py_ssize_t size
-    address next, end  # Within the present run.
-    Py_ssize_t lines  # That are due by the end of this tile.
-    Py_ssize_t pace  # How many go with each streamed line.
+cdef struct Prefetcher:  # A cursor that prefetches runs of the source, one cache line at a time, between other work.
+    address base  # The offsets of the runs count from this address.
+    const Py_ssize_t* run  # This points to the offset of the next run, in a list of such offsets.
+    Py_ssize_t size  # Each run has this many bytes.
+    address next  # The line at this address is prefetched next.
+    address end  # The present run ends at this address.
+    Py_ssize_t lines  # This many lines remain to be prefetched before the present tile is done.
+    Py_ssize_t pace  # This many lines are prefetched for each line that is streamed to the target.
 
 cdef enum:
-    STRIPES = 64  # Of a scatter's target. They repeat; one bit for each fills a word.
+    # Threads that share a scatter's target own stripes of it. The owners repeat after this many stripes, so that one
+    # 64-bit word can list a thread's stripes.
+    STRIPES = 64
 
-cdef struct Placing:  # A scatter's rows of elements, with one int64 index for each.
-    address at[3]
-    TileLoop inner, outer
-    Py_ssize_t width
-    IndexTerm term
-    Py_ssize_t ahead  # How many targets are prefetched,
-    Py_ssize_t sweep, lead  # or how many bytes with each element, of the row that lies so far on.
-    bint streams
-    unsigned long long stripes  # A bit for each that it may write to.
-    int stripe_bits  # The log of their size.
+cdef struct Placing:  # The arguments of `place`: rows of elements to scatter, with one int64 index for each element.
+    address at[3]  # The target, the source and the indices start at these addresses.
+    TileLoop inner  # This loop runs along a row.
+    TileLoop outer  # This loop runs from row to row.
+    Py_ssize_t width  # An element has this many bytes.
+    IndexTerm term  # The term gives the extent and the stride of the dim that the indices point into.
+    Py_ssize_t ahead  # The kernel prefetches the target of the element this many places ahead, unless this is 0.
+    Py_ssize_t sweep  # With each element, the kernel prefetches this many more bytes of a later row of the target.
+    Py_ssize_t lead  # That later row of the target starts this many bytes after the present row.
+    bint streams  # Wide elements are written past the caches if this is set.
+    unsigned long long stripes  # Bit n is set if this thread may write to stripe n of the target.
+    int stripe_bits  # A stripe has 2 ** stripe_bits bytes.
 
-cdef struct Packing:  # One row of the elements that a mask marks.
-    address packed, spread, mask
-    Py_ssize_t packed_step, spread_step, width
-    Py_ssize_t count, room  # Of the spread elements and of the packed ones.
-    bint unpacks
-    bint is_dense  # Whether it pays to shuffle them all.
+cdef struct Packing:  # The arguments of `pack`: one row of elements, of which a mask marks some.
+    address packed  # The marked elements lie here, one after the other.
+    address spread  # The whole row lies here, with marked and unmarked elements.
+    address mask  # The mask has one byte for each element of the whole row.
+    Py_ssize_t packed_step  # The packed elements lie this many bytes apart.
+    Py_ssize_t spread_step  # The elements of the whole row lie this many bytes apart.
+    Py_ssize_t width  # An element has this many bytes.
+    Py_ssize_t count  # The whole row has this many elements.
+    Py_ssize_t room  # The kernel may touch at most this many elements at `packed`.
+    bint unpacks  # Elements move from `packed` to `spread` if this is set, and otherwise the other way.
+    bint is_dense  # This is set if so many elements are marked that shuffling all of them beats visiting each.
 
-cdef struct Kernels:
-    Py_ssize_t vector, window
-    bint streams
-    # By Kernel. STREAM finds a Prefetcher as its third operand. PICK's fourth is how many indices follow, or -1 if it
-    # is not to prefetch its table.
-    StageKernel stages[<int>CHECK_INDICES + 1]
+cdef struct Kernels:  # `isa.pyx` fills this table. The function that it puts in a slot says what the slot does.
+    Py_ssize_t vector  # A vector has this many bytes.
+    Py_ssize_t window  # One shuffle picks from this many bytes.
+    bint streams  # This is set if the instruction set has stores that bypass the caches.
+    StageKernel stages[<int>CHECK_INDICES + 1]  # A stage's `kernel` is its index in this array.
     int (*convert)(
         const Steps* steps, address target, address source, Py_ssize_t count, Factors scale, Factors shift,
         Buffers* buffers,
@@ -79,21 +104,27 @@ cdef struct Kernels:
 
 
 cdef inline void prefetch_rest(Prefetcher* prefetcher) noexcept nogil:
-    cdef Prefetcher own = prefetcher[0]  # In registers.
-    for _ in range(own.lines):
-        prefetch_line(&own)
-    prefetcher.run, prefetcher.next, prefetcher.end = own.run, own.next, own.end
+    """Prefetch the lines that are still due when a tile's stages have run."""
+    cdef Prefetcher cursor = prefetcher[0]  # The compiler keeps a local copy in registers.
+    for _ in range(cursor.lines):
+        prefetch_line(&cursor)
+    prefetcher.run = cursor.run
+    prefetcher.next = cursor.next
+    prefetcher.end = cursor.end
 
 
 cdef inline void prefetch_line(Prefetcher* prefetcher) noexcept nogil:
+    """Prefetch the next line, which may be the first of the next run. The caller counts `lines` down."""
     if expect(prefetcher.next >= prefetcher.end, False):
-        prefetcher.next, prefetcher.run = prefetcher.base + prefetcher.run[0], prefetcher.run + 1
+        prefetcher.next = prefetcher.base + prefetcher.run[0]
+        prefetcher.run += 1
         prefetcher.end = prefetcher.next + prefetcher.size
     prefetch(<void*>prefetcher.next, 0, 3)
     prefetcher.next += LINE
 
 
 cdef inline void prefetch_run(address start, Py_ssize_t size) noexcept nogil:
+    """Prefetch `size` bytes from `start` on, for reading."""
     cdef address end = start + size
     while start < end:
         prefetch(<void*>start, 0, 3)
@@ -103,5 +134,5 @@ cdef inline void prefetch_run(address start, Py_ssize_t size) noexcept nogil:
 cdef inline address row_at(
     const Stage* stage, const Py_ssize_t* tables, const address* at, int operand, Py_ssize_t start
 ) noexcept nogil:
-    """Where an operand's first row is, for one of a stage's starts."""
+    """Return the address of an operand's first row, for the stage's start with the number `start`."""
     return at[operand] + tables[stage.starts + operand * stage.start_count + start]

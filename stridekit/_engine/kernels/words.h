@@ -1,4 +1,4 @@
-/* Numbers and words at any address. */
+/* Types for numbers and words that may lie at any address, aligned or not, and a way to view raw memory from Cython. */
 #pragma once
 #include <stddef.h>
 #include <stdint.h>
@@ -21,11 +21,28 @@ typedef struct __attribute__((packed)) { uint8_t __attribute__((vector_size(16))
 typedef struct __attribute__((packed)) { uint8_t __attribute__((vector_size(32))) bytes; } u256;
 typedef uint64_t __attribute__((vector_size(16))) LOOSE two_u64;
 
+/* These macros reinterpret the bits of a float as an integer, or the other way round. */
 #define bits_of(x) ((union { float value; uint32_t bits; }){.value = (x)}.bits)
 #define float_of(x) ((union { float value; uint32_t bits; }){.bits = (x)}.value)
 #define long_bits_of(x) ((union { double value; uint64_t bits; }){.value = (x)}.bits)
 #define double_of(x) ((union { double value; uint64_t bits; }){.bits = (x)}.value)
 
-/* A memoryview with no owner needs no buffer request and no GIL. This leans on the layout of Cython's slices. */
-#define point_view(view, start, m, n, m_step, n_step) \
-    ((view) = (__Pyx_memviewslice){(void *)Py_None, (char *)(start), {m, n}, {m_step, n_step}, {-1, -1}})
+/* Make `view` a memoryview of m by n elements at `start`, with the given steps in bytes. Its owner is None, so it needs
+   no buffer request, no reference count and no GIL.
+
+   The macro fills in a struct that is private to Cython, so it checks that the struct has the five fields that it knows
+   and no others. The checks are inside the macro because Cython defines the struct after it includes this file. */
+#define point_view(view, start, m, n, m_step, n_step)                                                             \
+    do {                                                                                                          \
+        enum { DIMS_BYTES = sizeof((view).shape), POINTER_BYTES = sizeof(void *) };                               \
+        _Static_assert(offsetof(__Pyx_memviewslice, memview) == 0 &&                                              \
+                           offsetof(__Pyx_memviewslice, data) == POINTER_BYTES &&                                 \
+                           offsetof(__Pyx_memviewslice, shape) == 2 * POINTER_BYTES &&                            \
+                           offsetof(__Pyx_memviewslice, strides) == 2 * POINTER_BYTES + DIMS_BYTES &&             \
+                           offsetof(__Pyx_memviewslice, suboffsets) == 2 * POINTER_BYTES + 2 * DIMS_BYTES &&      \
+                           sizeof(__Pyx_memviewslice) == 2 * POINTER_BYTES + 3 * DIMS_BYTES &&                    \
+                           sizeof((view).shape[0]) == sizeof(Py_ssize_t),                                         \
+                       "Cython has changed the layout of its memoryview slices: update point_view in words.h");   \
+        (view) = (__Pyx_memviewslice){.memview = (void *)Py_None, .data = (char *)(start), .shape = {m, n},       \
+                                      .strides = {m_step, n_step}, .suboffsets = {-1, -1}};                       \
+    } while (0)

@@ -1,7 +1,7 @@
-# Numbers and words at any address, and typed memoryviews of raw memory.
-
-from stridekit._engine.plan.address cimport address
-
+# The types of `words.h`, as Cython sees them. They may be loaded and stored at any address, aligned or not.
+#
+# A "word" is 1 to 32 bytes that one load and one store can move. Kernels index raw memory through typed memoryviews,
+# which `line` and `point_view` make at no cost. A checked build tests every index into such a view against its bounds.
 
 cdef extern from "words.h" nogil:
     ctypedef unsigned char u8
@@ -14,17 +14,19 @@ cdef extern from "words.h" nogil:
     ctypedef long long i64
     ctypedef float f32
     ctypedef double f64
-    ctypedef unsigned long long two_u64  # A vector, which Cython takes for a scalar.
+    ctypedef unsigned long long two_u64  # In C this is a vector of two u64. Cython treats it as a scalar.
     ctypedef struct u128:
         unsigned char bytes[16]
     ctypedef struct u256:
         unsigned char bytes[32]
 
+    # These four functions keep the bits of a value and change its type.
     u32 bits_of(float value)
     float float_of(u32 bits)
     u64 long_bits_of(double value)
     double double_of(u64 bits)
-    void point_view(...)
+
+    void point_view(...)  # The arguments are a view of one or two dims, its start, two extents and two steps.
 
 ctypedef fused word:
     u8
@@ -48,6 +50,7 @@ ctypedef fused number:
 
 
 cdef inline number[::1] line(number* start, Py_ssize_t count) noexcept nogil:
+    """Return a memoryview of `count` numbers that lie side by side from `start` on."""
     cdef number[::1] view = None
     point_view(view, start, count, 0, sizeof(number), 0)
     return view

@@ -10,6 +10,19 @@ cdef enum:
     LANE = 16  # A vector is made of lanes of this many bytes. Zips move bytes only within a lane.
 
 # The thresholds of the kernels that move bytes. They are constants, because the kernels are compiled for them.
+cdef enum:
+    ALIGNED_RUN = 8 * LINE  # A run of this many bytes or more is copied with aligned stores.
+    LIBRARY_RUN = 96 * LINE  # A run of this many bytes or more is copied by the C library's `memcpy`.
+    LIBRARY_PIECE = 256 << 10  # One `memcpy` gets at most this many bytes, because it takes a slower method for more.
+    CLOSE_BEHIND = 4 * LINE  # A load waits for a recent store whose place in a page is up to this many bytes after it.
+    DENSE_PICKS = 8  # A gather unrolls this many picks where its elements are single words that lie side by side.
+    PREFETCHED_PICK_BYTES = 2048  # A gather prefetches this much of a wide element. The CPU then follows by itself.
+    INDEX_BATCH_BYTES = 8 * LINE  # A check of indices reads this many bytes between two rounds of prefetches.
+    SCATTER_READ_AHEAD = 1024  # A scatter prefetches its indices and values this many elements ahead.
+    SCATTER_BATCH = 256  # A scatter by stripes reads this many indices before it moves their elements.
+    PACK_AHEAD = 2048  # The kernel that packs by a mask prefetches this many bytes ahead.
+    HELD_ROWS = 8  # A transpose keeps the offsets of up to this many rows in registers.
+    WORDS_PER_PASS = 6  # A join by pieces keeps the addresses of this many words in registers.
 
 # The thresholds of the kernels that convert numbers. They are constants too.
 cdef enum:
