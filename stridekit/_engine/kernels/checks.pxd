@@ -15,7 +15,8 @@ cdef extern from * nogil:
     #include <stdio.h>
     #include <stdlib.h>
     #define require(condition, what) \
-        (STRIDEKIT_CHECKED && !(condition) ? (fprintf(stderr, "stridekit requires that %s\\n", what), abort()) : (void)0)
+        (STRIDEKIT_CHECKED && !(condition) \
+            ? (fprintf(stderr, "stridekit requires that %s\\n", what), abort()) : (void)0)
     """
     const bint CHECKED "STRIDEKIT_CHECKED"  # Put work that only a check needs under `if CHECKED:`.
     void require(bint condition, const char* what)

@@ -1,6 +1,6 @@
 # The kernel that runs a program of byte shuffles, which `plan/shuffles.pxd` writes.
 #
-# A row is groups of cells, and one store writes a group of cells. To build a store, the kernel loads a few windows of the
+# A row is made of cells, and one store writes a group of them. To build a store, the kernel loads a few windows of the
 # source and picks bytes from each. For example, this program takes every second byte:
 #
 #     source     [a . b . c . d .] [e . f . g . h .]       two loads
