@@ -1,4 +1,4 @@
-cdef int* own_faults() noexcept
+cdef int* thread_faults() noexcept
 cpdef int start_watch() noexcept
 cpdef int end_watch(int outer) noexcept
 cpdef int report(int faults) except -1

@@ -22,14 +22,14 @@ OVERFLOW = steps.OVERFLOW
 INVALID = steps.INVALID
 
 
-cdef int* own_faults() noexcept:
+cdef int* thread_faults() noexcept:
     """Return the address of this thread's fault bits. The workers that help with its job add their faults there."""
     return &noted_faults
 
 
 def note(int faults):
     """Add `OVERFLOW`, `INVALID` or both to this thread's faults."""
-    own_faults()[0] |= faults
+    thread_faults()[0] |= faults
 
 
 cpdef int start_watch() noexcept:
@@ -39,7 +39,7 @@ cpdef int start_watch() noexcept:
 
 cpdef int end_watch(int outer) noexcept:
     """Return the faults that were noted since `start_watch`, and put back those of the enclosing call."""
-    cdef int* noted = own_faults()
+    cdef int* noted = thread_faults()
     cdef int faults = noted[0]
     noted[0] = outer
     return faults

@@ -5,7 +5,7 @@ from stridekit._view cimport View
 
 
 @cython.final
-cdef class Library:
+cdef class TensorLibrary:
     cdef ExchangeTable* table  # This is NULL if the tensors must be read through `__dlpack__`.
     cdef readonly object torch  # This is the `torch` module, or None for another library's tensors.
     cdef readonly bint suits_numpy  # This is true if NumPy can read the tensors itself, through `__array__`.
@@ -17,8 +17,8 @@ cpdef bint is_traced() except -1
 cpdef bint is_compiling() except -1
 cpdef uncompiled(function)
 cpdef int torch_state() except -1
-cpdef Library library_of(kind)
-cpdef array_of(tensor, Library library, bint lasts, int state)
-cpdef View lent_view(tensor, Library library, backend, int state)
+cpdef TensorLibrary library_of(kind)
+cpdef array_of(tensor, TensorLibrary library, bint lasts, int state)
+cpdef View lent_view(tensor, TensorLibrary library, backend, int state)
 cpdef bint is_lent(item) noexcept
 cpdef note_write(tensor, array)

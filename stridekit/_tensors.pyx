@@ -105,7 +105,7 @@ cpdef int torch_state() except -1:
 
 
 @cython.final
-cdef class Library:
+cdef class TensorLibrary:
     """What we need to know to read the tensors of one type."""
 
     def __init__(self, kind):
@@ -133,16 +133,16 @@ cdef bint has_own_dispatch(kind, torch) except -1:
     return kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
 
 
-cpdef Library library_of(kind):
-    """Return the `Library` of a type of tensors, or None for any other type."""
+cpdef TensorLibrary library_of(kind):
+    """Return the `TensorLibrary` of a type of tensors, or None for any other type."""
     try:
         return libraries[kind]
     except KeyError:
         is_tensor = hasattr(kind, "__dlpack__") and not hasattr(kind, "__array_function__")
-        return libraries.setdefault(kind, Library(kind) if is_tensor else None)
+        return libraries.setdefault(kind, TensorLibrary(kind) if is_tensor else None)
 
 
-cpdef array_of(tensor, Library library, bint lasts, int state):
+cpdef array_of(tensor, TensorLibrary library, bint lasts, int state):
     """Return an array over a tensor's memory.
 
     If `lasts` is true, the array keeps that memory alive. Otherwise it is cheaper to make, but is valid only until the
@@ -171,7 +171,7 @@ cpdef array_of(tensor, Library library, bint lasts, int state):
     return new_array(&export.tensor, (capsule, tensor), not export.flags & (READ_ONLY | IS_COPIED))
 
 
-cpdef View lent_view(tensor, Library library, backend, int state):
+cpdef View lent_view(tensor, TensorLibrary library, backend, int state):
     """Return a view of a tensor, which costs a third of an array, or None if the tensor needs `array_of`."""
     cdef Tensor fields
     if not describe_by_table(&fields, tensor, library, state) or fields.ndim > INLINE_DIMS or fields.lanes != 1:
@@ -207,7 +207,7 @@ cpdef note_write(tensor, array):
     torch.autograd.graph.increment_version(tensor)
 
 
-cdef inline bint describe_by_table(Tensor* fields, tensor, Library library, int state) except -1:
+cdef inline bint describe_by_table(Tensor* fields, tensor, TensorLibrary library, int state) except -1:
     """Fill in `fields` through the C table, and return whether they tell all about the tensor.
 
     After False, the caller goes by `__dlpack__`, and that way has the error messages.

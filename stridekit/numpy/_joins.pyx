@@ -16,7 +16,7 @@ from stridekit.numpy._operands cimport are_plain, dim_of, is_ordinary, is_writab
 from stridekit.numpy._orders cimport agreed_order
 from stridekit.ops._support.overlap cimport overlaps
 from stridekit.ops._support.results cimport checked_out, deliver
-from stridekit.ops.joins cimport viewed, write_join
+from stridekit.ops.joins cimport item_view, write_join
 
 from stridekit.numpy._attempts import before_numpy
 
@@ -98,7 +98,7 @@ cdef joined(list items, axis, out, dtype, casting):
     """Attempt `np.concatenate` on `items`, which are plain arrays or views of them."""
     cdef View target
     cdef Py_ssize_t extent
-    cdef View like = viewed(items[0])
+    cdef View like = item_view(items[0])
     cdef Py_ssize_t dim = 0 if axis is None else dim_of(axis, like.ndim)
     cdef CastTraits cast = SAME
     if axis is None:
@@ -132,7 +132,7 @@ cdef bint try_join(View target, Py_ssize_t dim, list items, CastTraits cast) exc
 
     Return False if NumPy must do the join again. It must after a fault, since it warns once for each input.
     """
-    if cast & MAY_SIGNAL and (are_copied_under_gil(items) or any([may_signal(viewed(item)) for item in items])):
+    if cast & MAY_SIGNAL and (are_copied_under_gil(items) or any([may_signal(item_view(item)) for item in items])):
         return False  # NumPy casts small inputs sooner than we could search them.
     cdef int outer = start_watch()
     cdef bint held = start_gil_hold(are_copied_under_gil(items))
@@ -160,7 +160,7 @@ cdef bint can_join_into(out, list items) except -1:
         return False
     target = view_of(out)
     for item in items:
-        if overlaps(target, viewed(item)):
+        if overlaps(target, item_view(item)):
             return False
     return True
 

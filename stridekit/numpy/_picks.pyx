@@ -15,8 +15,8 @@ from stridekit.ops._support.overlap cimport overlaps
 from stridekit.ops._support.results cimport deliver, driver_for
 from stridekit.ops._support.runs cimport flattened
 from stridekit.ops._support.values cimport is_best_in_portions, without_repeats
-from stridekit.ops.gathers cimport taken
-from stridekit.ops.scatters cimport updated
+from stridekit.ops.gathers cimport take_slices
+from stridekit.ops.scatters cimport scatter_along
 
 import numpy as np
 
@@ -45,12 +45,12 @@ def take(a, indices, axis=None, out=None, mode="raise"):
     if axis is None:
         data = flattened(data)
     try:
-        result = taken(data, dim, index, "clip" if mode == "clip" else "wrap", "indices", data.dtype, out)
+        result = take_slices(data, dim, index, "clip" if mode == "clip" else "wrap", "indices", data.dtype, out)
     except IndexError as error:
         if mode != "wrap" or is_foreign(error, host_backend().primitives.values()):
             raise
         index = view_of(wrapped(index.array, data.extents[dim]))  # A lookup wraps only indices from -extent to -1.
-        result = taken(data, dim, index, "raise", "indices", data.dtype, out)
+        result = take_slices(data, dim, index, "raise", "indices", data.dtype, out)
     return with_class_of(a, result) if out is None else result
 
 
@@ -93,7 +93,7 @@ def put_along_axis(arr, indices, values, axis):
     like = target.repeated(dim, index.extents[dim])
     source = checked_broadcast(view_of(value_to_write(values, target)), like)
     cdef int outer = start_watch()
-    updated(target, dim, checked_broadcast(index, like), 0, source, arr)
+    scatter_along(target, dim, checked_broadcast(index, like), 0, source, arr)
     return NotImplemented if end_watch(outer) else None  # After a fault, NumPy writes again and reports it.
 
 

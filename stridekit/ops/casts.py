@@ -9,7 +9,7 @@ from stridekit.backends.table import foreign_backend
 from stridekit.ops._support.arguments import Array, Ints, choice, permutation, result_dtype, torch_name
 from stridekit.ops._support.dispatch import op
 from stridekit.ops._support.results import converted
-from stridekit.ops._support.sources import cast_source, unread
+from stridekit.ops._support.sources import cast_source, outline_if_dataless
 from stridekit.ops._support.transfers import run_with_transfer
 from stridekit.ops.joins import is_stack, stack
 
@@ -51,7 +51,7 @@ def to_copy(
         # NumPy would stack the list before we cast it, whereas `stack` does both in one pass.
         first = cast_source(arrays[0], "x", dtype, out)
         return stack(arrays, dtype=result_dtype(dtype, out, first.dtype), casting="unsafe", out=out)
-    source = cast_source(unread(x, backend, out), "x", dtype, out)
+    source = cast_source(outline_if_dataless(x, backend, out), "x", dtype, out)
     kind = result_dtype(dtype, out, source.dtype)
     order = format_order(source, memory_format)
     if backend is None and out is None:

@@ -7,7 +7,7 @@ from stridekit._view cimport View
 from stridekit.backends.driver cimport Driver
 from stridekit.backends.table cimport is_plain_list, view_of
 from stridekit.ops._support.arguments cimport checked_dim, checked_size, choice
-from stridekit.ops.joins cimport joined_destination, join_inputs, viewed
+from stridekit.ops.joins cimport joined_destination, join_inputs, item_view
 from stridekit.ops.reorder cimport (
     checked_factors, checked_nan, has_wide_integers, placed_factors, refuse_nan, rounding_conversion, target_dtype,
 )

@@ -22,9 +22,9 @@ from stridekit.ops._support.dispatch import op
 from stridekit.ops._support.precision import refuse_inexact
 from stridekit.ops._support.results import deliver, driver_for, on_backend_of
 from stridekit.ops._support.samples import are_arrays, collate_samples
-from stridekit.ops.joins import join_inputs, joined_destination, joined_dtype, listed, viewed
+from stridekit.ops.joins import item_view, join_inputs, joined_destination, joined_dtype, listed
 from stridekit.ops.layouts import Layout, letters, parse
-from stridekit.ops.patterns import filler
+from stridekit.ops.patterns import fill_scalar
 from stridekit.ops.reorder import (
     checked_factors,
     checked_nan,
@@ -137,7 +137,7 @@ def collate(
     # Find the shape of a slot.
     is_scaled = scale is not None or shift is not None
     items = join_inputs(arrays, dtype, None if is_scaled else "round", out, nan)
-    first = viewed(items[0])
+    first = item_view(items[0])
     names, order, blocked = item_layout(src, dst, first.shape)
     extents = padded_extents(items, size, multiple, checked_flag(truncate, "truncate"), names)
     halves_before = ALIGNMENTS.index(choice(align, "align", ALIGNMENTS))
@@ -180,7 +180,7 @@ def collate(
         factors = checked_factors(scale, shift, "dim", dim, channels, each, kind)
         if factors is not None and (has_wide_integers(target) or has_wide_integers(first.retyped(each))):
             for item in [item for item in items if item.dtype == each]:
-                refuse_inexact(viewed(item), lambda values: [values], kind, *factors)
+                refuse_inexact(item_view(item), lambda values: [values], kind, *factors)
         target, scalings[each] = placed_factors(factors, target, out)
 
     # Write the items through a view of the batch that has its dims in their order.
@@ -325,7 +325,7 @@ def kept_start(excess: int, halves_before: int) -> int:
 
 def cut_item(item: Any, limits: dict[int, int], halves_before: int) -> Any:
     """Return a view of `item` that is no larger than `limits`, which maps dims to extents."""
-    view = viewed(item)
+    view = item_view(item)
     for dim, limit in limits.items():
         excess = view.extent(dim) - limit
         if excess > 0:
@@ -346,16 +346,16 @@ def fill_values(fill: Any, like: View, extent: int | None) -> np.ndarray:
     `extent` is the extent of the dim that the caller's `dim` names, or `None` if no `dim` was given.
     """
     if type(fill) is int or not is_vector(fill, like.dtype):
-        return filler(fill, like, "fill")
+        return fill_scalar(fill, like, "fill")
     if extent is None:
         if like.dtype.kind in "OV":  # A sequence can be a single object or record.
-            return filler(fill, like, "fill")
+            return fill_scalar(fill, like, "fill")
         raise TypeError(f"fill is {reprlib.repr(fill)}, but it must be a scalar unless dim says what it runs along")
     if len(fill) not in (1, extent):
         raise ValueError(f"fill has {len(fill)} values, but it must be a scalar or a vector of {extent} for dim")
     cells = np.zeros(len(fill), like.dtype)
     for place, value in enumerate(fill):
-        cells[place : place + 1] = filler(value, like, f"fill[{place}]")
+        cells[place : place + 1] = fill_scalar(value, like, f"fill[{place}]")
     return cells.reshape(()) if len(fill) == 1 else cells
 
 
@@ -371,7 +371,7 @@ def typed_items(arrays: Any, items: list[Any]) -> list[View]:
 
     NumPy reads an empty list as float64, which would otherwise widen the whole batch.
     """
-    views = [viewed(item) for item in items]
+    views = [item_view(item) for item in items]
     is_typed = [view.count() > 0 or hasattr(given, "dtype") for given, view in zip(arrays, views, strict=True)]
     dtype = views[is_typed.index(True) if True in is_typed else 0].dtype
     return [view if typed else view.retyped(dtype) for view, typed in zip(views, is_typed, strict=True)]
@@ -392,7 +392,7 @@ def write_batch(
     `whole` has its dims in the items' order, and `order` lists those dims as the batch has them. `scalings` maps each
     dtype among the items to a pair: its scale and shift, and its `nan`. `padding` is 0-d, or has the shape of a slot.
     """
-    first = viewed(items[0])
+    first = item_view(items[0])
     if len(scalings) == 1:
         factors, nan = scalings[first.dtype]
         conversion = rounding_conversion(first.dtype, whole.dtype, factors, nan)

@@ -13,10 +13,10 @@ cpdef View checked_indices(indices, str name)
 cpdef small_row_gather(table, indices, bint wraps, out)
 cpdef Lookup element_lookup(View data, Py_ssize_t along, View positions)
 cpdef View compacted_if_small(View table)
-cpdef View sent_indices(View index, View data, Py_ssize_t extent, str mode, str name)
+cpdef View indices_on_backend(View index, View data, Py_ssize_t extent, str mode, str name)
 
 @cython.locals(index_lookup=Lookup)
 cpdef run_gather(View source, tuple lookups, View data, dtype, out)
 
 @cython.locals(added=Py_ssize_t)
-cpdef taken(View data, Py_ssize_t dim, View index, str mode, str name, dtype, out)
+cpdef take_slices(View data, Py_ssize_t dim, View index, str mode, str name, dtype, out)

@@ -54,10 +54,10 @@ def index_select(x: ArrayLike, dim: SupportsIndex, index: ArrayLike, *, out: Arr
     if positions.ndim > 1:
         raise ValueError(f"index has shape {positions.shape}, but it must be 0-d or 1-D")
     if data.ndim:
-        return taken(data, along, at_least_1d(positions), "wrap", "index", data.dtype, out)
+        return take_slices(data, along, at_least_1d(positions), "wrap", "index", data.dtype, out)
     if positions.count() != 1:
         raise ValueError(f"index has shape {positions.shape}, but for a 0-d x it must have one element")
-    return taken(at_least_1d(data), 0, positions.permuted(()), "wrap", "index", data.dtype, out)
+    return take_slices(at_least_1d(data), 0, positions.permuted(()), "wrap", "index", data.dtype, out)
 
 
 @op("weight", "out")
@@ -77,7 +77,7 @@ def embedding(weight: ArrayLike, indices: ArrayLike, *, dtype: DTypeLike | None 
     positions = checked_indices(indices, "indices")
     if data.ndim != 2:
         raise ValueError(f"weight has shape {data.shape}, but it must be 2-D")
-    return taken(data, 0, positions, "raise", "indices", result_dtype(dtype, out, data.dtype), out)
+    return take_slices(data, 0, positions, "raise", "indices", result_dtype(dtype, out, data.dtype), out)
 
 
 @op("x", "out")
@@ -122,7 +122,7 @@ def element_lookup(data: View, along: int, positions: View) -> Lookup:
             raise ValueError(
                 f"index has shape {positions.shape}, but x has {data.shape}; only dim {along} may be larger"
             )
-    positions = sent_indices(positions, data, data.extent(along), "wrap", "index")
+    positions = indices_on_backend(positions, data, data.extent(along), "wrap", "index")
     return lookup(positions, data.extent(along), data.stride(along), "wrap", "index")
 
 
@@ -144,7 +144,7 @@ def checked_indices(indices: Any, name: str) -> View:
     raise TypeError(f"{name} has dtype {index.dtype}, but it must hold integers")
 
 
-def sent_indices(index: View, data: View, extent: int, mode: str, name: str) -> View:
+def indices_on_backend(index: View, data: View, extent: int, mode: str, name: str) -> View:
     """Return `index` on the backend of `data`.
 
     A backend that holds no data cannot check indices, so for such a backend they are checked against `extent` first.
@@ -154,7 +154,7 @@ def sent_indices(index: View, data: View, extent: int, mode: str, name: str) -> 
     return on_backend_of(index, data, name)
 
 
-def taken(data: View, dim: int, index: View, mode: str, name: str, dtype: np.dtype, out: Any) -> Any:
+def take_slices(data: View, dim: int, index: View, mode: str, name: str, dtype: np.dtype, out: Any) -> Any:
     """Return the slices of `data` that `index` names, as `np.take` does: the dims of `index` replace `dim`.
 
     `mode` is that of a `Lookup`, and `name` is what errors call the indices.
@@ -166,7 +166,7 @@ def taken(data: View, dim: int, index: View, mode: str, name: str, dtype: np.dty
         for _ in range(1, index.ndim):
             source = source.inserted(dim, 1)
         return converted(source, dtype, out, None)
-    index = sent_indices(index, data, data.extent(dim), mode, name)
+    index = indices_on_backend(index, data, data.extent(dim), mode, name)
     if 2 * index.count() >= data.extent(dim):  # There are at least half as many indices as slices.
         data = compacted_if_small(data)
     source = data.repeated(dim, index.extent(0)) if index.ndim else data.selected(dim, 0)

@@ -4,8 +4,8 @@ from stridekit._primitives cimport Lookup, lookup
 from stridekit._view cimport View
 from stridekit.backends.table cimport view_of
 from stridekit.ops._support.broadcasts cimport broadcast, broadcasts
-from stridekit.ops.gathers cimport small_row_gather, run_gather, taken
-from stridekit.ops._support.keys cimport Selection, is_mask, located, selected
+from stridekit.ops.gathers cimport small_row_gather, run_gather, take_slices
+from stridekit.ops._support.keys cimport Selection, is_mask, gather_terms, selected
 from stridekit.ops._support.overlap cimport overlaps
 from stridekit.ops._support.results cimport backend_for, checked_out, deliver, destination, driver_for, materialize
 from stridekit.ops.scatters cimport run_scatter, write_fields

@@ -16,7 +16,7 @@ from stridekit.backends.table import view_of
 from stridekit.ops._support.arguments import Array
 from stridekit.ops._support.broadcasts import broadcast, broadcasts
 from stridekit.ops._support.dispatch import op
-from stridekit.ops._support.keys import Selection, is_mask, located, selected
+from stridekit.ops._support.keys import Selection, gather_terms, is_mask, selected
 from stridekit.ops._support.overlap import overlaps
 from stridekit.ops._support.portions import portion_size, portions
 from stridekit.ops._support.records import has_gaps
@@ -32,7 +32,7 @@ from stridekit.ops._support.values import (
     run_start,
     values_for,
 )
-from stridekit.ops.gathers import run_gather, small_row_gather, taken
+from stridekit.ops.gathers import run_gather, small_row_gather, take_slices
 from stridekit.ops.scatters import run_scatter, write_fields
 
 
@@ -86,10 +86,10 @@ def read_selection(selection: Selection, out: Any) -> Any:
         return materialize(view, out)
     pick = picks[0]
     if len(picks) == 1 and pick.ndim and not is_mask(pick):
-        return taken(view, selection.dim, pick, "wrap", selection.names[0], view.dtype, out)
+        return take_slices(view, selection.dim, pick, "wrap", selection.names[0], view.dtype, out)
     marks = _counted_mask(selection)
     if marks is None:
-        source, lookups = located(selection)
+        source, lookups = gather_terms(selection)
         return run_gather(source, lookups, view, view.dtype, out)
     like = _marked_slices_like(selection, marks.total)
     target = destination(like, view.dtype, out, view)
@@ -120,7 +120,7 @@ def write_selection(selection: Selection, value: Any, casting: str) -> None:
         source = _fitted_value(value, _marked_slices_like(selection, marks.total), view, casting)
         _write_marked(view, selection.picks[0], marks, source)
         return
-    target, lookups = located(selection)
+    target, lookups = gather_terms(selection)
     source = _fitted_value(value, target, view, casting)
     first = 0  # This becomes the first dim after all those along which any index changes.
     for term in lookups:

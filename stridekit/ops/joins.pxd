@@ -19,7 +19,7 @@ cdef literal_rule(casting)
 @cython.locals(place=Py_ssize_t, is_plain=bint)
 cpdef list join_inputs(arrays, dtype, rule, out, nan=*)
 cpdef bint is_stack(x) except -1
-cpdef View viewed(item)
+cpdef View item_view(item)
 cdef bint promotes_to_itself(View like) except -1
 cdef join(arrays, list items, list places, View like, Py_ssize_t dim, dtype, casting, out)
 

@@ -56,10 +56,10 @@ def cat(
     if dtype is None and casting is None and (result := small_join_result(arrays, dim, False, out)) is not None:
         return result
     items = join_inputs(arrays, dtype, literal_rule(casting), out)
-    first = viewed(items[0])
+    first = item_view(items[0])
     rank = first.ndim
     if rank == 1 and first.extent(0) == 0:  # An input of shape (0,) may be skipped, so it does not set the rank.
-        first = viewed(next(filter(lambda item: item.ndim > 1, items), items[0]))
+        first = item_view(next(filter(lambda item: item.ndim > 1, items), items[0]))
     if first.ndim == 0:
         raise ValueError("arrays[0] is 0-d, but cat needs a dim to join along; use stack")
     along = checked_dim(dim, first.ndim)
@@ -95,7 +95,7 @@ def stack(
     if dtype is None and casting is None and (result := small_join_result(arrays, dim, True, out)) is not None:
         return result
     items = join_inputs(arrays, dtype, literal_rule(casting), out)
-    first = viewed(items[0])
+    first = item_view(items[0])
     along = checked_dim(dim, first.ndim + 1)
     if joined_extent(items, -1) < 0:
         refuse_shapes(items, range(len(items)), -1)
@@ -180,7 +180,7 @@ def is_stack(x: Any) -> bool:
         if type(item) is not _ndarray:
             return False
     shared = shared_dtype(items)
-    return shared is not None and viewed(items[0]).has_native_numbers() and joined_extent(items, -1) >= 0
+    return shared is not None and item_view(items[0]).has_native_numbers() and joined_extent(items, -1) >= 0
 
 
 def small_join_result(arrays: Any, dim: Any, stacks: bool, out: Any) -> Any:
@@ -211,11 +211,11 @@ def join_inputs(arrays: Any, dtype: Any, rule: str | None, out: Any, nan: Any = 
             is_plain = False
     if not is_plain:
         for place in range(len(items)):
-            same_place(viewed(items[place]), viewed(items[0]), f"arrays[{place}]")
+            same_place(item_view(items[place]), item_view(items[0]), f"arrays[{place}]")
     return items
 
 
-def viewed(item: Any) -> View:
+def item_view(item: Any) -> View:
     """Return the view of an item from `join_inputs`, which may be a view already."""
     return item if type(item) is View else view_of(item)
 
@@ -246,7 +246,7 @@ def join(
     shared = shared_dtype(items)
     # The view of an array of 0-length strings has length 1, so such items are joined by their views.
     if shared is not None and shared is not like.dtype:
-        items = [viewed(item) for item in items]
+        items = [item_view(item) for item in items]
         shared = like.dtype
     if shared is not None and dtype is None and (promotes_to_itself(like) if out is None else dtype_of(out) is shared):
         dtype = shared
@@ -256,7 +256,7 @@ def join(
             # Only `out` asks for a cast, so any cast is allowed that keeps the values.
             if not all([keeps_values(kind, held) for kind in kinds]):
                 for place, item in zip(places or range(len(items)), items, strict=True):
-                    refuse_loss(arrays[place], viewed(item), f"arrays[{place}]", held)
+                    refuse_loss(arrays[place], item_view(item), f"arrays[{place}]", held)
             casting = "unsafe"
         dtype = joined_dtype(kinds, dtype, out)
         casting = casting or "same_kind"
@@ -280,12 +280,12 @@ def joined_destination(like: View, dtype: np.dtype, out: Any, items: list[Any], 
         return destination(like, dtype, None, like)
     target = checked_out(out, like, dtype)
     if not target.has_numbers():
-        target = safe_target(target, viewed(items[0]))
+        target = safe_target(target, item_view(items[0]))
     # Comparing addresses is a cheap way to rule out an overlap, but not for a file, which can be mapped twice.
     by_bounds = cannot_fail and target.backend.on_host and mapping_of(out) is None
     for item in items:
         if target.array is out and (not by_bounds or bounds_meet(target, item)):
-            target = safe_target(target, viewed(item))
+            target = safe_target(target, item_view(item))
     return target
 
 
@@ -300,7 +300,7 @@ def write_join(target: View, dim: int, items: list[Any], conversion: Conversion 
     start = 0
     pairs = []
     for item in items:
-        source = viewed(item)
+        source = item_view(item)
         if source.count():
             pairs.append((target.sliced(0, start, source.count()).reshaped(source.shape), source))
             start += source.count()

@@ -24,5 +24,5 @@ cpdef rolled_flat(View source, shift, out)
 
 cpdef padded(View source, list margins, str mode, View constant, out, tuple order)
 cdef bint is_sequence(value) except -1
-cpdef filler(value, View like, str name=*)
+cpdef fill_scalar(value, View like, str name=*)
 cdef View destination_of_shape(list shape, View source, out, tuple order)

@@ -141,7 +141,9 @@ def pad(
     mode = choice(mode, "mode", MODES)
     margins = checked_widths(widths, source.ndim)
     if mode == "constant":
-        return padded(source, margins, mode, on_backend_of(view_of(filler(value, source)), source, "value"), out, None)
+        return padded(
+            source, margins, mode, on_backend_of(view_of(fill_scalar(value, source)), source, "value"), out, None
+        )
     if not isinstance(value, (int, float)) or value != 0:
         raise ValueError(f"value is {reprlib.repr(value)}, but only mode='constant' takes one")
     return padded(source, margins, mode, None, out, None)
@@ -364,7 +366,7 @@ def signed_widths(widths: Any, name: str) -> tuple[int, ...]:
     return sides
 
 
-def filler(value: Any, like: View, name: str = "value") -> np.ndarray:
+def fill_scalar(value: Any, like: View, name: str = "value") -> np.ndarray:
     """Return `value` as a 0-d array with the dtype of `like`.
 
     The value may be rounded to a float dtype. Any other change, such as a cut string or a lost fraction, is an error.

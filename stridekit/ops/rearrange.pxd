@@ -14,6 +14,6 @@ from stridekit.ops._support.sources cimport asked_dtype, scaled_source, source_v
 
 cdef object _ndarray
 
-cpdef tuple named_sizes(dict sizes)
+cpdef tuple axis_sizes(dict sizes)
 @cython.locals(first=View, target=View, whole=View)
 cdef rearranged_list(list items, plan, factors, nan, dtype, out)

@@ -10,7 +10,7 @@ from stridekit._primitives import parts, stacked
 from stridekit.backends.table import foreign_backend, view_of
 from stridekit.ops._support.arguments import Array, checked_size, integer
 from stridekit.ops._support.axes import keyword_axes, pattern_plan, take_sizes
-from stridekit.ops._support.boxes import Plan
+from stridekit.ops._support.boxes import LayoutPlan
 from stridekit.ops._support.dispatch import op
 from stridekit.ops._support.results import deliver, driver_for
 from stridekit.ops._support.sources import asked_dtype, scaled_source, source_view
@@ -89,7 +89,7 @@ def rearrange(
         source = view_of(scaled_source(x, "x", asked_dtype(dtype, out)))
     else:
         source = source_view(x, "x", dtype, out, "round", nan)
-    plan, extent = pattern_plan(pattern, source.shape, named_sizes(sizes), along)
+    plan, extent = pattern_plan(pattern, source.shape, axis_sizes(sizes), along)
     kind = target_dtype(source.dtype, dtype, out, is_scaled)
     factors = checked_factors(scale, shift, "along", along, extent, source.dtype, kind)
     nan = checked_nan(nan, source.dtype, kind)
@@ -108,12 +108,14 @@ def needs_stack(x: Any) -> bool:
     return any([foreign_backend(type(item)) or getattr(item, "shape", x[0].shape) != x[0].shape for item in x])
 
 
-def named_sizes(sizes: dict[str, Any]) -> tuple[tuple[str, int], ...]:
+def axis_sizes(sizes: dict[str, Any]) -> tuple[tuple[str, int], ...]:
     """Check the sizes of the axes, and return them as (name, extent) pairs, which can be the key of a cache."""
     return tuple([(name, checked_size(integer(size, name), name)[0]) for name, size in sizes.items()])
 
 
-def rearranged_list(items: list[Any], plan: Plan, factors: Any, nan: int | None, dtype: np.dtype, out: Any) -> Any:
+def rearranged_list(
+    items: list[Any], plan: LayoutPlan, factors: Any, nan: int | None, dtype: np.dtype, out: Any
+) -> Any:
     """Return the rearranged stack of `items`, which are NumPy arrays of one shape and dtype.
 
     The items are copied straight to the result if the list is the first dim of the plan's box, and the factors do not

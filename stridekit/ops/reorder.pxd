@@ -8,7 +8,7 @@ from stridekit.ops._support.arguments cimport integer, result_dtype
 from stridekit.ops._support.loans cimport Loans, holds_tensors
 from stridekit.ops._support.results cimport backend_for, deliver, destination, driver_for, on_backend_of, safe_target
 from stridekit.ops._support.scales cimport checked_factor
-from stridekit.ops._support.sources cimport scaled_source, source_view, unread
+from stridekit.ops._support.sources cimport scaled_source, source_view, outline_if_dataless
 from stridekit.ops._support.transfers cimport run_with_transfer
 
 @cython.locals(total=Py_ssize_t, dim=Py_ssize_t, amount=Py_ssize_t)

@@ -20,13 +20,13 @@ from stridekit._view import View
 from stridekit.backends.limits import factor_limits
 from stridekit.backends.table import foreign_backend, host_backend, view_of
 from stridekit.ops._support.arguments import Array, checked_dtype, integer, result_dtype
-from stridekit.ops._support.boxes import Plan, Walk, cached_plan
+from stridekit.ops._support.boxes import BoxPlacement, LayoutPlan, cached_plan
 from stridekit.ops._support.dispatch import ERRORS, op, renamed
 from stridekit.ops._support.loans import Loans, holds_tensors
 from stridekit.ops._support.precision import refuse_inexact
 from stridekit.ops._support.results import backend_for, deliver, destination, driver_for, on_backend_of, safe_target
 from stridekit.ops._support.scales import checked_factor
-from stridekit.ops._support.sources import asked_dtype, scaled_source, source_view, unread
+from stridekit.ops._support.sources import asked_dtype, outline_if_dataless, scaled_source, source_view
 from stridekit.ops._support.transfers import run_with_transfer
 from stridekit.ops.casts import to_copy
 from stridekit.ops.layouts import Layout, checked_tag, named_sizes, parse, true_sizes
@@ -76,9 +76,9 @@ def reorder(
     array([[[1, 2, 3, 0]]])
     """
     if scale is None and shift is None:
-        source = source_view(unread(x, backend, out), "x", dtype, out, "round", nan)
+        source = source_view(outline_if_dataless(x, backend, out), "x", dtype, out, "round", nan)
     else:
-        source = view_of(scaled_source(unread(x, backend, out), "x", asked_dtype(dtype, out)))
+        source = view_of(scaled_source(outline_if_dataless(x, backend, out), "x", asked_dtype(dtype, out)))
     src = checked_tag(src, "src")
     dst = checked_tag(dst, "dst")
     given = () if sizes is None else tuple(named_sizes(sizes, parse(src, "src"), "sizes").items())
@@ -180,7 +180,7 @@ class Reorder:
             raise renamed(error, "Reorder") from None
 
     def _view_of(self, x: Any, out: Any) -> View:
-        return view_of(scaled_source(unread(x, None, out), "x", self._dtype))
+        return view_of(scaled_source(outline_if_dataless(x, None, out), "x", self._dtype))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return functools.partial(Reorder, self._src, self._dst, self._src_dtype, dtype=self._dtype, **self._scaling), ()
@@ -295,7 +295,9 @@ def rounding_conversion(source: np.dtype, target: np.dtype, factors: Any, nan: i
     return None if source is target or source == target else _ROUND
 
 
-def run_boxes(plan: Plan, factors: Any, nan: int | None, source: View, dtype: np.dtype, out: Any, order: None) -> Any:
+def run_boxes(
+    plan: LayoutPlan, factors: Any, nan: int | None, source: View, dtype: np.dtype, out: Any, order: None
+) -> Any:
     """Copy each box of `plan` from `source`, and return the result.
 
     `order` is not used. It is there because `run_with_transfer` passes one.
@@ -335,7 +337,7 @@ def has_wide_integers(view: View) -> bool:
     return view.itemsize == 8 and view.has_integers()
 
 
-def data_boxes(plan: Plan, source: View) -> list[View]:
+def data_boxes(plan: LayoutPlan, source: View) -> list[View]:
     """Return a view of `source` for each box of `plan` that holds data, and not only padding."""
     return [box_view(source, box.shape, box.source) for box in plan.boxes if box.source is not None]
 
@@ -348,7 +350,7 @@ def as_vector(factor: View, source: View, name: str) -> View:
     return factor.restrided((1,), None) if factor.count() == 1 else factor
 
 
-def box_view(view: View, shape: tuple[int, ...], walk: Walk) -> View:
+def box_view(view: View, shape: tuple[int, ...], walk: BoxPlacement) -> View:
     """Return the box of the given `shape` that `walk` describes in `view`."""
     return view.restrided(shape, [byte_distance(view, terms) for terms in walk.steps], byte_distance(view, walk.start))
 

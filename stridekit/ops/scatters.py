@@ -21,7 +21,7 @@ from stridekit.ops._support.values import (
     run_start,
     values_for,
 )
-from stridekit.ops.gathers import checked_indices, element_lookup, sent_indices
+from stridekit.ops.gathers import checked_indices, element_lookup, indices_on_backend
 
 
 @op("x", "source", "out")
@@ -49,8 +49,8 @@ def index_copy(x: ArrayLike, dim: SupportsIndex, index: ArrayLike, source: Array
     like = whole.repeated(along, indices.count())
     if not values.has_shape_of(like):
         raise ValueError(f"source has shape {values.shape}, but for x and index it must have {like.shape}")
-    indices = at_least_1d(sent_indices(indices, data, whole.extent(along), "wrap", "index"))
-    return updated(data, along, indices, along, values, out)
+    indices = at_least_1d(indices_on_backend(indices, data, whole.extent(along), "wrap", "index"))
+    return scatter_along(data, along, indices, along, values, out)
 
 
 @op("x", "source", "out")
@@ -78,10 +78,10 @@ def scatter(x: ArrayLike, dim: SupportsIndex, index: ArrayLike, source: ArrayLik
             fits = fits and values.extent(each) >= indices.extent(each)
     if values.ndim and not fits:
         raise ValueError(f"source has shape {values.shape}, but it must be a scalar or cover index, of {indices.shape}")
-    return updated(data, along, indices, 0, values.spread(indices, 0), out)
+    return scatter_along(data, along, indices, 0, values.spread(indices, 0), out)
 
 
-def updated(data: View, dim: int, index: View, first: int, source: View, out: Any) -> Any:
+def scatter_along(data: View, dim: int, index: View, first: int, source: View, out: Any) -> Any:
     """Return `data` with `source` written along `dim`, at the positions in `index`.
 
     The dims of `index` line up with those of `source` from dim `first` on.

@@ -1,8 +1,8 @@
 """What a program can notice of an attempt beside its result: exceptions, warnings and the GIL."""
 
 import contextlib
-import itertools
 import gc
+import itertools
 import signal
 import sys
 import threading

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import oracles
+from choices import replaced
 from draws import FEW_BITS, FLOATS, INTEGERS, MINIFLOATS, NIBBLES, NUMBER_TYPES, REALS, TUNED
 from numpy.exceptions import AxisError
 
 import stridekit as sk
-from stridekit.testing.choices import replaced
 
 CALLS = {}
 

@@ -9,8 +9,7 @@ import sys
 import ml_dtypes
 import numpy as np
 import oracles
-
-from stridekit.testing.choices import Choices
+from choices import Choices
 
 
 def dtypes(*names):

@@ -32,7 +32,7 @@ from stridekit._engine.plan.machine cimport LINE, USUAL_BLOCK_LENGTH
 from stridekit._engine.plan.plans cimport BUFFER_BYTES
 
 
-cdef struct Batch:  # These blocks follow each other in memory, and are measured and coded together.
+cdef struct BlockBatch:  # These blocks follow each other in memory, and are measured and coded together.
     Py_ssize_t count  # The batch has this many blocks.
     Py_ssize_t length  # Each block has this many values side by side.
     bint has_lows  # If this is false, the lows are not measured, and the highs are the largest magnitudes.
@@ -41,7 +41,7 @@ cdef struct Batch:  # These blocks follow each other in memory, and are measured
     address highs, lows
 
 
-cdef inline bint fits_buffers(const Batch* batch) noexcept nogil:
+cdef inline bint fits_buffers(const BlockBatch* batch) noexcept nogil:
     """Return whether a batch's extremes fit their buffers. The kernels round its count up to whole vectors."""
     cdef Py_ssize_t count = (batch.count + FLOAT_LANES - 1) // FLOAT_LANES * FLOAT_LANES
     cdef Py_ssize_t lanes = FLOAT_LANES if batch.length > 1 else 1
@@ -49,7 +49,7 @@ cdef inline bint fits_buffers(const Batch* batch) noexcept nogil:
 
 
 cdef inline void measure(
-    const Batch* batch, const Format* format, address row, Py_ssize_t ahead, bint is_first
+    const BlockBatch* batch, const Format* format, address row, Py_ssize_t ahead, bint is_first
 ) noexcept nogil:
     """Update a batch's extremes with one row of its blocks, or start them afresh if the row `is_first`.
 
@@ -67,22 +67,22 @@ cdef inline void measure(
 
 
 cdef inline void measure_storage(
-    Storage storage, Batch batch, BitLayout layout, address row, Py_ssize_t ahead, bint is_first
+    Storage storage, BlockBatch batch, BitLayout layout, address row, Py_ssize_t ahead, bint is_first
 ) noexcept nogil:
     """Choose the loop of `measure`. Short blocks spend most of their time on loop control, so the usual ones unroll."""
-    cdef Batch usual
+    cdef BlockBatch usual
     if batch.length != USUAL_BLOCK_LENGTH or not is_first or ahead:
         measure_blocks(storage, batch, layout, row, ahead, is_first, False)
     elif batch.has_lows:
-        usual = Batch(batch.count, USUAL_BLOCK_LENGTH, True, batch.highs, batch.lows)
+        usual = BlockBatch(batch.count, USUAL_BLOCK_LENGTH, True, batch.highs, batch.lows)
         measure_blocks(storage, usual, layout, row, 0, True, True)
     else:
-        usual = Batch(batch.count, USUAL_BLOCK_LENGTH, False, batch.highs, batch.lows)
+        usual = BlockBatch(batch.count, USUAL_BLOCK_LENGTH, False, batch.highs, batch.lows)
         measure_blocks(storage, usual, layout, row, 0, True, True)
 
 
 cdef inline void measure_blocks(
-    Storage storage, Batch batch, BitLayout layout, address row, Py_ssize_t ahead, bint is_first, bint is_usual
+    Storage storage, BlockBatch batch, BitLayout layout, address row, Py_ssize_t ahead, bint is_first, bint is_usual
 ) noexcept nogil:
     """Run the loop of `measure`. With `is_usual`, the batch's `length` and `has_lows` are constants."""
     cdef Py_ssize_t width = width_of(storage)
@@ -144,7 +144,7 @@ cdef inline void keep_greater(f32* kept, i32s found, bint is_first) noexcept nog
     store_f32(kept, as_floats(found if is_first else greater(found, as_ints(load_f32(kept)))))
 
 
-cdef inline bint find_scales(const Batch* batch, const Scaling* scaling) noexcept nogil:
+cdef inline bint find_scales(const BlockBatch* batch, const Scaling* scaling) noexcept nogil:
     """Turn a measured batch's highs into scales. Return False if a value is not finite, or a scale is too large.
 
     Under MINMAX, the caller must go on with `find_shifts`.
@@ -250,7 +250,7 @@ cdef inline int raised_if_clipping(Scheme scheme, int scale, int high, int low, 
     return scale ^ ((scale ^ <int>bits_of(nearest + gap)) & -clips)  # The mask chooses one of the two with no branch.
 
 
-cdef inline void find_shifts(const Batch* batch, const Scaling* scaling) noexcept nogil:
+cdef inline void find_shifts(const BlockBatch* batch, const Scaling* scaling) noexcept nogil:
     """Turn a batch's lows into the shifts of MINMAX. Its highs must hold the scales, rounded as they were stored."""
     require(batch.has_lows and fits_buffers(batch), "the batch has lows, which fit their buffer")
     cdef f32[::1] scales = line(<f32*>batch.highs, batch.count)

@@ -16,7 +16,7 @@
 from stridekit._engine.kernels.blocks cimport load_block, width_of
 from stridekit._engine.kernels.checks cimport require
 from stridekit._engine.kernels.codes cimport BitLayout, encoded_magnitude, layout_of
-from stridekit._engine.kernels.extremes cimport Batch
+from stridekit._engine.kernels.extremes cimport BlockBatch
 from stridekit._engine.kernels.numbers cimport (
     BLOCK, FLOAT_LANES, HAS_FUSED, ONE, PARTS, all_bytes, all_floats, as_ints, bytes_above, f32s, fused, greater_bytes,
     i32s, lesser_bytes, load_f32, prefetch_line, rounded, signed_bytes, store_byte_block, store_f32, stream_byte_block,
@@ -37,14 +37,14 @@ cdef enum:  # `invert` returns a summary of the scales, which these masks test.
     FAR_FROM_ONE = 128 << 23  # This bit is set if any scale lies outside the range from 2 ** -64 to 2 ** 64.
     LAST_BITS = 0xFF  # These bits are all 0 if every scale is short, as one that was stored in 16 bits is.
 
-cdef struct Row:  # This is one row of a batch of blocks.
+cdef struct RowToCode:  # This is one row of a batch of blocks.
     address target  # The codes go here.
     address source  # The values lie here.
     bint streams  # This is true if the stores must pass the caches by.
 
 
 cdef inline bint code_symmetric(
-    const Batch* batch, const Steps* steps, Row row, bint are_powers
+    const BlockBatch* batch, const Steps* steps, RowToCode row, bint are_powers
 ) noexcept nogil:
     """Code one row of a batch whose highs hold its scales. `are_powers` says that all of those are powers of two.
 
@@ -56,7 +56,7 @@ cdef inline bint code_symmetric(
     require(steps.target_width == 1, "each symmetric code takes one byte")
     require(not row.streams or row.target % BLOCK == 0, "streamed codes are aligned")
     require(2 * (batch.count + FLOAT_LANES) * sizeof(f32) <= BUFFER_BYTES, "the inverses and rests fit one buffer")
-    cdef Batch with_rests  # In this copy of the batch, the rests take the place of the scales.
+    cdef BlockBatch with_rests  # In this copy of the batch, the rests take the place of the scales.
     cdef f32* rests = <f32*>batch.lows + batch.count + FLOAT_LANES
     cdef u32 summary = invert(line(<f32*>batch.highs, batch.count), line(<f32*>batch.lows, batch.count))
     if steps.target.storage == MINIFLOAT and are_powers:
@@ -69,7 +69,7 @@ cdef inline bint code_symmetric(
         code_by_method(TO_INTEGERS, batch[0], steps, row)
     else:
         find_rests(rests, <f32*>batch.highs, <f32*>batch.lows, batch.count)
-        with_rests = Batch(batch.count, batch.length, False, <address>rests, batch.lows)
+        with_rests = BlockBatch(batch.count, batch.length, False, <address>rests, batch.lows)
         code_by_method(BY_SHORT_SCALES, with_rests, steps, row)
     return True
 
@@ -100,7 +100,7 @@ cdef inline void find_rests(f32* rests, const f32* scales, const f32* inverses, 
 
 
 cdef inline void code_by_method(
-    QuotientMethod method, Batch batch, const Steps* steps, Row row
+    QuotientMethod method, BlockBatch batch, const Steps* steps, RowToCode row
 ) noexcept nogil:
     """Choose the loop for the format of the values, and run it."""
     if steps.source.storage == F32:
@@ -112,7 +112,7 @@ cdef inline void code_by_method(
 
 
 cdef inline void code_blocks(
-    QuotientMethod method, Storage storage, Batch batch, const Steps* steps, Row row
+    QuotientMethod method, Storage storage, BlockBatch batch, const Steps* steps, RowToCode row
 ) noexcept nogil:
     """Run the loop of `code_symmetric`, for a constant method and a constant storage of the values."""
     cdef Py_ssize_t width = width_of(storage)

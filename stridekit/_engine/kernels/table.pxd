@@ -15,9 +15,9 @@
 #                                                     prefetch their picks, or -1 if it must not prefetch picks
 
 from stridekit._engine.kernels.convert cimport Buffers, Factors
-from stridekit._engine.kernels.extremes cimport Batch
+from stridekit._engine.kernels.extremes cimport BlockBatch
 from stridekit._engine.kernels.nibbles cimport NibbleRuns
-from stridekit._engine.kernels.symmetric cimport Row
+from stridekit._engine.kernels.symmetric cimport RowToCode
 from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.codings cimport Scaling
 from stridekit._engine.plan.formats cimport Format
@@ -85,10 +85,12 @@ cdef struct Kernels:  # `isa.pyx` fills this table. The function that it puts in
         const Steps* steps, address target, address source, Py_ssize_t count, Factors scale, Factors shift,
         Buffers* buffers,
     ) noexcept nogil
-    void (*measure)(const Batch* batch, const Format* format, address row, Py_ssize_t ahead, bint first) noexcept nogil
-    bint (*find_scales)(const Batch* batch, const Scaling* scaling) noexcept nogil
-    void (*find_shifts)(const Batch* batch, const Scaling* scaling) noexcept nogil
-    bint (*code_symmetric)(const Batch* batch, const Steps* steps, Row row, bint are_powers) noexcept nogil
+    void (*measure)(
+        const BlockBatch* batch, const Format* format, address row, Py_ssize_t ahead, bint first
+    ) noexcept nogil
+    bint (*find_scales)(const BlockBatch* batch, const Scaling* scaling) noexcept nogil
+    void (*find_shifts)(const BlockBatch* batch, const Scaling* scaling) noexcept nogil
+    bint (*code_symmetric)(const BlockBatch* batch, const Steps* steps, RowToCode row, bint are_powers) noexcept nogil
     void (*repack)(NibbleRuns runs, address loose, bint packs) noexcept nogil
     void (*move_run)(address target, address source, Py_ssize_t size) noexcept nogil
     void (*stream_run)(address target, address source, Py_ssize_t size, Prefetcher* prefetcher) noexcept nogil

@@ -75,7 +75,7 @@ cdef inline void try_copy(Draft* draft, Strategy candidate) noexcept nogil:
         return  # One run gains nothing from a buffer.
     if not start_trying(draft, candidate):
         return
-    cdef const TileShape* shape = &draft.tiles.box
+    cdef const TileShape* shape = &draft.tiles.shape
     cdef Py_ssize_t width = job.target_width if candidate.converting == FIRST else job.width
     layout_in(&target, shape, draft.job, TARGET, job.target_width)
     layout_in(&source, shape, draft.job, SOURCE, job.width)
@@ -95,7 +95,7 @@ cdef inline void try_copy(Draft* draft, Strategy candidate) noexcept nogil:
 
 cdef inline void offer_kernels(Draft* draft, const TileLayout* source, Strategy candidate) noexcept nogil:
     """Add the main stage, which reads `source`, and the stages after it. Offer them with each legal kernel."""
-    cdef const TileShape* shape = &draft.tiles.box
+    cdef const TileShape* shape = &draft.tiles.shape
     cdef TileLayout target, after
     cdef TileLoops loops
     layout_in(&target, shape, draft.job, TARGET, draft.job.target_width)

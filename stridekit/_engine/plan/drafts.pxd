@@ -44,7 +44,7 @@ cdef struct TileRuns:  # These are the runs of memory that one tile touches in o
 cdef struct Tiles:  # This is the result of cutting the job by one `Tiling`.
     bint is_known  # This says whether the other fields have been worked out.
     bint is_new  # This says whether no tiling that was tried earlier gave the same tiles.
-    TileShape box  # All the tiles have this shape.
+    TileShape shape  # All the tiles have this shape.
     Py_ssize_t count  # The job has this many tiles.
     int first_loop  # One tile follows another along this dim of the job. It is -1 if there is only one tile.
     TileRuns runs[2]  # A tile touches these runs of the target and of the source.

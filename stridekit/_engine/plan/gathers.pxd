@@ -98,9 +98,9 @@ cdef inline bint add_check(Draft* draft) noexcept nogil:
     """Add the stages that check a tile of indices. Return False if the tile does not fit a buffer that it needs."""
     cdef IndexTerm term = draft.job.terms[0]
     cdef TileLayout indices
-    if not read_indices(&indices, draft, &draft.tiles.box, 0, INDICES, &term, KEPT):
+    if not read_indices(&indices, draft, &draft.tiles.shape, 0, INDICES, &term, KEPT):
         return False
-    add_index_stage(draft, &draft.tiles.box, &indices, &indices, CHECK_INDICES, term)
+    add_index_stage(draft, &draft.tiles.shape, &indices, &indices, CHECK_INDICES, term)
     return True
 
 
@@ -126,7 +126,7 @@ cdef inline bint add_picks(Draft* draft, Strategy candidate) noexcept nogil:
     """Add all the stages of a candidate that gathers by PICK. Return False if the candidate is illegal."""
     cdef const Job* job = draft.job
     cdef const Machine* machine = draft.machine
-    cdef TileShape shape = draft.tiles.box
+    cdef TileShape shape = draft.tiles.shape
     cdef TileLayout after, source, indices
     cdef IndexTerm term = job.terms[0]
     cdef TileLoops loops
@@ -215,7 +215,7 @@ cdef inline Py_ssize_t working_set(const Draft* draft) noexcept nogil:
     if job.loops.operands == INDICES + 1 and job.terms[0].stride:
         size = min(size, job.terms[0].extent * max(runs.size, <Py_ssize_t>LINE))
     size = <Py_ssize_t>min(<double>size * runs.count, all_picks)
-    if first_loop >= 0 and job.loops.dims[first_loop].step[SOURCE] and size > draft.tiles.box.count * LINE:
+    if first_loop >= 0 and job.loops.dims[first_loop].step[SOURCE] and size > draft.tiles.shape.count * LINE:
         return all_picks  # The next tile turns to another part of the table before this part is used up.
     return size
 

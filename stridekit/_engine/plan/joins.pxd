@@ -42,7 +42,7 @@ cdef inline void try_join(Draft* draft, Strategy candidate) noexcept nogil:
         return
     if not start_trying(draft, candidate):
         return
-    cdef const TileShape* shape = &draft.tiles.box
+    cdef const TileShape* shape = &draft.tiles.shape
     layout_in(&target, shape, draft.job, TARGET, job.target_width)
     whole = target
     if candidate.before == ALIKE:
@@ -64,7 +64,7 @@ cdef inline void try_join(Draft* draft, Strategy candidate) noexcept nogil:
 cdef inline void add_parts(Draft* draft, const TileLayout* whole) noexcept nogil:
     """Add a stage for each part, which copies it to its slot in `whole`. Set the tile's runs in the source."""
     cdef const Job* job = draft.job
-    cdef TileShape shape = draft.tiles.box
+    cdef TileShape shape = draft.tiles.shape
     cdef TileLayout slot = whole[0]
     cdef TileLayout part
     cdef Py_ssize_t parts = job.loops.operands - SOURCE

@@ -94,7 +94,7 @@ cdef inline bint lay_out_buffer(
 
     `near` is the array that the buffer stands in for, and `far` is the layout on the main kernel's other side.
     """
-    cdef const TileShape* shape = &draft.tiles.box
+    cdef const TileShape* shape = &draft.tiles.shape
     cdef int near_order[TILE_DIMS]
     cdef int far_order[TILE_DIMS]
     cdef int order[TILE_DIMS]

@@ -196,7 +196,7 @@ cdef inline void copy_tile_loops(TileLoops* copy, const TileLoops* loops) noexce
     memcpy(copy, loops, <char*>&loops.dims[loops.ndim] - <char*>loops)
 
 
-cdef inline TileLoop lone_loop() noexcept nogil:
+cdef inline TileLoop unit_loop() noexcept nogil:
     """Return a loop of extent 1, which fills the place of a dim that a kernel expects and the job lacks."""
     cdef TileLoop loop
     memset(&loop, 0, sizeof(loop))

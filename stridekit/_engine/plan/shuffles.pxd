@@ -128,7 +128,7 @@ cdef inline double shuffle_cost(
     if stage.shuffle.picking != IN_WINDOWS:
         shuffles_per_load = 2 if stage.shuffle.picking == WIDE_BYTES else 1
         group = loads * costs.wide_window * shuffles_per_load + stage.shuffle.passes * costs.wide_store
-    if 2 * draft.tiles.box.count * draft.job.width > machine.nearest_cache:  # Each pass must fetch the tile anew.
+    if 2 * draft.tiles.shape.count * draft.job.width > machine.nearest_cache:  # Each pass must fetch the tile anew.
         group += (stage.shuffle.passes - 1) * 2 * costs.read_line[<int>SHARED] * size / LINE
     if stage.shuffle.passes > machine.foreseen_passes and stage.places[TARGET] == TARGET:
         group += costs.unforeseen_line[<int>draft.distances[TARGET]] * size / LINE

@@ -13,7 +13,7 @@ from stridekit._engine.plan.moves cimport choose_words
 from stridekit._engine.plan.plans cimport CHECK_INDICES, COPY, GATHER, MOVE, PICK, Job, Kernel, Stage, is_read_in_place
 
 
-cdef inline void start_lone_stage(Stage* stage, Kernel kernel, Py_ssize_t width) noexcept nogil:
+cdef inline void start_small_stage(Stage* stage, Kernel kernel, Py_ssize_t width) noexcept nogil:
     """Set up a stage that has one start and prefetches nothing. The caller sets its two loops.
 
     The stage must be run with a table of zeros, in which it finds the offset of that start.
@@ -28,7 +28,7 @@ cdef inline void start_lone_stage(Stage* stage, Kernel kernel, Py_ssize_t width)
     stage.pick.sweep = 0
 
 
-cdef inline bint plan_lone_stage(Stage* stage, const Job* job, const Machine* machine) noexcept nogil:
+cdef inline bint plan_small_stage(Stage* stage, const Job* job, const Machine* machine) noexcept nogil:
     """Describe a whole job as one stage. Return False unless the job is small and one stage can do it."""
     cdef const Loops* loops = &job.loops
     cdef bint has_indices = job.kind != COPY
@@ -47,7 +47,7 @@ cdef inline bint plan_lone_stage(Stage* stage, const Job* job, const Machine* ma
     if not has_indices and stage.inner.extent < min(stage.outer.extent, machine.small_row):
         read_loop(&stage.inner, loops, run_dims + 1)
         read_loop(&stage.outer, loops, run_dims)
-    start_lone_stage(stage, MOVE if not has_indices else PICK if job.kind == GATHER else CHECK_INDICES, width)
+    start_small_stage(stage, MOVE if not has_indices else PICK if job.kind == GATHER else CHECK_INDICES, width)
     choose_words(stage, False)
     if not has_indices:
         return width >= LINE or stage.inner.extent * stage.outer.extent <= machine.small_count
@@ -56,7 +56,7 @@ cdef inline bint plan_lone_stage(Stage* stage, const Job* job, const Machine* ma
     return (is_dense or stage.inner.extent == 1) and is_read_in_place(&stage.indices.term)
 
 
-cdef inline bint is_lone_conversion(const Job* job, const Machine* machine) noexcept nogil:
+cdef inline bint is_small_conversion(const Job* job, const Machine* machine) noexcept nogil:
     """Return whether a job converts one short run of numbers, which all share any scale and shift."""
     cdef const Loop* run = &job.loops.dims[0]
     if not job.converts or job.kind != COPY or job.footprint > machine.small_bytes or job.loops.ndim != 1:

@@ -52,10 +52,10 @@ cdef inline void forget_tiles(Draft* draft, unsigned long long outer_dims) noexc
 
 
 cdef inline bint are_same_tiles(const Tiles* one, const Tiles* other) noexcept nogil:
-    if one.box.ndim != other.box.ndim or one.first_loop != other.first_loop:
+    if one.shape.ndim != other.shape.ndim or one.first_loop != other.first_loop:
         return False
-    for dim in range(one.box.ndim):
-        if one.box.dims[dim] != other.box.dims[dim] or one.box.extents[dim] != other.box.extents[dim]:
+    for dim in range(one.shape.ndim):
+        if one.shape.dims[dim] != other.shape.dims[dim] or one.shape.extents[dim] != other.shape.extents[dim]:
             return False
     return True
 
@@ -103,7 +103,7 @@ cdef inline void cut_tiles(Draft* draft, Tiling tiling) noexcept nogil:
     """Fill in `draft.tiles` for one tiling: the shape, the count, the order and the runs."""
     cdef const Loops* loops = &draft.job.loops
     cdef Tiles* tiles = draft.tiles
-    cdef TileShape* shape = &tiles.box
+    cdef TileShape* shape = &tiles.shape
     cdef Py_ssize_t tile[MAX_DIMS]
     cdef int orders[2][MAX_DIMS]
     cdef bint is_finest
@@ -260,7 +260,7 @@ cdef inline TileRuns runs_in(const Draft* draft, int operand, TileLoops* starts)
     Unless `starts` is NULL, it receives the loops that lead from run to run.
     """
     cdef const Loops* loops = &draft.job.loops
-    cdef const TileShape* shape = &draft.tiles.box
+    cdef const TileShape* shape = &draft.tiles.shape
     cdef TileLoops unwanted_starts
     cdef Span run = Span(0, width_in(draft.job, operand))
     cdef TileRuns runs
@@ -331,7 +331,7 @@ cdef inline double plan_cost(const Draft* draft) noexcept nogil:
     cdef double reads = memory_cost(costs, source_runs, SOURCE, draft.distances[SOURCE])
     cdef double writes = memory_cost(costs, target_runs, TARGET, draft.distances[TARGET])
     # Each stage but the last writes the tile to a buffer, whose lines take up cache too.
-    cdef double lines = draft.tiles.box.count * draft.job.width * (plan.stage_count - 1.0) / LINE
+    cdef double lines = draft.tiles.shape.count * draft.job.width * (plan.stage_count - 1.0) / LINE
     for number in range(plan.stage_count):
         work += plan.stages[number].cost
         if SOURCE <= plan.stages[number].places[SOURCE] < BUFFER:
@@ -375,7 +375,7 @@ cdef inline void finish_plan(Draft* draft) noexcept nogil:
     for place in range(loops.ndim):
         dim = order[place]
         loop = &plan.loops.dims[plan.loops.ndim]
-        tile = extent_in(&draft.tiles.box, dim)
+        tile = extent_in(&draft.tiles.shape, dim)
         if tile == loops.dims[dim].extent:
             plan.holds_list |= is_listed(loops, dim)
             continue
@@ -425,7 +425,7 @@ cdef inline void plan_prefetching(Draft* draft) noexcept nogil:
     prefetching.run_bytes = runs.size
     prefetching.panel = 1
     prefetching.are_resumed = runs.are_resumed
-    prefetching.pace = <Py_ssize_t>(lines_of(runs) * LINE / (draft.tiles.box.count * draft.job.target_width) + 0.99)
+    prefetching.pace = <Py_ssize_t>(lines_of(runs) * LINE / (draft.tiles.shape.count * draft.job.target_width) + 0.99)
     prefetching.advance = plan.loops.dims[0].step[SOURCE] * plan.tile[0]
     if runs.are_resumed and prefetching.advance > 0:
         prefetching.panel = ceil_div(draft.machine.fetch_bytes, prefetching.advance)

@@ -16,7 +16,7 @@ from stridekit._engine.plan.gathers cimport prefetches_picks
 from stridekit._engine.plan.loops cimport SOURCE, TARGET, Loop, normalize
 from stridekit._engine.plan.planner cimport KeptPlan, PlanCache, entry_for, kept_plan, make_plan
 from stridekit._engine.plan.plans cimport COPY, PIECES, STREAM, Job, Plan, Strategy, footprint_of, start_job
-from stridekit._engine.plan.small cimport is_lone_conversion, plan_lone_stage
+from stridekit._engine.plan.small cimport is_small_conversion, plan_small_stage
 from stridekit._engine.routes.routes cimport BY_TILES, NO_WAY, SMALL_CONVERSION, SMALL_STAGE, Route, new_route
 from stridekit._engine.routes.small cimport DenseShape, contiguous_bytes
 from stridekit._engine.run.scratch cimport Engine, Explainer, Scratch
@@ -67,9 +67,9 @@ cdef inline Route route_job(Scratch* scratch) noexcept:
     cdef const Engine* engine = scratch.engine
     normalize(&scratch.job.loops)
     if engine.forced == NULL:
-        if plan_lone_stage(&scratch.small_stage, &scratch.job, &engine.machine):
+        if plan_small_stage(&scratch.small_stage, &scratch.job, &engine.machine):
             return new_route(SMALL_STAGE, &scratch.small_stage, 1, 0)
-        if is_lone_conversion(&scratch.job, &engine.machine):
+        if is_small_conversion(&scratch.job, &engine.machine):
             return new_route(SMALL_CONVERSION, NULL, 1, 0)
     return route_by_tiles(scratch)
 

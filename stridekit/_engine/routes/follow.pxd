@@ -23,10 +23,10 @@ from stridekit._engine.run.masks cimport run_compress, run_count, run_select
 from stridekit._engine.run.pieces cimport run_pieces
 from stridekit._engine.run.scatters cimport run_scatter
 from stridekit._engine.run.scratch cimport Execution, Scratch
-from stridekit._engine.run.tiles cimport run_backwards, run_lone_stage, run_tiles
+from stridekit._engine.run.tiles cimport run_backwards, run_small_stage, run_tiles
 from stridekit._engine.run.triangles cimport run_triangle
 from stridekit._engine.runtime.pool cimport Work, share
-from stridekit._faults cimport own_faults
+from stridekit._faults cimport thread_faults
 
 
 cdef extern from *:
@@ -45,7 +45,7 @@ cdef inline bint follow(Scratch* scratch, Route route) except -1:
         if route.way != COUNTING:  # A mask is counted even for `explain`, since the shape of the result depends on it.
             return True
     if route.way == SMALL_STAGE:
-        return not run_lone_stage(scratch.engine.kernels, <const Stage*>route.plan, scratch.job.loops.start)
+        return not run_small_stage(scratch.engine.kernels, <const Stage*>route.plan, scratch.job.loops.start)
     if route.way == SMALL_CONVERSION:
         run_small_conversion(scratch)
         return True
@@ -62,7 +62,7 @@ cdef inline void run_small_conversion(Scratch* scratch) noexcept:
         Factors(loops.start[SHIFT], count), &scratch.numbers,
     )
     if faults:
-        own_faults()[0] |= faults
+        thread_faults()[0] |= faults
 
 
 cdef inline bint run_units(Scratch* scratch, const Route* route) noexcept:
@@ -75,7 +75,7 @@ cdef inline bint run_units(Scratch* scratch, const Route* route) noexcept:
         scratch.engine.kernels, machine, &scratch.job, route.plan, not switches & NO_PREFETCH, NULL, 0
     )
     if scratch.job.converts:
-        execution.faults = own_faults()
+        execution.faults = thread_faults()
 
     cdef PyThreadState* released = NULL
     if route.cost >= machine.unlock_cycles and not scratch.holds_gil:
@@ -87,11 +87,11 @@ cdef inline bint run_units(Scratch* scratch, const Route* route) noexcept:
         share(work, &execution, route.units, sharing, scratch)
     else:
         work(&execution, 0, route.units, scratch)
-    if is_timed and not execution.has_bad_index:
+    if is_timed and not execution.has_failed:
         note_time(route.contest, (perf_counter() - start) * route.contest_share, machine)
     if released != NULL:
         PyEval_RestoreThread(released)
-    return not execution.has_bad_index
+    return not execution.has_failed
 
 
 cdef inline Work work_for(const Scratch* scratch, const Route* route) noexcept:

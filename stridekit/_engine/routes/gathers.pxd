@@ -17,13 +17,13 @@ from stridekit._engine.kernels.words cimport i64
 from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.gathers cimport gather_footprint, repeated_indices
 from stridekit._engine.plan.loops cimport (
-    INDICES, LISTED, SOURCE, TARGET, Loop, Loops, count_of, drop_dim, lone_loop, normalize,
+    INDICES, LISTED, SOURCE, TARGET, Loop, Loops, count_of, drop_dim, unit_loop, normalize,
 )
 from stridekit._engine.plan.moves cimport choose_words
 from stridekit._engine.plan.plans cimport (
     CHECK, CHECK_INDICES, COPY, GATHER, PICK, RAISE, WRAP, IndexTerm, Job, Stage, mended_index,
 )
-from stridekit._engine.plan.small cimport start_lone_stage
+from stridekit._engine.plan.small cimport start_small_stage
 from stridekit._engine.plan.steps cimport Recipe
 from stridekit._engine.routes.copies cimport route_job
 from stridekit._engine.routes.jobs cimport add_lookups, add_view, describe_pair, term_of
@@ -32,7 +32,7 @@ from stridekit._engine.routes.small cimport (
     DenseShape, contiguous_bytes, is_simple, largest_small_result, set_extents, set_steps, small_target,
 )
 from stridekit._engine.run.scratch cimport Engine, Scratch
-from stridekit._engine.run.tiles cimport read_index, run_lone_stage
+from stridekit._engine.run.tiles cimport read_index, run_small_stage
 from stridekit._primitives cimport Lookup
 from stridekit._view cimport INLINE_DIMS, Borrowed, View, borrow, bounds_meet
 
@@ -145,13 +145,13 @@ cdef inline bint pick_rows(
     """Run the pick kernel, and return False at a bad index. If it `checks_first`, nothing has been written then."""
     cdef address[2] for_check = [0, at[INDICES]]
     cdef Stage stage
-    stage.inner = lone_loop()
-    stage.outer = lone_loop()
+    stage.inner = unit_loop()
+    stage.outer = unit_loop()
     stage.inner.extent = count
     stage.indices.term = term
-    start_lone_stage(&stage, CHECK_INDICES, row_bytes)
-    if checks_first and run_lone_stage(kernels, &stage, for_check):
+    start_small_stage(&stage, CHECK_INDICES, row_bytes)
+    if checks_first and run_small_stage(kernels, &stage, for_check):
         return False
     stage.kernel = PICK
     choose_words(&stage, False)
-    return not run_lone_stage(kernels, &stage, at)
+    return not run_small_stage(kernels, &stage, at)

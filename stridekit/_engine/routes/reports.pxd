@@ -41,7 +41,7 @@ cdef inline list described_loops(const Loops* loops):
 
 
 cdef inline list tile_extents(const Scratch* scratch):
-    return [extent_in(&scratch.draft.tiles.box, dim) for dim in range(scratch.job.loops.ndim)]
+    return [extent_in(&scratch.draft.tiles.shape, dim) for dim in range(scratch.job.loops.ndim)]
 
 
 cdef inline tuple strategy_fields(Strategy strategy):

@@ -12,9 +12,9 @@
 from libc.string cimport memcpy
 
 from stridekit._engine.kernels.convert cimport Factors
-from stridekit._engine.kernels.extremes cimport Batch
+from stridekit._engine.kernels.extremes cimport BlockBatch
 from stridekit._engine.kernels.nibbles cimport NibbleRuns
-from stridekit._engine.kernels.symmetric cimport Row
+from stridekit._engine.kernels.symmetric cimport RowToCode
 from stridekit._engine.kernels.words cimport u8, u16, u32, u64
 from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.codings cimport (
@@ -36,11 +36,11 @@ cdef enum:
 
 
 cdef inline void run_coding(const void* shared, Py_ssize_t first, Py_ssize_t last, void* thread_scratch) noexcept nogil:
-    """Do the batches from `first` up to `last`. If a block can have no scale, set `has_bad_index` and stop."""
+    """Do the batches from `first` up to `last`. If a block can have no scale, set `has_failed` and stop."""
     cdef Execution* execution = <Execution*>shared
     cdef const CodingPlan* plan = <const CodingPlan*>execution.plan
     cdef Scratch* scratch = <Scratch*>thread_scratch
-    cdef Batch batch = Batch(
+    cdef BlockBatch batch = BlockBatch(
         count=0,
         length=plan.length,
         has_lows=plan.scaling.scheme != ABSMAX and plan.scaling.scheme != MX,
@@ -67,7 +67,7 @@ cdef inline void run_coding(const void* shared, Py_ssize_t first, Py_ssize_t las
             if plan.scaling.scheme != MINMAX:
                 shift = Factors(<address>&zero, REPEAT_FOR_ALL)
         else:
-            execution.has_bad_index = True
+            execution.has_failed = True
             break
 
         if plan.has_codes:
@@ -97,7 +97,7 @@ cdef inline void locate(
 
 
 cdef inline Factors given_factors(
-    address start, Py_ssize_t step, const Batch* batch, address buffer
+    address start, Py_ssize_t step, const BlockBatch* batch, address buffer
 ) noexcept nogil:
     """Return the caller's scales or shifts for a batch. They are copied to `buffer` unless they lie side by side."""
     if step == 0:
@@ -109,7 +109,7 @@ cdef inline Factors given_factors(
 
 
 cdef inline bint find_factors(
-    const Execution* execution, Scratch* scratch, const Batch* batch, const address* at
+    const Execution* execution, Scratch* scratch, const BlockBatch* batch, const address* at
 ) noexcept nogil:
     """Measure a batch, and store its scales and shifts. Return False if a block can have no scale.
 
@@ -180,7 +180,7 @@ cdef inline void copy_spaced(
 
 
 cdef inline int code_row(
-    const Execution* execution, Scratch* scratch, const address* at, const Batch* batch, Factors scale,
+    const Execution* execution, Scratch* scratch, const address* at, const BlockBatch* batch, Factors scale,
     Factors shift,
 ) noexcept nogil:
     """Encode or decode one row of a batch, with any packing, and return the flags of its faults."""
@@ -222,12 +222,12 @@ cdef inline int code_row(
 
 
 cdef inline int convert_row(
-    const Execution* execution, Scratch* scratch, const Batch* batch, address target, address source,
+    const Execution* execution, Scratch* scratch, const BlockBatch* batch, address target, address source,
     Py_ssize_t count, Factors scale, Factors shift,
 ) noexcept nogil:
     """Convert between values and unpacked codes with the quickest kernel that fits. Return the flags of its faults."""
     cdef const CodingPlan* plan = <const CodingPlan*>execution.plan
-    cdef Row row = Row(target, source, plan.streams and not (target & (LINE - 1)))
+    cdef RowToCode row = RowToCode(target, source, plan.streams and not (target & (LINE - 1)))
     if plan.is_symmetric and execution.kernels.code_symmetric(batch, &plan.steps, row, plan.scaling.scheme == MX):
         return 0
     return execution.kernels.convert(&plan.steps, target, source, count, scale, shift, &scratch.numbers)

@@ -132,7 +132,7 @@ cdef inline void move_each_part(
             may_spill = piece.step >= piece.width and piece.place + 2 * piece.width <= plan.width
             move_spaced(kernels, in_block, step, in_part, piece.step, rows, piece.width, may_spill)
         else:  # Spilled bytes must fall on the part's next row.
-            may_spill = piece.step == piece.width and step > 0
+            may_spill = piece.step == piece.width and step >= piece.width
             move_spaced(kernels, in_part, piece.step, in_block, step, rows, piece.width, may_spill)
 
 

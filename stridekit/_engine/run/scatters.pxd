@@ -16,14 +16,14 @@ from stridekit._engine.kernels.table cimport STRIPES, Placing
 from stridekit._engine.kernels.words cimport i64
 from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.loops cimport (
-    INDICES, SOURCE, TARGET, Loop, Loops, Span, ceil_div, drop_dim, fold_run, lone_loop, widen,
+    INDICES, SOURCE, TARGET, Loop, Loops, Span, ceil_div, fold_run, take_loop, unit_loop, widen,
 )
 from stridekit._engine.plan.machine cimport LANE, Machine
 from stridekit._engine.plan.plans cimport BUFFER_BYTES, RAISE, RESOLVE, IndexTerm, Job, Stage, is_read_in_place
 from stridekit._engine.plan.scatters cimport Scatter
-from stridekit._engine.plan.small cimport start_lone_stage
+from stridekit._engine.plan.small cimport start_small_stage
 from stridekit._engine.run.scratch cimport Execution, Scratch
-from stridekit._engine.run.tiles cimport move_spaced, read_index, run_lone_stage
+from stridekit._engine.run.tiles cimport move_spaced, read_index, run_small_stage
 from stridekit._engine.run.walks cimport Walker, start_walk, walk
 from stridekit._engine.runtime.system cimport atomic_set
 
@@ -61,7 +61,7 @@ cdef inline void run_scatter(const void* shared, Py_ssize_t first, Py_ssize_t la
     start_walk(&walker, loops, NULL, loops.start, 0)
     for _ in range(count):
         if not place_rows(execution, &rows, walker.at, scratch):
-            atomic_set(&execution.has_bad_index, 1)
+            atomic_set(&execution.has_failed, 1)
             break
         walk(&walker, loops, NULL)
     if plan.streams:
@@ -98,8 +98,8 @@ cdef inline void take_rows(
     placing.width = fold_run(loops, job.width)
     placing.ahead = plan.ahead
     placing.streams = plan.streams
-    take_innermost(&rows.inner, loops)
-    take_innermost(&rows.outer, loops)
+    take_loop(&rows.inner, loops, 0)
+    take_loop(&rows.outer, loops, 0)
     # A loop along which the target stands still must keep its place, since the last value of an index has to win.
     rows.are_swapped = rows.inner.step[TARGET] and rows.inner.extent < min(rows.outer.extent, machine.short_scatter_row)
     if rows.are_swapped:
@@ -127,17 +127,6 @@ cdef inline void take_rows(
     placing.sweep = 0
     if reach.low == 0 and reach.high <= LANE * rows.inner.extent:
         placing.sweep = ceil_div(reach.high, rows.inner.extent)
-
-
-cdef inline void take_innermost(Loop* loop, Loops* loops) noexcept nogil:
-    """Move the innermost of `loops` to `loop`. If none is left, `loop` gets an extent of 1."""
-    if loops.ndim:
-        loop[0] = loops.dims[0]
-        drop_dim(loops, 0)
-        return
-    loop.extent = 1
-    for operand in range(loops.operands):
-        loop.step[operand] = 0
 
 
 cdef inline bint place_rows(
@@ -189,10 +178,10 @@ cdef inline bint resolve_block(
     cdef Stage stage
     cdef IndexTerm* term = &stage.indices.term
     require(count * OFFSET_BYTES <= BUFFER_BYTES, "a block of offsets fits in a buffer")
-    stage.outer = lone_loop()
-    stage.inner = lone_loop()
+    stage.outer = unit_loop()
+    stage.inner = unit_loop()
     stage.inner.extent = count
-    start_lone_stage(&stage, RESOLVE, OFFSET_BYTES)
+    start_small_stage(&stage, RESOLVE, OFFSET_BYTES)
     for operand in range(INDICES, execution.job.loops.operands):
         term[0] = execution.job.terms[operand - INDICES]
         # The first lookup sets the offsets. A base of -1 makes each later one add to them.
@@ -209,6 +198,6 @@ cdef inline bint resolve_block(
             move_spaced(execution.kernels, dense_indices, term.width, indices, step, count, term.width, False)
         else:
             places[SOURCE] = indices
-        if run_lone_stage(execution.kernels, &stage, places):
+        if run_small_stage(execution.kernels, &stage, places):
             return False
     return True

@@ -63,7 +63,7 @@ cdef struct Execution:  # One run of a plan. All the threads that work on it sha
     const void* plan  # Each runner casts this to its own type of plan.
     bint may_prefetch  # This is False if a contest is trying the job without prefetches, or has found that quicker.
     int* faults  # Any thread adds the faults of a conversion here.
-    Py_ssize_t has_bad_index  # Any thread sets this if it meets a bad index, or a block that has no scale.
+    Py_ssize_t has_failed  # Any thread sets this if it meets a bad index, or a block that has no scale.
 
 
 cdef inline Scratch* calling_scratch() except NULL:

@@ -23,14 +23,14 @@ from stridekit._engine.kernels.convert cimport Factors
 from stridekit._engine.kernels.table cimport Kernels, Prefetcher, prefetch_rest
 from stridekit._engine.kernels.words cimport i64, u8, u64
 from stridekit._engine.plan.address cimport address
-from stridekit._engine.plan.loops cimport INDICES, SCALE, SHIFT, SOURCE, TARGET, TILE_OPERANDS, ceil_div, lone_loop
+from stridekit._engine.plan.loops cimport INDICES, SCALE, SHIFT, SOURCE, TARGET, TILE_OPERANDS, ceil_div, unit_loop
 from stridekit._engine.plan.machine cimport LINE
 from stridekit._engine.plan.moves cimport choose_words
 from stridekit._engine.plan.plans cimport (
     BUFFER, BUFFER_BYTES, CONVERT, MAX_STAGES, MOVE, PLACES, STREAM, IndexTerm, Job, Plan, Prefetching, Stage,
     mended_index,
 )
-from stridekit._engine.plan.small cimport start_lone_stage
+from stridekit._engine.plan.small cimport start_small_stage
 from stridekit._engine.plan.steps cimport Steps
 from stridekit._engine.run.ends cimport run_on_copies
 from stridekit._engine.run.scratch cimport (
@@ -79,7 +79,7 @@ cdef inline void run_tiles(const void* shared, Py_ssize_t first, Py_ssize_t last
 
     for unit in range(first, last):
         if not find_tile(&tile, &walker, plan, job):
-            atomic_set(&execution.has_bad_index, 1)
+            atomic_set(&execution.has_failed, 1)
             break
         tile.next_target = 0
         if unit + 1 < last:
@@ -97,7 +97,7 @@ cdef inline void run_tiles(const void* shared, Py_ssize_t first, Py_ssize_t last
             if stage.kernel == CONVERT:
                 faults |= convert_rows(execution.kernels, stage, plan.tables, &tile, scratch)
             elif run_stage(execution, stage, &tile, &prefetcher, scratch):
-                atomic_set(&execution.has_bad_index, 1)
+                atomic_set(&execution.has_failed, 1)
                 break
             if CHECKED:
                 check_buffers(stage, plan.tables, &tile)
@@ -266,8 +266,8 @@ cdef inline void check_buffers(const Stage* stage, const Py_ssize_t* tables, con
 
 # Stages without a plan
 
-cdef inline bint run_lone_stage(const Kernels* kernels, const Stage* stage, const address* at) noexcept nogil:
-    """Run a stage that `start_lone_stage` has made, on the operands `at`. Return whether it met a bad index."""
+cdef inline bint run_small_stage(const Kernels* kernels, const Stage* stage, const address* at) noexcept nogil:
+    """Run a stage that `start_small_stage` has made, on the operands `at`. Return whether it met a bad index."""
     cdef Py_ssize_t[TILE_OPERANDS] zero_starts = [0, 0, 0, 0]
     return kernels.stages[<int>stage.kernel](stage, zero_starts, at)
 
@@ -282,11 +282,11 @@ cdef inline void move_spaced(
     """
     cdef address[TILE_OPERANDS] at = [target, source, 0, 0]
     cdef Stage stage
-    stage.outer = lone_loop()
-    stage.inner = lone_loop()
+    stage.outer = unit_loop()
+    stage.inner = unit_loop()
     stage.inner.extent = count
     stage.inner.step[TARGET] = target_step
     stage.inner.step[SOURCE] = source_step
-    start_lone_stage(&stage, MOVE, width)
+    start_small_stage(&stage, MOVE, width)
     choose_words(&stage, may_spill)
-    run_lone_stage(kernels, &stage, at)
+    run_small_stage(kernels, &stage, at)

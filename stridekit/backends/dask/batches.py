@@ -21,7 +21,7 @@ from stridekit.ops.collate import (
     kept_start,
     padded_extents,
 )
-from stridekit.ops.rearrange import named_sizes
+from stridekit.ops.rearrange import axis_sizes
 
 MOST_AXES = 25  # `reorder` names each dim by a letter, and "z" is kept for a spare dim, which lets `x` be 0-d.
 
@@ -48,7 +48,7 @@ def rearrange(x: Any, pattern: str, /, **keywords: Any) -> da.Array:
     keywords.pop("dtype", None)
     along = keywords.pop("along", None)
     conversion = {name: keywords.pop(name, None) for name in ("scale", "shift", "nan")}
-    axes = resolve(pattern, x.shape, dict(named_sizes(keywords | sizes)))
+    axes = resolve(pattern, x.shape, dict(axis_sizes(keywords | sizes)))
     names = list(axes.extents)
     source_names = {name for group in axes.source for name in group}
     x = reshaped(

@@ -13,7 +13,7 @@ from stridekit.backends.dask.overrides import from_numpy, lazy, without_empty_ch
 from stridekit.backends.table import view_of
 from stridekit.ops._support.arguments import checked_dim, choice, distinct_dims, integers
 from stridekit.ops._support.runs import Run, padded_runs, periodic_runs
-from stridekit.ops.patterns import MODES, checked_counts, checked_widths, filler
+from stridekit.ops.patterns import MODES, checked_counts, checked_widths, fill_scalar
 
 
 @lazy
@@ -67,7 +67,7 @@ def roll(like: Any, x: da.Array, shifts: Any, dims: Any) -> da.Array:
 @lazy
 def pad(like: Any, x: da.Array, widths: Any, mode: Any, value: Any) -> da.Array:
     mode = choice(mode, "mode", MODES)
-    constant = from_numpy(filler(value, view_of(like)), 0) if mode == "constant" else None
+    constant = from_numpy(fill_scalar(value, view_of(like)), 0) if mode == "constant" else None
     if not x.size:
         return _broadcast_copy(constant, like.shape, {})
     for dim, (before, after) in enumerate(checked_widths(widths, x.ndim)):

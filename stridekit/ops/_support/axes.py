@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stridekit._errors import raise_if_foreign
-from stridekit.ops._support.boxes import LayoutBox, Plan, Walk
+from stridekit.ops._support.boxes import BoxPlacement, LayoutBox, LayoutPlan
 
 Side = tuple[tuple[str, ...], ...]  # One side of a pattern lists the axes of each dim, outermost first.
 
@@ -179,7 +179,7 @@ def _group_extents(group: tuple[str, ...], extent: int, dim: int, sizes: dict[st
 @functools.lru_cache(256)
 def pattern_plan(
     pattern: str, shape: tuple[int, ...], sizes: tuple[tuple[str, int], ...], along: str | None
-) -> tuple[Plan, int | None]:
+) -> tuple[LayoutPlan, int | None]:
     """Return the plan that rearranges an array by a pattern, and the extent of the axis `along`.
 
     The plan has one box, with a dim for each axis whose extent is not 1.
@@ -195,17 +195,17 @@ def pattern_plan(
         raise ValueError(f"the result's shape {result} overflows 64 bits")
     box_axes = [name for name, extent in extents.items() if extent != 1]
 
-    def placement(side: Side) -> Walk:
+    def placement(side: Side) -> BoxPlacement:
         """Return where the box lies in an array whose dims hold the axes of `side`."""
         steps = {
             name: ((dim, math.prod(extents[inner] for inner in group[place + 1 :])),)
             for dim, group in enumerate(side)
             for place, name in enumerate(group)
         }
-        return Walk((), tuple(steps.get(name, ()) for name in box_axes))
+        return BoxPlacement((), tuple(steps.get(name, ()) for name in box_axes))
 
     vector: Side = () if along is None else ((along,),)
     box_shape = tuple(extents[name] for name in box_axes)
     box = LayoutBox(box_shape, placement(axes.target), placement(axes.source), placement(vector), 0)
-    plan = Plan(result, () if 0 in result else (box,), None)
+    plan = LayoutPlan(result, () if 0 in result else (box,), None)
     return plan, None if along is None else extents[along]

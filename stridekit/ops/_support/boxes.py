@@ -27,7 +27,7 @@ _MOST_CACHED_LOOPS = 1 << 13  # The cached plans may have this many loops in all
 Run = tuple[int, tuple[tuple[int, int], ...]]
 
 
-class Walk(NamedTuple):
+class BoxPlacement(NamedTuple):
     """Where a box lies in one array. Each move through that array is a tuple of (dim, number of indices) pairs."""
 
     start: tuple[tuple[int, int], ...]  # This move leads from the array's first element to the box's.
@@ -38,18 +38,18 @@ class LayoutBox(NamedTuple):
     """Elements that are evenly strided in both the source and the target."""
 
     shape: tuple[int, ...]
-    target: Walk
-    source: Walk | None  # This is None if the box is padding, which is filled with zeros.
-    scale: Walk  # This places the box in the vector of scales, which has an entry for each index of a letter.
+    target: BoxPlacement
+    source: BoxPlacement | None  # This is None if the box is padding, which is filled with zeros.
+    scale: BoxPlacement  # This places the box in the vector of scales, which has an entry for each index of a letter.
     padding: int  # This many zeros follow the data along the box's last dim, and have no box of their own.
 
 
-class Plan(NamedTuple):
+class LayoutPlan(NamedTuple):
     """The copies that change an array from one layout to another."""
 
     shape: tuple[int, ...]  # This is the physical shape of the result.
     boxes: tuple[LayoutBox, ...]  # These must be written in order, since one of zeros may lie under the others.
-    first: "Plan | None"  # If the source's blocks fit the target's badly, this plan unblocks the source first.
+    first: "LayoutPlan | None"  # If the source's blocks fit the target's badly, this plan unblocks the source first.
     zeros: int = 0  # Writing the padding needs a source of this many zeros side by side.
 
     @property
@@ -66,11 +66,13 @@ class _LetterRun(NamedTuple):
     joined_padding: int = 0  # This much padding follows the run directly, and is written with it.
 
 
-_plans: dict[tuple[object, ...], Plan] = {}
+_plans: dict[tuple[object, ...], LayoutPlan] = {}
 _cached_loops = 0
 
 
-def cached_plan(src: str, dst: str, extents: tuple[tuple[str, int], ...], scaled: str | None, plain: bool) -> Plan:
+def cached_plan(
+    src: str, dst: str, extents: tuple[tuple[str, int], ...], scaled: str | None, plain: bool
+) -> LayoutPlan:
     """Return the plan from the tag `src` to the tag `dst`, given the extent of each letter.
 
     `scaled` is the letter along which the scales vary, if there is one. `plain` says that the values are copied
@@ -96,7 +98,7 @@ def forget_plans() -> None:
 
 def _plan(
     src: tuple[Digit, ...], dst: tuple[Digit, ...], sizes: Mapping[str, int], scaled: str | None, plain: bool
-) -> Plan:
+) -> LayoutPlan:
     shape = physical_shape(dst, sizes)
     first = None
     if max(shape) >= 2**63:
@@ -107,7 +109,7 @@ def _plan(
         src = unblocked
     boxes = _boxes(src, dst, sizes, scaled, plain)
     zeros = max((box.padding or (1 if box.source is None else 0) for box in boxes), default=0)
-    return Plan(shape, boxes, first, zeros)
+    return LayoutPlan(shape, boxes, first, zeros)
 
 
 def _needs_many_boxes(src: tuple[Digit, ...], dst: tuple[Digit, ...], sizes: Mapping[str, int]) -> bool:
@@ -141,8 +143,8 @@ def _boxes(
     if _SWEEP_DIVISOR * padding_cost < math.prod(shape):
         return boxes
     # With this much padding it is quicker to zero the whole target in one sweep, and then to write the data.
-    everywhere = Walk((), tuple(((dim, 1),) for dim in range(len(shape))))
-    sweep = LayoutBox(shape, everywhere, None, Walk((), ()), 0)
+    everywhere = BoxPlacement((), tuple(((dim, 1),) for dim in range(len(shape))))
+    sweep = LayoutBox(shape, everywhere, None, BoxPlacement((), ()), 0)
     return sweep, *(box._replace(padding=0) for box in boxes if box.source is not None)
 
 
@@ -223,7 +225,7 @@ def _full_loops(weights: list[int]) -> list[tuple[int, int]]:
     return [(larger // smaller, smaller) for smaller, larger in itertools.pairwise(weights)][::-1]
 
 
-def _placement(runs: Mapping[str, Run], digits: tuple[Digit, ...]) -> Walk:
+def _placement(runs: Mapping[str, Run], digits: tuple[Digit, ...]) -> BoxPlacement:
     """Return where the box that has these runs lies in an array whose dims are `digits`."""
 
     def position(letter: str, index: int) -> tuple[tuple[int, int], ...]:
@@ -234,7 +236,7 @@ def _placement(runs: Mapping[str, Run], digits: tuple[Digit, ...]) -> Walk:
             if digit.letter == letter and (amount := index // digit.weight % (digit.block or index + 1))
         )
 
-    return Walk(
+    return BoxPlacement(
         tuple(term for letter, (start, _) in runs.items() for term in position(letter, start)),
         tuple(position(letter, step) for letter, (_, loops) in runs.items() for _, step in loops),
     )

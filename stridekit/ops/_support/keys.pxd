@@ -5,7 +5,7 @@ from stridekit._view cimport View
 from stridekit.backends.table cimport view_of
 from stridekit.ops._support.arguments cimport clamped
 from stridekit.ops._support.broadcasts cimport broadcast, common_shape
-from stridekit.ops.gathers cimport checked_indices, sent_indices
+from stridekit.ops.gathers cimport checked_indices, indices_on_backend
 from stridekit.ops._support.results cimport backend_for, driver_for, same_place
 
 cdef object _ndarray, _integer
@@ -29,7 +29,7 @@ cpdef Selection selected(View data, key)
 cpdef bint is_mask(View pick) noexcept
 
 @cython.locals(pick=View, term=Lookup, dim=Py_ssize_t)
-cpdef tuple located(Selection selection)
+cpdef tuple gather_terms(Selection selection)
 
 @cython.locals(view=View)
 cdef _checked_item(part, str name)

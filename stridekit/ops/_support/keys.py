@@ -1,6 +1,6 @@
 """Reading NumPy's keys, as in ``x[key]``.
 
-`selected` applies a key's integers and slices, which give a view. `located` then turns the key's *picks*,
+`selected` applies a key's integers and slices, which give a view. `gather_terms` then turns the key's *picks*,
 which are its index arrays and masks, into the lookups of a gather or a scatter.
 """
 
@@ -19,7 +19,7 @@ from stridekit.backends.table import view_of
 from stridekit.ops._support.arguments import clamped
 from stridekit.ops._support.broadcasts import broadcast, common_shape
 from stridekit.ops._support.results import backend_for, driver_for, same_place
-from stridekit.ops.gathers import checked_indices, sent_indices
+from stridekit.ops.gathers import checked_indices, indices_on_backend
 
 # Errors call the parts of a key by these names, which are made once because formatting them would slow each call.
 _NAMES = tuple([f"key[{place}]" for place in range(2 * MOST_DIMS)])
@@ -124,7 +124,7 @@ def is_mask(pick: View) -> bool:
     return not pick.has_integers()
 
 
-def located(selection: Selection) -> tuple[View, tuple[Lookup, ...]]:
+def gather_terms(selection: Selection) -> tuple[View, tuple[Lookup, ...]]:
     """Return a view in the shape of ``x[key]``, and the lookups that lead from each place in it to its element.
 
     The view has strides of 0 along the dims that the picks give. If it is empty, no gather will check the indices, so
@@ -154,7 +154,7 @@ def located(selection: Selection) -> tuple[View, tuple[Lookup, ...]]:
         return result, ()
     lookups = []
     for term in terms:
-        index = sent_indices(term.index, view, term.extent, "wrap", term.name)
+        index = indices_on_backend(term.index, view, term.extent, "wrap", term.name)
         if result.count():
             index = broadcast(index, index_space).spread(result, first)
             lookups.append(lookup(index, term.extent, term.stride, "wrap", term.name))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from stridekit._tensors import Library, array_of, lent_view, library_of, note_write, torch_state
+from stridekit._tensors import TensorLibrary, array_of, lent_view, library_of, note_write, torch_state
 from stridekit.backends.table import foreign_backend
 
 _ndarray = np.ndarray  # Compiled code reads this C variable faster than an attribute of `np`.
@@ -71,7 +71,7 @@ class Loans:
         return tensor
 
 
-def lender(value: Any, name: str) -> Library | None:
+def lender(value: Any, name: str) -> TensorLibrary | None:
     """Return the library of a tensor that must be borrowed, and `None` for any other value.
 
     No loan is needed for an input that NumPy can read by itself, nor for a type that has a backend of its own.

@@ -77,7 +77,7 @@ def keeps_values(source: np.dtype, target: np.dtype) -> bool:
     return source.kind == "b" if target_range else bool(np.can_cast(source, target, "safe"))
 
 
-def unread(x: Any, backend: Any, out: Any) -> Any:
+def outline_if_dataless(x: Any, backend: Any, out: Any) -> Any:
     """Return `x`, or only its shape and dtype if the result goes to a backend without data, such as "meta"."""
     if type(x) is _ndarray or (backend is None and out is None):
         return x

@@ -1,4 +1,4 @@
-"""Seeded choices, for drawing random calls. The project's fuzz and its benchmarks both build on them."""
+"""Seeded choices, for drawing random calls."""
 
 import math
 import random
