@@ -162,7 +162,7 @@ def resolved(lookup: Lookup, values: np.ndarray) -> np.ndarray:
     # Unsigned values are capped before the cast, so that the largest uint64 does not turn into -1.
     index = (np.minimum(values, np.uint64(2**63 - 1)) if values.dtype.kind == "u" else values).astype(np.int64)
     if lookup.mode == "wrap":
-        index = np.where(index < 0, index + lookup.extent, index)
+        index = index + (index < 0) * lookup.extent  # The extent is added only to negative indices, so none overflows.
     elif lookup.mode == "clip":
         index = np.clip(index, 0, max(lookup.extent - 1, 0))
     bad = (index < 0) | (index >= lookup.extent)

@@ -172,3 +172,15 @@ def test_only_the_end_of_a_shuffled_tile_is_copied_and_no_fence_is_crossed(name,
         x = CELLS[name](noise(shape, dtype))
         with forcing(Strategy(kernel, "square")):
             assert_same(sk.copy(x, out=at_a_fence(1, x.shape, dtype)), x)
+
+
+@pytest.mark.parametrize("step", [1, 2, 3])
+@pytest.mark.parametrize("widths", [(7, 5), (9, 3), (1, 11)])
+def test_a_cut_of_overlapping_rows_reads_nothing_past_its_source(step, widths, engine):
+    line = at_a_fence(0, (12 + 44 * step,))
+    line[:] = np.arange(len(line))
+    windows = np.lib.stride_tricks.sliding_window_view(line, 12)[::step]
+    for part, expected in zip(
+        sk.split_with_sizes_copy(windows, widths, 1), np.split(windows, widths[:1], 1), strict=True
+    ):
+        assert_same(part, expected)
