@@ -126,7 +126,7 @@ cdef inline void store_integers(u8* target, Storage storage, BitLayout layout, i
 cdef inline void store_floats(
     u8* target, Storage storage, BitLayout layout, const f32s* values, bint fits_bfloat16
 ) noexcept nogil:
-    """Store a block as floats or bools. Values that the format cannot take must have been replaced by stand-ins.
+    """Store a block as floats or bools. Out-of-range values must first go through `with_stand_ins`.
 
     If `fits_bfloat16`, the caller knows that bfloat16 holds each value exactly, which saves the rounding.
     """

@@ -1,8 +1,8 @@
 # The kernels' preconditions. A build with `-Dchecked=true` tests each `require`, and ends the process with a message if
 # its condition is false. In any other build the compiler removes the test.
 #
-# Some kernels load or store whole vectors that pass the end of their tile. The planner declares how far in the stage,
-# and the runner makes that harmless. The kernel works out the distance again from its own loads and stores, and passes
+# Some kernels load or store whole vectors that pass the end of their tile. The planner records that distance in the
+# stage, and the runner makes the excess harmless. The kernel recomputes the distance from its own accesses, and passes
 # it to `require_overread` or `require_spill`, so a planner that declares too little is caught.
 
 from stridekit._engine.plan.loops cimport SOURCE

@@ -43,7 +43,7 @@ cdef struct BitLayout:  # This describes a format by masks and shifts. An intege
     int largest  # This is the code of the largest finite value.
     int infinity  # This is the code of positive infinity, or 0 if the format has no infinity.
     int nan  # This is the code of the usual NaN, or 0 if the format has no NaN.
-    bint fits_half  # This is true for a signed 8-bit float whose exponents are all finite when read as float16's.
+    bint fits_half  # True for a signed 8-bit float whose finite codes have exponent fields below float16's 31.
 
 
 cdef inline BitLayout layout_of(const Format* format) noexcept nogil:
@@ -73,7 +73,7 @@ cdef inline int last_to_fit(BitLayout layout) noexcept nogil:
 cdef inline f32s decoded(BitLayout layout, i32s codes) noexcept nogil:
     """Return the values of finite codes. Any bit above the magnitude counts as the sign, as in `ml_dtypes`."""
     cdef f32s normal = as_floats(((codes & layout.magnitude) << layout.dropped) + layout.rebias)
-    # A code with an exponent of 0 has no leading 1, so this takes the 1 away. Only such a code gets a lesser result.
+    # A subnormal code has no implicit leading 1, so this subtracts it. `subnormal < normal` holds only for such codes.
     cdef f32s subnormal = normal + normal - all_floats(float_of(layout.rebias + (1 << 23)))
     return as_floats(lesser(as_ints(normal), as_ints(subnormal)) | ((layout.magnitude - codes) & <int>SIGN))
 
@@ -99,7 +99,7 @@ cdef inline f32s with_specials(BitLayout layout, i32s codes, f32s values) noexce
 
 
 cdef inline f32s decoded_powers(i32s codes) noexcept nogil:
-    """Return the values of codes that are all exponent. Code 0 is 2 ** -127, which is a subnormal float32."""
+    """Return 2 ** (code - 127) for each code of an exponent-only format. Code 0 gives a subnormal float32."""
     return as_floats(greater(codes << 23, all_ints(1 << 22)))
 
 
@@ -116,9 +116,9 @@ cdef inline i32s encoded(BitLayout layout, f32s values) noexcept nogil:
 cdef inline i32s encoded_magnitude(BitLayout layout, f32s values) noexcept nogil:
     """Return the nearest codes, without their signs.
 
-    One float addition does the rounding. The number that is added is so large that its last bit is worth one step of
-    the format at the value's exponent. Its low bits already count the codes below that exponent, so the low bits of
-    the sum are the code.
+    One float addition does the rounding. `adder` is chosen so that its ulp equals the format's ulp at the value's
+    exponent. The low bits of `adder` hold that exponent's offset among the codes, so the low bits of the sum are the
+    code.
     """
     cdef int least_normal = layout.rebias + (1 << 23)
     cdef int offset = (layout.dropped << 23) - (least_normal >> layout.dropped)

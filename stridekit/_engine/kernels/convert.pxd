@@ -46,7 +46,7 @@ cdef extern from * nogil:
 
 cdef enum:
     STEP_BATCH = 1024  # A buffer holds this many numbers of any width.
-    # The excess gives `repeat_factors` its slack, and keeps the lines of different buffers in different cache sets.
+    # The extra 320 bytes take the overrun of `repeat_factors`, and stagger the buffers across cache sets.
     STEP_BUFFER_BYTES = 8 * STEP_BATCH + 320
 
 cdef struct Factors:  # These are scales or shifts that lie side by side.
@@ -115,7 +115,7 @@ cdef inline bint spares_factors(const Steps* steps, address target, Py_ssize_t c
 
 
 cdef inline bint try_lookup(FactorLookup* lookup, Factors factors, Py_ssize_t count) noexcept nogil:
-    """Point `lookup` at the factors where they lie. Return False if that cannot serve all `count` numbers."""
+    """Point `lookup` at the factors in place. Return False if the loops cannot index them so for `count` numbers."""
     lookup.start = factors.start
     lookup.log_repeat = ONE_FOR_ALL if factors.repeat >= count else __builtin_ctzll(factors.repeat)
     if factors.repeat >= count or factors.repeat == 1:
@@ -124,7 +124,7 @@ cdef inline bint try_lookup(FactorLookup* lookup, Factors factors, Py_ssize_t co
 
 
 cdef inline bint is_blockwise(Py_ssize_t repeat) noexcept nogil:
-    """Return whether `repeat` is a power of two of at least BLOCK, so that a shift finds each block's one factor."""
+    """Return whether `repeat` is a power of two of at least BLOCK, so that each block of numbers has one factor."""
     return repeat >= BLOCK and (repeat & (repeat - 1)) == 0
 
 
@@ -142,7 +142,7 @@ cdef inline int convert_in_batches(StepRun* job, Factors scale, Factors shift, B
         return 0
     if is_one_pass:  # One pass needs no buffer for its numbers, so only its factors can limit a batch.
         batch_size = count
-    elif count > STEP_BATCH:  # A short first batch aligns all the later ones.
+    elif count > STEP_BATCH:  # A short first batch aligns the later ones for vector access.
         batch_size = lead_of(steps, target, source) or STEP_BATCH
     job.scale = job.shift = FactorLookup(0, ONE_FOR_ALL)
 
@@ -154,7 +154,7 @@ cdef inline int convert_in_batches(StepRun* job, Factors scale, Factors shift, B
             job.shift = look_up(shift, position, &job.count, steps.scale_width, <address>buffers.factors[1])
         job.lead = BLOCK
         if changes_between_blocks(job.scale) or changes_between_blocks(job.shift):
-            # A block that overlapped another could need two factors, so any part of a block waits for the next batch.
+            # An overlapping last block could need two factors, so a partial block is left for the next batch.
             job.count = (job.count & -BLOCK) or job.count
         elif is_one_pass and job.count > STEP_BATCH:
             job.lead = lead_of(steps, target + position * steps.target_width, job.source) or BLOCK
@@ -212,7 +212,7 @@ cdef inline void replace_nans(StepRun job, address source, Buffers* buffers) noe
 
 
 cdef inline Py_ssize_t lead_of(const Steps* steps, address target, address source) noexcept nogil:
-    """Return how many numbers, fewer than BLOCK, come before the wider side's vectors stop straddling cache lines."""
+    """Return how many numbers, fewer than BLOCK, to peel off to align the operand with the wider elements."""
     cdef Py_ssize_t width = max(steps.target_width, steps.source_width)
     cdef address wider = target if steps.target_width == width else source
     return ((-wider & (LINE - 1)) >> __builtin_ctzll(width)) & (BLOCK - 1)
@@ -223,7 +223,8 @@ cdef inline FactorLookup look_up(
 ) noexcept nogil:
     """Return a lookup for the factors of `count` numbers from `position` on. It lowers `count` if it serves fewer.
 
-    Each factor takes `width` bytes. If a shift cannot find them where they lie, they are repeated into `buffer`.
+    Each factor takes `width` bytes. Factors that the loops cannot index as `start[i >> log_repeat]` are expanded into
+    `buffer`, one for each number.
     """
     cdef Py_ssize_t repeat = factors.repeat
     cdef Py_ssize_t first = 0  # This is the index of the factor of the number at `position`.
@@ -238,7 +239,7 @@ cdef inline FactorLookup look_up(
         return FactorLookup(factors.start, ONE_FOR_ALL)
     if width == 4 and used == 0 and is_blockwise(repeat):
         return FactorLookup(factors.start, __builtin_ctzll(repeat))
-    if repeat >= 2 * BLOCK:  # A run of this length is worth a batch of its own.
+    if repeat >= 2 * BLOCK:  # One factor serves enough numbers to pay for a batch, so the batch ends with them.
         count[0] = repeat - used
         return FactorLookup(factors.start, ONE_FOR_ALL)
     count[0] = min(count[0], <Py_ssize_t>STEP_BATCH)
@@ -380,7 +381,7 @@ cdef inline int cast_step(
 
 
 cdef inline void cast_integers(unsigned_or_real[::1] target, Storage source, address source_at) noexcept nogil:
-    """Cast integers to the target's type. The tests of constants drop the loops that no plan asks for."""
+    """Cast integers to the target's type. Compile-time tests omit the type pairs that no plan uses."""
     cdef Py_ssize_t count = target.shape[0]
     cdef Py_ssize_t width = sizeof(unsigned_or_real)
     cdef bint is_real = unsigned_or_real is f32 or unsigned_or_real is f64
@@ -459,7 +460,7 @@ cdef inline void confine_step(
 
 
 cdef inline int possible_faults(const Steps* steps) noexcept nogil:
-    """Return the faults that the target can have. One that has no infinity saturates, and so cannot overflow."""
+    """Return the faults that the target format can have. A format without infinity saturates, and cannot overflow."""
     return OVERFLOW | INVALID if steps.target.infinity or steps.target.storage == F64 else INVALID
 
 

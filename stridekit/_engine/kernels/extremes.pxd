@@ -8,11 +8,12 @@
 #     find_scales   its scale                           the magnitude of its lowest value, or 0
 #     find_shifts   (its scale, as it was stored)       its shift
 #
-# `measure` keeps a whole vector for each block, because comparing the lanes of one vector is slow. `find_scales` then
-# reduces many such vectors at once.
+# `measure` keeps a whole vector for each block, because a horizontal reduction of one vector is slow. `find_scales`
+# then reduces many such vectors at once.
 #
-# Floats are compared by their bits, which needs no special case for NaN. Among signed integers the greatest is the
-# highest float. Among unsigned ones it is the lowest, if any is negative. A NaN wins one of the two, by its sign.
+# Floats are compared by their bits, which needs no special case for NaN. The signed maximum of the bits gives the
+# highest float, and the unsigned maximum gives the lowest float, if any is negative. A positive NaN wins the signed
+# maximum, and a negative NaN wins the unsigned one.
 
 from libc.math cimport rintf
 from libc.string cimport memcpy, memset
@@ -53,7 +54,7 @@ cdef inline void measure(
 ) noexcept nogil:
     """Update a batch's extremes with one row of its blocks, or start them afresh if the row `is_first`.
 
-    It reads exactly the row's values. It prefetches `ahead` bytes beyond what it reads, unless that is 0.
+    It reads exactly the row's values. It prefetches at a distance of `ahead` bytes, unless `ahead` is 0.
     """
     require(fits_buffers(batch), "a batch's extremes fit their buffers")
     require(format.storage in (F32, BF16, F16), "the values to measure are float32, bfloat16 or float16")
@@ -69,7 +70,7 @@ cdef inline void measure(
 cdef inline void measure_storage(
     Storage storage, BlockBatch batch, BitLayout layout, address row, Py_ssize_t ahead, bint is_first
 ) noexcept nogil:
-    """Choose the loop of `measure`. Short blocks spend most of their time on loop control, so the usual ones unroll."""
+    """Choose the loop of `measure`. Blocks of USUAL_BLOCK_LENGTH get an unrolled loop, to save loop overhead."""
     cdef BlockBatch usual
     if batch.length != USUAL_BLOCK_LENGTH or not is_first or ahead:
         measure_blocks(storage, batch, layout, row, ahead, is_first, False)
@@ -94,7 +95,7 @@ cdef inline void measure_blocks(
     cdef u32 spare[FLOAT_LANES]
     cdef i32s high, low, bits
     cdef bint drops_signs = is_usual and not batch.has_lows
-    if batch.length == 1:  # Each lane is a block of its own, so the loop takes a vector of blocks for one block.
+    if batch.length == 1:  # Each block is one value, so each iteration below handles a whole vector of blocks.
         count = (count + FLOAT_LANES - 1) // FLOAT_LANES
         block_bytes = vector_bytes
     cdef f32[::1] highs = line(<f32*>batch.highs, count * FLOAT_LANES)
@@ -187,7 +188,7 @@ cdef inline void reduce_vectors(f32* lanes, Py_ssize_t count) noexcept nogil:
 cdef inline bint scales_by(Scheme scheme, f32[::1] highs, f32[::1] lows, Scaling scaling) noexcept nogil:
     """Run the loop of `find_scales` for one scheme, and return its answer.
 
-    The integers here are the bits of floats. The compiler chooses among integers with no branch, and so can vectorize.
+    The integers here are the bits of floats. Integer selects compile without branches, so the loop vectorizes.
     """
     cdef int high, low, magnitude, scale
     cdef int sign = 0
@@ -214,7 +215,7 @@ cdef inline bint scales_by(Scheme scheme, f32[::1] highs, f32[::1] lows, Scaling
             scale = (magnitude & INFINITE) - top_exponent + <int>ONE
         else:
             scale = high
-        if scheme != EXTREMES:  # No scale is below the least, but a block of zeros keeps its 0, except under MX.
+        if scheme != EXTREMES:  # Raise the scale to `least`. A block of zeros keeps a scale of 0, except under MX.
             scale = max(scale, least & -<int>(scheme == MX or magnitude != 0))
         largest_magnitude = max(largest_magnitude, magnitude)
         largest_scale = max(largest_scale, scale)
@@ -233,7 +234,7 @@ cdef inline int raised_if_clipping(Scheme scheme, int scale, int high, int low, 
     cdef int relative_gap = bits_of(float_of(scale & INFINITE) * scaling.epsilon)
     # The scales that can be stored lie this far apart near this one.
     cdef float gap = float_of(max(relative_gap, <int>bits_of(scaling.least)))
-    # Adding 2 ** 23 rounds to a whole number. With all the digits of float32, the count of gaps is whole already.
+    # Adding 2 ** 23 rounds to a whole number. Scales stored with float32's precision need no rounding, and add 0.
     cdef float rounder = float_of(<int>TWO_TO_THE_23 & -<int>(bits_of(scaling.epsilon) > <u32>TWO_TO_THE_MINUS_23))
     cdef float nearest = (float_of(scale) / gap + rounder - rounder) * gap
     cdef int reach = bits_of(scaling.reach)

@@ -1,10 +1,10 @@
 # The kernels that read rows of indices: CHECK_INDICES and RESOLVE.
 #
 # CHECK_INDICES only reports whether any index is out of range. RESOLVE also turns each index into an offset in bytes.
-# It runs once for each lookup of a gather or a scatter, and so adds several lookups up to one:
+# RESOLVE runs once for each index array of a gather or a scatter, and sums their offsets:
 #
-#     first lookup      offsets[i]  = base + index[i] * stride
-#     later lookups     offsets[i] +=        index[i] * stride
+#     first array       offsets[i]  = base + index[i] * stride
+#     later arrays      offsets[i] +=        index[i] * stride
 #
 # The loops have no branch on an index, so that the compiler vectorises them. Both kernels stay within their rows.
 
@@ -65,7 +65,7 @@ cdef inline bint index_row(i64[::1] offsets, index_type[::1] values, const Stage
 
 
 cdef inline bint is_any_outside(index_type[::1] values, i64 low, i64 high, Py_ssize_t ahead) noexcept nogil:
-    """Return whether any value is below `low` or above `high`. Prefetch the values `ahead` bytes on meanwhile."""
+    """Return whether any value is below `low` or above `high`. Prefetch at a distance of `ahead` bytes."""
     cdef Py_ssize_t batch = INDEX_BATCH_BYTES // sizeof(index_type)
     cdef Py_ssize_t batches = values.shape[0] // batch
     cdef bint is_bad = False

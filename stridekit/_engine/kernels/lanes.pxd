@@ -4,10 +4,11 @@
 #               g0 g1 g2 g3                             packed    r0 g0 b0 r1 | g1 b1 r2 g2 | b2 r3 g3 b3
 #               b0 b1 b2 b3            <-- SPLIT
 #
-# Each vector is loaded once and stored once. Rounds of zips handle 2, 4 or 8 planes. With an odd number of planes, the
-# elements of one plane all land in different slots (positions within 16 bytes): above, r0 r1 r2 r3 land in the slots
-# 0 3 2 1. So one shuffle of each plane puts its elements in their slots, and blends then rotate each slot among the
-# vectors until its elements are in the right ones. Six planes are zipped in pairs, and then interleaved as three.
+# Each vector is loaded once and stored once. Rounds of zips (see `vectors.pxd`) handle 2, 4 or 8 planes. With an odd
+# number of planes, the elements of one plane all land in different slots (positions within 16 bytes): above, r0 r1 r2
+# r3 land in the slots 0 3 2 1. So one shuffle of each plane puts its elements in their slots, and blends then rotate
+# each slot among the vectors until its elements are in the right ones. Six planes are zipped in pairs, and then
+# interleaved as three.
 #
 # The last vectors of a row overlap those before them, so neither kernel reads or writes outside its rows.
 

@@ -5,8 +5,8 @@
 #     other       v w x y z        `select` gives a w x d e
 #
 # `select` stretches the flags to the width of the elements by a shuffle, and blends two vectors by them. `pack` turns
-# 64 flags into the bits of a word. It then visits each set bit or, if the mask is dense, packs a lane at a time by a
-# shuffle from a table. `cells.pxd` explains the argument `word`.
+# 64 flags into a 64-bit mask. It then visits each set bit or, if the mask is dense, packs a 16-byte lane at a time by a
+# shuffle from a table. The argument `word` is the element width as a constant (1, 2, 4 or 8), or 0 for any other width.
 
 from stridekit._engine.kernels.cells cimport move_cell
 from stridekit._engine.kernels.checks cimport require
@@ -22,7 +22,7 @@ from stridekit._engine.plan.machine cimport LANE, LINE, PACK_AHEAD
 
 
 cdef enum:
-    FLAGS = 64  # This many flags are read at a time, as the bits of one word.
+    FLAGS = 64  # This many flags are read at a time, as the bits of one u64.
 
 cdef extern from * nogil:
     """
@@ -89,7 +89,7 @@ cdef inline void choose(address target, vector flags, address chosen, address ot
 
 
 cdef inline u64 flags_at(address mask, Py_ssize_t count) noexcept nogil:
-    """Return a word in which bit n is set if flag n is, for `count` flags."""
+    """Return a bit mask in which bit n is set if flag n is, for `count` flags."""
     require(0 <= count <= FLAGS, "the flags fit the bits of a word")
     cdef u8[::1] bytes = line(<u8*>mask, count)
     cdef u64 bits = 0
@@ -169,7 +169,7 @@ cdef inline Py_ssize_t elements_per_shuffle(Py_ssize_t width) noexcept nogil:
 cdef inline void pack_lanes(address packed, address spread, u64 bits, Py_ssize_t word, address end) noexcept nogil:
     """Pack the elements that `bits` marks, out of FLAGS that adjoin.
 
-    Each store writes a whole lane, so junk may follow the packed elements. It must not pass the address `end`.
+    Each store writes a whole lane, so junk may follow the packed elements. No store may pass the address `end`.
     """
     cdef Py_ssize_t group = elements_per_shuffle(word or 1)
     cdef vector bytes

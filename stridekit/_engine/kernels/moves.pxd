@@ -4,7 +4,8 @@
 #     MOVE_LISTED           source + offsets[i]
 #     PICK                  source + i * step + indices[i] * stride
 #
-# An element is moved in one of four ways, which the planner chooses by `stage.move`:
+# A "word" is 1 to 32 bytes that one load and one store move. An element is moved in one of four ways, which the planner
+# records in `stage.move`:
 #
 #     the element      [a a a a]      [a a a a a a]      [a a a]        more than a cache line
 #     its words        [-------]      [-------]          [-------]      a loop of vectors
@@ -42,7 +43,7 @@ cdef struct ElementRow:
     Py_ssize_t source_step  # `source` moves by this many bytes with each element.
     Py_ssize_t width  # An element has this many bytes.
     Py_ssize_t stride  # The entries of the table that indices pick from lie this many bytes apart.
-    Py_ssize_t extent  # An index from 0 to below this takes the fast path. A word that spills excludes the last entry.
+    Py_ssize_t extent  # Indices in [0, extent) take the fast path. If words spill, this omits the last table entry.
 
 
 cdef inline bint move_rows(
@@ -128,7 +129,7 @@ cdef inline bint choose_row_loop(
         return run_rows(kind, words, row, finding, stage, tables, at, 1)
     row.target_step = width
     row.stride = stage.indices.term.stride
-    row.extent = stage.indices.term.extent - is_spilling(kind, words, row)  # The table's last entry must not spill.
+    row.extent = stage.indices.term.extent - is_spilling(kind, words, row)  # A spill would read past the table.
     if finding == BY_INT64 and words == 1 and sizeof(word) <= 8 and row.source_step == width == sizeof(word):
         row.target_step = row.source_step = row.width = sizeof(word)
         return run_rows(kind, words, row, finding, stage, tables, at, DENSE_PICKS)
@@ -250,7 +251,7 @@ cdef inline bint pick_row(
             if expect(not pick_group(kind, words, row, finding, unrolled), False):
                 break
             advance(&row, unrolled, finding)
-        # The row is nearly done, or this group has an unusual index. Take one group's elements singly.
+        # The row is nearly done, or this group has an index outside [0, row.extent). Pick one group's elements singly.
         stop = min(end, row.offsets + group)
         while row.offsets < stop:
             if not pick_next(kind, words, &row, finding, stage):

@@ -127,7 +127,7 @@ cdef inline bint changes_between_blocks(FactorLookup factors) noexcept nogil:
 
 
 cdef inline bint suits_blocks(const StepRun* job, FactorLookup factors) noexcept nogil:
-    """Return False if a block of the job would need two factors where the loops load only one."""
+    """Return False if a block would span two runs of repeated factors, since the loops load one factor per block."""
     if not changes_between_blocks(factors):
         return True
     return (1ULL << factors.log_repeat) >= BLOCK and job.lead == BLOCK and job.count % BLOCK == 0
@@ -414,7 +414,7 @@ cdef inline bint is_scaled(Formula formula) noexcept nogil:
 
 
 cdef inline bint keeps_specials(Storage storage) noexcept nogil:
-    """Return whether infinity and the usual NaN can be loaded from and stored to a storage as they are."""
+    """Return whether infinity and the default quiet NaN can be loaded from and stored to a storage as they are."""
     return storage == F32 or storage == BF16 or (storage == F16 and HAS_F16)
 
 
@@ -434,14 +434,14 @@ cdef inline bint must_fit(
 
 cdef inline bint has_one_factor_within(FactorLookup factors, Py_ssize_t position, float magnitude) noexcept nogil:
     """Return whether the block at `position` has a single factor, whose magnitude is at most `magnitude`."""
-    # The floats are compared by their bits, from which the shifts drop the signs.
+    # The floats are compared by their bits, and `<< 1` drops the sign bits.
     return factors.log_repeat and (
         ((<u32*>factors.start)[position >> factors.log_repeat] << 1) <= (bits_of(magnitude) << 1)
     )
 
 
 cdef inline f32s clamped_to(f32s values, int magnitude) noexcept nogil:
-    """Return the values with their signs, but with at most a `magnitude` that is given as the bits of a float32."""
+    """Return copysign(min(abs(value), magnitude), value), where `magnitude` is given as the bits of a float32."""
     return as_floats((as_ints(values) & <int>SIGN) | lesser(magnitude_of(values), all_ints(magnitude)))
 
 
@@ -455,16 +455,16 @@ cdef inline i32s largest_magnitude(const f32s* values) noexcept nogil:
 
 
 cdef inline i32s largest_but_specials(const f32s* values, const f32s* inputs) noexcept nogil:
-    """Return the largest magnitude in each lane, leaving out each infinity and usual NaN that the source had too.
+    """Return the largest magnitude in each lane, leaving out each infinity and default quiet NaN of the source.
 
-    Masks and missing data are made of such values, so they should not stop the fast loop.
+    Attention masks and missing data are made of such values, so they should not stop the fast loop.
     """
     cdef Py_ssize_t part
     cdef i32s magnitude, special
     cdef i32s largest = all_ints(0)
     for part in range(PARTS):
         magnitude = magnitude_of(values[part])
-        special = is_equal(magnitude | (1 << 22), <int>QUIET_NAN)  # Infinity differs from the usual NaN in this bit.
+        special = is_equal(magnitude | (1 << 22), <int>QUIET_NAN)  # Setting the quiet bit matches infinity too.
         special &= is_equal(magnitude - magnitude_of(inputs[part]), 0)
         largest = greater(largest, magnitude & ~special)
     return largest
@@ -497,8 +497,8 @@ cdef inline bint quantize_block(
 ) noexcept nogil:
     """Set `integers` to a block's codes, before they are clamped. Return False if any value is unusual.
 
-    Whole shifts are added as integers, so that little work has to wait for the division. Only with `has_fractions` can
-    a shift be other than whole. This overwrites `values`.
+    Whole shifts are added as integers, which shortens the dependency chain after the division. A shift may have a
+    fractional part only if `has_fractions`. This function overwrites `values`.
     """
     cdef Py_ssize_t part
     cdef f32s shifts
@@ -534,7 +534,7 @@ cdef inline void apply_factors(
 ) noexcept nogil:
     """Combine each value of the block at `position` with its scale or its shift, in place."""
     cdef Py_ssize_t part
-    if factors.log_repeat:  # Both branches have the same loop, so that the compiler drops this test from each.
+    if factors.log_repeat:  # The loop is unswitched by hand, so the same test in `factors_at` folds away.
         for part in range(PARTS):
             values[part] = combined(values[part], operation, factors_at(factors, position, part))
     else:
@@ -609,7 +609,7 @@ cdef inline void make_integers(
     for part in range(PARTS):
         if formula == TRUNCATE:
             integers[part] = truncated(values[part])
-            # Adding the sign bit moves the format's range to begin at 0, so any higher bit shows a value outside it.
+            # Adding `sign` maps the format's range to [0, 2 ** bits), so any higher bit marks a value out of range.
             faulty.saturated |= (integers[part] + target_layout.sign) & ~(target_layout.sign | target_layout.magnitude)
         else:
             integers[part] = rounded(values[part])

@@ -28,7 +28,7 @@ cdef extern from "numbers.h" nogil:
     i32s load_i16(const u8* place)
     f32s load_f16(const u8* place)
     f32s load_f32(const void* place)
-    # This load extends signed bytes to 16 bits, shifts them up by `places`, masks them, and reads them as float16.
+    # This load sign-extends bytes to 16 bits, shifts them left by `places`, masks them, and reads them as float16.
     f32s load_f8(const u8* place, int places, int mask)
 
     # These stores write FLOAT_LANES floats to any address.
@@ -41,7 +41,7 @@ cdef extern from "numbers.h" nogil:
     void store_u16(u8* place, const i32s* block)
     void store_i16(u8* place, const i32s* block)
 
-    # These functions move BLOCK bytes. A streaming store passes the caches by, and must be aligned to BLOCK.
+    # These functions move BLOCK bytes. `stream_byte_block` is a non-temporal store, and must be aligned to BLOCK.
     u8s load_byte_block(const u8* place)
     void store_byte_block(u8* place, u8s value)
     void stream_byte_block(u8* place, u8s value)

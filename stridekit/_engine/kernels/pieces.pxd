@@ -1,7 +1,7 @@
-# The kernel that joins narrow pieces into rows that adjoin.
+# The kernel that concatenates narrow arrays, the parts, into contiguous rows. A "piece" is one part's share of a row.
 #
-# Every piece is moved as words of one size, 16 or 32 bytes. A word that is wider than its piece leaves junk, x, on the
-# pieces that follow. Those are written later, so they cover the junk:
+# Every piece is moved as "words": single loads and stores of one size, 16 or 32 bytes. A word that is wider than its
+# piece leaves junk, x, on the pieces that follow. Those are written later, so they cover the junk:
 #
 #     the target     a a a b b c c c | a a a ...       the bar is the start of the next row
 #     word 0         a a a x         |
@@ -9,10 +9,11 @@
 #     word 2                   c c c | x
 #
 # One pass over the rows moves up to WORDS_PER_PASS words of each. A later pass would leave junk on the start of the
-# next row, which the first pass has already written. So it saves that word beforehand, and puts it back.
+# next row, which the first pass has already written. So the later pass saves that word first, and restores it.
 #
-# Words pass the end of the last row too, in the parts and in the target. The caller keeps `pieces.margin` rows after
-# that row, and joins them afterwards by another kernel.
+# Words also pass the end of the last row, in the parts and in the target. So the caller holds back the last
+# `pieces.margin` rows of each thread's range, and joins them afterwards by another kernel. That margin keeps the words
+# within the arrays, and prevents a race with the thread that writes the following rows.
 
 from stridekit._engine.kernels.checks cimport CHECKED, require
 from stridekit._engine.kernels.words cimport u128, u256
@@ -64,7 +65,7 @@ cdef inline void join_rows(const Pieces* pieces, address target, Py_ssize_t top,
 
 
 cdef inline void check_pieces(const Pieces* pieces, Py_ssize_t end) noexcept nogil:
-    """Require that the words of the rows before `end` stay within the parts and the whole."""
+    """Require that the words of the rows before `end` stay within the parts and the target."""
     require(pieces.word == sizeof(u128) or pieces.word == sizeof(u256), "pieces are joined as words of 16 or 32 bytes")
     require(end + pieces.margin <= pieces.rows, "a margin of rows follows those that are joined as words")
     require(pieces.word <= pieces.margin * pieces.width, "the margin holds a word that is written past a row")

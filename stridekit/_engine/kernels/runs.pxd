@@ -1,11 +1,11 @@
 # The kernels that copy a run, which is bytes that lie side by side. None of them reads or writes outside its run.
 #
 #     the run's size         how `move_run` copies it
-#     up to a line           as two words that overlap: one at its start, and one at its end
+#     up to a line           as two fixed-size moves that overlap: one at its start, and one at its end
 #     under LIBRARY_RUN      as vectors, of which the last overlaps the one before
 #     any larger             by `memcpy`, or backwards where `memcpy` would be slow
 #
-# `stream_run` writes past the caches instead. It streams whole lines as vectors, and the ends as words of 8 bytes:
+# `stream_run` "streams": it uses non-temporal stores. It writes whole lines as vectors, and the ends 8 bytes at a time:
 #
 #     target     |     head|  line   |  line   |tail     |        the bars are the borders of cache lines
 
@@ -22,7 +22,7 @@ from stridekit._engine.plan.plans cimport Stage
 
 
 cdef enum:
-    PAGE = 4096  # A CPU first compares a load with earlier stores by their places within a page of this many bytes.
+    PAGE = 4096  # A load falsely depends on an earlier store whose address is equal modulo this (4K aliasing).
 
 
 cdef inline void move_ends(address target, address source, Py_ssize_t size, Py_ssize_t half) noexcept nogil:
@@ -54,9 +54,9 @@ cdef inline void move_short(address target, address source, Py_ssize_t size) noe
 
 
 cdef inline bint loads_trail_stores(address target, address source) noexcept nogil:
-    """Return whether a forward copy would keep loading from the place in a page that it has just stored to.
+    """Return whether a forward copy would suffer 4K aliasing between its loads and its recent stores.
 
-    The string instruction that the C library uses is then several times slower on some CPUs, such as AMD's Zen 3.
+    The `rep movsb` that the C library uses is then several times slower on some CPUs, such as AMD's Zen 3.
     """
     return 0 < (target - source) & (PAGE - 1) < CLOSE_BEHIND
 
@@ -136,7 +136,7 @@ cdef inline void stream_run(address target, address source, Py_ssize_t size, Pre
 
 
 cdef inline void stream_bytes(address target, address source, Py_ssize_t size, Prefetcher* prefetcher) noexcept nogil:
-    """Copy a run past the caches. With each line, prefetch `prefetcher.pace` lines for as long as any are due."""
+    """Copy a run with non-temporal stores. Per line, prefetch `prefetcher.pace` of the `prefetcher.lines` left."""
     require(size >= 0, "a streamed run has no negative size")
     cdef Py_ssize_t head = min(-target & (LINE - 1), size)  # These bytes come before the target's first whole line.
     cdef Py_ssize_t lines = <size_t>(size - head) // LINE

@@ -8,7 +8,9 @@
 #     the target     | thread 0 | thread 1 | thread 0 | thread 1 | ...
 #
 # The kernel reads an index once and uses the value that it has checked. So it stays within the target even if another
-# thread changes the indices meanwhile. `cells.pxd` explains the argument `word`.
+# thread changes the indices meanwhile.
+#
+# The argument `word` is the element width as a constant (1, 2, 4 or 8), or 0 for any other width.
 
 from stridekit._engine.kernels.cells cimport move_cell
 from stridekit._engine.kernels.checks cimport require
@@ -198,7 +200,7 @@ cdef inline void place_listed(
 
 
 cdef inline void stream_cell(address target, address source, Py_ssize_t width, address later) noexcept nogil:
-    """Write one element past the caches, and meanwhile prefetch the element whose source is at `later`."""
+    """Write one element with non-temporal stores, and meanwhile prefetch the element whose source is at `later`."""
     cdef Prefetcher prefetcher = Prefetcher(0, NULL, 0, later + LINE, later + LINE + width, width // LINE, 1)
     prefetch(<void*>later, 0, 3)
     prefetch(<void*>(later + width - 1), 0, 3)

@@ -1,7 +1,8 @@
 # The kernel that runs a program of byte shuffles, which `plan/shuffles.pxd` writes.
 #
-# A row is made of cells, and one store writes a group of them. To build a store, the kernel loads a few windows of the
-# source and picks bytes from each. For example, this program takes every second byte:
+# A row is made of "cells": single elements, or a few that are dense in the target. One store writes a "group" of cells.
+# A "window" is the bytes that one shuffle instruction can reach. To build a store, the kernel loads a few windows of
+# the source and picks bytes from each. For example, this program takes every second byte:
 #
 #     source     [a . b . c . d .] [e . f . g . h .]       two loads
 #     picks      [0 2 4 6 - - - -] [- - - - 0 2 4 6]
@@ -30,7 +31,7 @@ from stridekit._engine.plan.plans cimport (
 )
 
 
-cdef enum:  # A pass starts with two words, at these positions.
+cdef enum:  # A pass starts with two Py_ssize_t entries, at these positions.
     STORE_OFFSET = 0
     LOAD_COUNT = 1
 
@@ -64,7 +65,7 @@ cdef inline void check_program(const Stage* stage, const Py_ssize_t* program) no
     require(window <= WIDEST, "a register holds the window of a shuffle")
     require(0 < stage.shuffle.group <= stage.inner.extent, "a row of a shuffle holds a whole group of cells")
     require(0 < stage.shuffle.stored_bytes <= window, "a window holds the bytes that a shuffle stores")
-    if WINDOW == LANE:  # The instruction set with wider windows stores only the bytes that are wanted.
+    if WINDOW == LANE:  # AVX-512, which has wider windows, uses masked stores and so never spills.
         require_spill(stage, window - stage.shuffle.stored_bytes)
 
     # Find where the furthest load ends, and where the furthest byte that any load picks ends.
@@ -171,7 +172,7 @@ cdef inline void shuffle_next(
 
 
 cdef inline void read_loads(Loads* loads, const Py_ssize_t* words, Py_ssize_t count, Picking picking) noexcept nogil:
-    """Copy `count` loads from the `words` of a program into `loads`."""
+    """Copy `count` loads from the program entries at `words` into `loads`."""
     for k in range(count):
         loads.offsets[k] = words[0]
         loads.picks[k] = load_whole(words + 1) if picking != IN_WINDOWS else load_picks(words + 1)

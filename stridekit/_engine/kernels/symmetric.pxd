@@ -7,10 +7,10 @@
 #     --------   ------------------------------------   -------------------------------------------------------------
 #     floats     powers of two                          x * inverse                                   BY_POWERS
 #     floats     any others                             x / scale                                     TO_FLOATS
-#     integers   short: their last 8 bits are 0         x * inverse + x * rest                        BY_SHORT_SCALES
+#     integers   short: low 8 mantissa bits are 0       x * inverse + x * rest                        BY_SHORT_SCALES
 #     integers   any others                             x * inverse, corrected by its remainder       TO_INTEGERS
 #
-# Here `inverse` is 1 / scale as a float32, and `rest` is what that has lost by rounding. The last two methods need a
+# Here `inverse` is 1 / scale as a float32, and `rest` is 1 / scale - inverse. The last two methods need a
 # fused multiply-add, so a CPU that has none divides instead.
 
 from stridekit._engine.kernels.blocks cimport load_block, width_of
@@ -40,7 +40,7 @@ cdef enum:  # `invert` returns a summary of the scales, which these masks test.
 cdef struct RowToCode:  # This is one row of a batch of blocks.
     address target  # The codes go here.
     address source  # The values lie here.
-    bint streams  # This is true if the stores must pass the caches by.
+    bint streams  # This is true if the codes are written with non-temporal stores.
 
 
 cdef inline bint code_symmetric(
@@ -91,7 +91,7 @@ cdef inline u32 invert(f32[::1] scales, f32[::1] inverses) noexcept nogil:
 
 
 cdef inline void find_rests(f32* rests, const f32* scales, const f32* inverses, Py_ssize_t count) noexcept nogil:
-    """Find what each inverse has lost by rounding. It reads and writes whole vectors, and so may pass `count`."""
+    """Set each rest to 1 / scale - inverse. The loop reads and writes whole vectors, and so may pass `count`."""
     cdef Py_ssize_t done = 0
     while done < count:
         inverse = load_f32(inverses + done)
@@ -180,7 +180,7 @@ cdef inline u8s integer_codes(QuotientMethod method, const f32s* values, f32s sc
 
 
 cdef inline u8s float_codes(const f32s* values, BitLayout target_layout) noexcept nogil:
-    """Return a block's codes in a one-byte float. It clamps and signs them as bytes, since a vector holds more."""
+    """Return a block's codes in a one-byte float. Clamps and signs are applied to bytes, in a single vector."""
     cdef Py_ssize_t part
     cdef i32s magnitudes[PARTS]
     cdef i32s bits[PARTS]

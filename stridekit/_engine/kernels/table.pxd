@@ -1,7 +1,7 @@
 # The table of kernels that each instruction set's module exports, and the arguments that those kernels take.
 #
-# The runners call every kernel through a `Kernels` table, so they are compiled only once. Most kernels run one stage of
-# a plan on one tile, and all of those have the same three loops:
+# The runners call every kernel through a `Kernels` table, so one build of the runners serves all instruction sets. Most
+# kernels run one stage of a plan on one tile, and all of those have the same three loops:
 #
 #     for each of `stage.start_count` starts:        `row_at` looks up the start's offset in the plan's tables
 #         for each of `stage.outer.extent` rows:     each operand moves on by `stage.outer.step`
@@ -60,7 +60,7 @@ cdef struct Placing:  # The arguments of `place`: rows of elements to scatter, w
     Py_ssize_t ahead  # The kernel prefetches the target of the element this many places ahead, unless this is 0.
     Py_ssize_t sweep  # With each element, the kernel prefetches this many more bytes of a later row of the target.
     Py_ssize_t lead  # That later row of the target starts this many bytes after the present row.
-    bint streams  # Wide elements are written past the caches if this is set.
+    bint streams  # Wide elements are written with non-temporal stores if this is set.
     unsigned long long stripes  # Bit n is set if this thread may write to stripe n of the target.
     int stripe_bits  # A stripe has 2 ** stripe_bits bytes.
 
@@ -79,7 +79,7 @@ cdef struct Packing:  # The arguments of `pack`: one row of elements, of which a
 cdef struct Kernels:  # `isa.pyx` fills this table. The function that it puts in a slot says what the slot does.
     Py_ssize_t vector  # A vector has this many bytes.
     Py_ssize_t window  # One shuffle picks from this many bytes.
-    bint streams  # This is set if the instruction set has stores that bypass the caches.
+    bint streams  # This is set if the instruction set has non-temporal stores.
     StageKernel stages[<int>CHECK_INDICES + 1]  # A stage's `kernel` is its index in this array.
     int (*convert)(
         const Steps* steps, address target, address source, Py_ssize_t count, Factors scale, Factors shift,

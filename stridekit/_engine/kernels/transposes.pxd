@@ -23,7 +23,7 @@
 # junk of every row may instead fall within `stage.room`, on the parts that later stages write.
 #
 # Likewise a load always reads a whole lane, so it runs over the end of a source row that is shorter. The extra elements
-# are never stored. The planner declares their size as `stage.overread`, and where they would lie outside the array,
+# are never stored. The planner declares their size as `stage.overread`. Where they would lie outside the array,
 # `run/ends.pxd` has the kernel read from a copy.
 
 from stridekit._engine.kernels.checks cimport CHECKED, require, require_overread, require_spill
@@ -58,7 +58,7 @@ cdef inline bint transpose_rows(
 
 
 cdef inline void check_transpose(const Stage* stage, const Py_ssize_t* tables, Kernel kernel) noexcept nogil:
-    """Require that the matrix is large enough for the kernel, and that the stage declares how far it is overrun."""
+    """Require that the matrix is large enough for the kernel, and that the stage declares its overread and spill."""
     require(stage.width in (1, 2, 4, 8), "a transpose has elements of 1, 2, 4 or 8 bytes")
     cdef Py_ssize_t across = stage.transpose.across  # The planner has rounded a short row up to one lane.
     cdef Py_ssize_t down = stage.transpose.down

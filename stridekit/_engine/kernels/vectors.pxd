@@ -18,7 +18,7 @@ cdef extern from "simd.h" nogil:
         pass
 
     const Py_ssize_t VECTOR, WINDOW, WIDEST  # These are the bytes of a vector, of a window and of `windows`.
-    const bint STREAMS  # This is true if the instruction set has stores that bypass the caches.
+    const bint STREAMS  # This is true if the instruction set has non-temporal stores.
 
     vector load(const void* place)
     vector load_lane(const void* place)  # This loads the first lane, and leaves any second lane undefined.
@@ -28,7 +28,7 @@ cdef extern from "simd.h" nogil:
     void store_lane(void* place, vector value, Py_ssize_t lane)
     void move_widest(void* target, const void* source)  # This copies WIDEST bytes.
 
-    # Streamed stores bypass the caches. Other threads are sure to see them only after `end_streaming`.
+    # Streamed stores are non-temporal. Other threads are sure to see them only after the fence `end_streaming`.
     void stream_word(void* place, u64 value)
     void stream_widest(void* target, const void* source)  # The target must be aligned to WIDEST bytes.
     void end_streaming()

@@ -1,6 +1,6 @@
 # The steps of conversions that are plain loops over C's types. The compiler turns them into vector code.
 #
-#     for each i:    target[i] = f(source[i])    and    flags |= something that is not 0 if source[i] was unusual
+#     for each i:    target[i] = f(source[i])    and    flags |= something that is not 0 if source[i] may be a fault
 #
 # A loop must have no branch and no early exit, or it would not be vectorized. So it selects with conditional
 # expressions, and gathers its flags with `|`. Only if a flag was raised does the caller run a second loop, such as
@@ -113,7 +113,8 @@ cdef inline bint has_signalling_nan(u64[::1] doubles) noexcept nogil:
 
 cdef inline int widen_floats(f64[::1] target, f32[::1] source) noexcept nogil:
     """Convert float32 to float64. Return INVALID if there is a signalling NaN, as NumPy does, and otherwise 0."""
-    # Without their signs, the signalling NaNs come right after infinity. This is the least distance from the first one.
+    # With the sign shifted out, signalling NaNs directly follow infinity. `nearest` is the least unsigned distance
+    # above infinity, minus 1.
     cdef u32 nearest = ~0U
     for i in range(target.shape[0]):
         target[i] = source[i]
@@ -177,7 +178,7 @@ cdef inline bint saturate(number[::1] target, real[::1] source, i64 low, u64 hig
             long_outside |= long_bits_of(bounded - value)
         result = <number><i32>bounded if sizeof(number) < 4 else <number>bounded
         target[i] = <number>high if not is_exact and value >= top else result
-    return (outside << 1) or (long_outside << 1)  # The shifts drop the sign of a difference of -0.
+    return (outside << 1) or (long_outside << 1)  # `<< 1` drops the sign bit, so a difference of -0 counts as 0.
 
 
 cdef inline bint try_integers(
@@ -275,7 +276,7 @@ cdef inline bint encode_doubles(
     """Compute x / scale + shift for the rule ENCODE, and return whether the source has a NaN.
 
     For a float target, `largest` is the magnitude to which results are clamped, and NaN stays. For an integer target,
-    `largest` is 0, and NaN gives the shift alone. So does a scale of 0, for either target.
+    `largest` is 0, and NaN gives the shift alone. A scale of 0 gives the shift alone for either target.
     """
     cdef f64 scale, shift, value
     cdef bint has_nan = False
@@ -295,7 +296,7 @@ cdef inline void confine(
     unsigned_or_real[::1] target, unsigned_or_real[::1] source, u64 bounds, u32 sign
 ) noexcept nogil:
     """Clamp integer codes to the `bounds` of a recipe. `sign` is the mask of their sign bit, or 0."""
-    cdef unsigned_or_real flip = sign  # With their sign bit flipped, signed codes are in order as unsigned ones.
+    cdef unsigned_or_real flip = sign  # Flipping the sign bit lets an unsigned comparison order signed codes.
     cdef unsigned_or_real low = <u32>bounds ^ sign
     cdef unsigned_or_real high = <u32>(bounds >> 32) ^ sign
     cdef unsigned_or_real value
@@ -321,7 +322,7 @@ cdef inline void confine_floats(
 
 
 cdef inline void keep_53_bits(u64[::1] target, u64[::1] source, bint is_signed) noexcept nogil:
-    """Round the integers that float64 may not hold exactly to odd, by dropping their low 11 bits."""
+    """Round to odd each integer that may need over 53 bits: clear its low 11 bits, and set bit 11 if any was set."""
     cdef u64 value
     cdef u64 bias = <u64>is_signed << 53  # With this added, one comparison finds large values of either sign.
     for i in range(target.shape[0]):
@@ -341,6 +342,6 @@ cdef inline void keep_bits(u8[::1] target, u8[::1] source, int bits, bint extend
 
 
 cdef inline void move_nibbles(u16[::1] target, u16[::1] source, bint packs) noexcept nogil:
-    """Pack the low nibbles of each word's two bytes into its low byte if `packs`, or else do the reverse."""
+    """Pack the low nibbles of each u16's two bytes into its low byte if `packs`, or else do the reverse."""
     for i in range(target.shape[0]):
         target[i] = (source[i] & 0xF) | ((source[i] >> 4) & 0xF0 if packs else (source[i] << 4) & 0xF00)

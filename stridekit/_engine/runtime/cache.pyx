@@ -20,10 +20,10 @@ from stridekit._engine.runtime.system cimport HUGE_PAGE
 cdef enum:
     MOST_CACHED_BLOCKS = 128
     ALLOWANCE = 2 << 20  # The cache may always hold this many bytes, so that a loop over small arrays never faults.
-    MOST_CLEARED_BYTES = 32 << 20  # Recycled zeros are resident even if never touched. glibc has the same limit.
+    MOST_CLEARED_BYTES = 32 << 20  # Live recycled blocks that were zeroed stay resident, so their total is capped.
     IDLE_MICROSECONDS = 1_500_000  # A block that lies unused for this long goes back to the system.
     SWEEP_MICROSECONDS = 4000  # The time between two rounds of the sweeper.
-    RECHECK_MICROSECONDS = 500  # How long an answer about the limits of the address space is trusted.
+    RECHECK_MICROSECONDS = 500  # How long the result of `rations_address_space` is reused.
 
 cdef struct Sweeper:  # The thread that gives blocks back. It ends when the cache has fallen out of use.
     system.Thread thread  # NULL once the thread has been joined.
@@ -150,7 +150,8 @@ cdef void map_new(PageBlock* block, size_t size, Use use) noexcept nogil:
 cdef char* map_for(size_t size, Use use) noexcept nogil:
     """Map new pages, and ask for huge ones where that takes no more memory than NumPy's allocator would.
 
-    NumPy's arrays are not aligned to huge pages, so each has about one huge page's worth of small ones.
+    NumPy's arrays are not aligned to huge pages, so each has about HUGE_PAGE bytes in small pages. An array that
+    may stay partly untouched gets as many small pages here.
     """
     cdef size_t small_part = 0 if use == FILLED else HUGE_PAGE
     cdef char* start = system.map_pages(size)
@@ -162,7 +163,7 @@ cdef char* map_for(size_t size, Use use) noexcept nogil:
 cdef void adopt_pages(PageBlock* block, Py_ssize_t room) noexcept nogil:
     """Move pages from the cache to a new block, until the block is full or the cache holds only `room` bytes.
 
-    They move one aligned huge page at a time, which keeps them huge. If a move fails, the block's start becomes NULL.
+    Moving one aligned huge page at a time avoids splitting any. If a move fails, the block's start becomes NULL.
     """
     cdef char* target = block.start
     cdef char* end = block.start + block.size
@@ -175,7 +176,8 @@ cdef void adopt_pages(PageBlock* block, Py_ssize_t room) noexcept nogil:
             continue
         unmap_end(slot, source + <int>HUGE_PAGE - cache[slot].start)
         if not system.move_huge_page(target, source):
-            # The system may have unmapped the target, and another thread may own that range by now, so it is left out.
+            # The system may have unmapped the target, and another thread may own that range by now. So unmap only the
+            # rest of the block.
             system.unmap_pages(block.start, target - block.start)
             system.unmap_pages(target + <int>HUGE_PAGE, end - target - <int>HUGE_PAGE)
             block.start = NULL
@@ -207,7 +209,7 @@ cdef void release_block(PageBlock block) noexcept nogil:
         cleared_bytes -= block.size
     cdef bint is_kept = may_cache(block.freed_at) and (sweeper.is_running or start_sweeper())
     if is_kept:
-        if not block.is_recycled:  # New pages may have brought the process to a new peak, which ends now.
+        if not block.is_recycled:  # Record any peak that these new pages caused, before they count as cached.
             measure_process()
         sweeper.last_kept = block.freed_at
         insert(block)
@@ -338,7 +340,7 @@ cdef void* sweep(void* unused) noexcept nogil:
 
 
 cdef void before_fork() noexcept nogil:
-    """Leave no sweeper, and no blocks, which both processes would have to copy before they could write to them."""
+    """Stop the sweeper and empty the cache, since cached pages would be copy-on-write in both processes."""
     lock()
     while sweeper.is_running:
         shrink_to(0)

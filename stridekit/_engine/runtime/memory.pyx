@@ -71,9 +71,10 @@ cdef Handler for_results, for_empty, for_all_arrays
 
 
 cdef cnp.ndarray new_result(cnp.dtype dtype, int ndim, Py_ssize_t* extents, Py_ssize_t* strides, bint is_empty):
-    """Make an array with dense `strides`. An allocator that the user has given NumPy comes before ours.
+    """Make an array with dense `strides`. If the user has set a NumPy data handler, that handler allocates it.
 
-    `is_empty` says that the array is for `empty` and its like, so it is always aligned and may stay untouched.
+    `is_empty` says that the array is for `empty` or a similar function. Such an array is aligned even if it is small,
+    and its pages may never be touched.
     """
     cdef size_t size = dtype.itemsize
     for dim in range(ndim):
@@ -208,7 +209,7 @@ cdef inline Loan* remove_loan(void* data) noexcept nogil:
     return loan
 
 
-# The aligned fallback. The byte before the data says how far they lie from the start of their allocation.
+# The aligned fallback. The byte before the data holds the data's offset from the start of the allocation.
 
 cdef inline void* aligned_in(void* allocation) noexcept nogil:
     if allocation == NULL:
@@ -254,14 +255,15 @@ cdef object capsule_of(Handler* handler, PyDataMemAllocator fallback, Use use):
     handler.table.allocator = PyDataMemAllocator(handler, allocate, allocate_zeros, reallocate, release)
     handler.fallback = fallback
     handler.use = use
-    # NumPy compares a capsule's name for each array, in a time that depends on its address. So it gets NumPy's string.
+    # NumPy runs `strcmp` on the capsule's name for each array, at a speed that depends on the string's address. So the
+    # capsule reuses NumPy's own string.
     capsule = PyCapsule_New(&handler.table, PyCapsule_GetName(<object>PyDataMem_DefaultHandler), NULL)
     Py_INCREF(capsule)  # Arrays may outlive this module.
     return capsule
 
 
 cdef object context_with(capsule):
-    """NumPy keeps its handler in a context variable. Entering a context costs far less than setting that variable."""
+    """Return a context in which NumPy's handler is `capsule`. Entering it costs far less than setting the handler."""
     context = contextvars.Context()
     PyContext_Enter(context)
     PyDataMem_SetHandler(capsule)

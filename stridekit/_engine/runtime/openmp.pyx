@@ -44,12 +44,12 @@ ctypedef char* (*FindLocals)(LocalsIndex* index) noexcept nogil
 
 cdef enum:
     LOOK_MICROSECONDS = 10_000  # Until a team is found, it is looked for at most once in this time.
-    SURE_SPIN_MICROSECONDS = 300  # A team that stops sooner than this after a region has lost its cores.
-    RESPITE_MICROSECONDS = 50_000  # A team that has lost its cores is left alone for this long.
+    SURE_SPIN_MICROSECONDS = 300  # A team that stops spinning this soon after our job is taken to be preempted.
+    RESPITE_MICROSECONDS = 50_000  # A preempted team is not borrowed for this long.
     SOFT_PAUSE = 1  # This is OpenMP's `omp_pause_soft`.
     FORKED_WITHOUT_EXEC = 0x40  # This is one of the flags in /proc/self/stat.
     ASK_LOCALS_MODULE = 9  # This is glibc's RTLD_DI_TLS_MODID. Other C libraries refuse it, so nothing is borrowed.
-    LOCAL_WORDS = 32  # This many words of libgomp's thread-local variables are searched. It has about half as many.
+    LOCAL_WORDS = 32  # This many pointer-sized slots of libgomp's thread-local storage are searched. It has about 16.
 
 cdef struct Libgomp:  # The functions that we call in OpenMP's runtime, and the way to its thread-local variables.
     Parallel parallel
@@ -63,7 +63,7 @@ cdef struct Roster:  # This is how libgomp's pool of threads begins. Each thread
     unsigned capacity, size
 
 cdef Libgomp libgomp
-cdef Py_ssize_t roster_offset = 0  # The pointer to a thread's roster lies this far from its handle. 0 means unknown.
+cdef Py_ssize_t roster_offset = 0  # The pointer to a thread's roster lies this far from its pthread_t. 0 is unknown.
 cdef bint is_forked = may_be_forked()
 cdef Py_ssize_t looked_at = 0  # The roster was last looked for at this time, in microseconds.
 cdef Py_ssize_t used_at = 0  # The team last finished one of our jobs at this time.
@@ -110,7 +110,7 @@ cdef Roster* caller_roster() noexcept nogil:
 
 cdef bint is_running(const Roster* roster, unsigned place) noexcept nogil:
     """Return whether a member of the team is on a core, which shows in its CPU time advancing between two reads."""
-    # The variables of libgomp lie equally far from the handle in every thread.
+    # In every thread, libgomp's thread-local variables lie at the same offset from the thread's pthread_t.
     cdef pthread_t thread = <pthread_t>(<char*>pthread_self() + (roster.members[place] - roster.members[0]))
     cdef int clock = 0
     if pthread_getcpuclockid(thread, &clock):
@@ -149,8 +149,8 @@ cdef bint find_libgomp() noexcept nogil:
 cdef void find_roster() noexcept nogil:
     """Set `roster_offset` if the caller leads a team.
 
-    The pointer's place among libgomp's thread-local variables differs between releases. We know it by where it leads:
-    to a roster whose first member points back into those variables. Another runtime has no such pointer.
+    The pointer's place among libgomp's thread-local variables differs between releases. So we search for a pointer
+    to a roster whose first member points back into those variables. Other OpenMP runtimes have no such pointer.
     """
     cdef char* start = libgomp.find_locals(&libgomp.locals_index)
     cdef void* words[LOCAL_WORDS]

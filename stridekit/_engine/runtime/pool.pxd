@@ -9,8 +9,8 @@ cdef enum:
 cdef struct Sharing:  # How one job is to be shared.
     Py_ssize_t threads  # At most this many threads are worth using. It is no more than `thread_limit()`.
     Py_ssize_t tasks  # The units are cut into about this many tasks. A thread takes one task at a time.
-    bint wakes  # The job is long enough to pay for waking workers. Calls in a tight loop wake them in any case.
-    bint goes_back  # Each thread takes the tasks of its stretch from the last to the first.
+    bint wakes  # If set, sleeping workers are woken. Calls in a tight loop wake them in any case.
+    bint goes_back  # Each thread takes the tasks of its own range of units from the last to the first.
     Py_ssize_t spin_microseconds  # After the job, a worker looks for another for this long before it sleeps.
 
 cdef Py_ssize_t thread_limit() noexcept nogil

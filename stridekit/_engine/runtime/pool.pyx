@@ -43,9 +43,9 @@ cdef struct Worker:
     void* scratch
 
 cdef struct Pool:
-    # Idle workers read these two fields all the time, which would slow any write near them.
+    # Idle workers poll `gate` and `spin_microseconds`, so padding on both sides prevents false sharing.
     char before_gate[GAP_BYTES]
-    Py_ssize_t gate  # It is GATE_TURN times a serial number, which is odd while a job is open, plus the workers inside.
+    Py_ssize_t gate  # This is GATE_TURN * serial + the workers inside. The serial is odd while a job is open.
     Py_ssize_t spin_microseconds
     char after_gate[GAP_BYTES]
 
@@ -55,7 +55,7 @@ cdef struct Pool:
     Py_ssize_t task_units  # A task has this many units.
     Py_ssize_t threads  # This many threads share the job, counting the caller.
     bint goes_back
-    system.fenv_t float_mode  # All threads adopt the caller's mode, so that they round and flush alike.
+    system.fenv_t float_mode  # All threads adopt the caller's rounding mode and flush-to-zero setting.
     char after_job[GAP_BYTES]
 
     Py_ssize_t is_busy  # The caller that sets this has the pool to itself.
@@ -114,7 +114,7 @@ cdef void share(Work work, const void* job, Py_ssize_t units, Sharing sharing, v
     if threads < 2 or atomic_swap(&pool.is_busy, 1):
         work(job, 0, units, scratch)
         return
-    if atomic_get(&pool.spin_microseconds) != sharing.spin_microseconds:  # A needless write would disturb the workers.
+    if atomic_get(&pool.spin_microseconds) != sharing.spin_microseconds:  # Writing invalidates a line workers poll.
         atomic_set(&pool.spin_microseconds, sharing.spin_microseconds)
 
     # Jobs that follow each other closely keep the workers awake, so it pays to wake them even for a short one.
@@ -241,7 +241,7 @@ cdef void* serve(void* argument) noexcept nogil:
     while True:
         serial = atomic_get(&pool.gate) // GATE_TURN
         if serial % 2 and serial != entered_serial:
-            # These lines must come from the caller's core. Asking for all at once overlaps the waits.
+            # The caller has just written these cache lines. Prefetching them together overlaps the misses.
             __builtin_prefetch(&pool.work)
             __builtin_prefetch(&pool.float_mode)
             __builtin_prefetch(&stretches[number])
