@@ -3,6 +3,7 @@
 # A block is the values that share one scale. It has `length` values side by side in each of its rows, and most blocks
 # have only one row. If the scale changes from each value to the next, `length` is 1. A unit of work is a batch of
 # neighbouring blocks, which is small enough to stay in cache from when it is measured until it is coded.
+# To "measure" a block is to find its extreme values. A "code" is a quantized value.
 #
 # The planner sorts the job's loops by the strides of the values, and gives each loop one of four roles:
 #
@@ -30,13 +31,13 @@ cdef enum:  # These limits make a batch fit the scratch's buffers.
     BATCH_VALUES = 2048  # A row of a batch has at most this many values, unless a single block has more.
     BATCH_BLOCKS = 512  # A batch has at most this many blocks, unless their length is 1.
     PACKED_AT_ONCE = 32768  # A buffer holds this many codes before they are packed, or after they are unpacked.
-    WIDEST_BLOCK = 32  # No instruction set converts more numbers at a time, and the others convert a divisor of this.
-    HALF_RUN_MULTIPLE = 16  # Codes are packed from the halves of a run only if a half is a multiple of this many.
+    WIDEST_BLOCK = 32  # Every instruction set converts this many numbers at a time, or a divisor of this many.
+    HALF_RUN_MULTIPLE = 16  # The layout of `pairs_halves` is used only if a half is a multiple of this many values.
 
 cdef enum Scheme:  # A scheme says how the scale of a block is found.
     GIVEN  # The caller supplies the scales and the shifts.
     ABSMAX  # The largest magnitude gets the highest code.
-    MINMAX  # The range from the lowest value to the highest, which is widened to hold 0, gets the range of the codes.
+    MINMAX  # The range of the values, widened to include 0, is mapped onto the range of the codes.
     SIGNED  # The value of the largest magnitude gets the lowest code, so the scale may be negative.
     MX  # The scale is the power of two that gives the largest magnitude the exponent of the highest code.
     EXTREMES  # No scale is found. The scale gets the block's highest value, and the shift the magnitude of its lowest.
@@ -45,8 +46,8 @@ cdef struct Scaling:  # These numbers say how a scale follows from the extremes 
     Scheme scheme
     float lowest, highest  # The values of the codes span this range.
     float least, largest  # The magnitude of a stored scale must lie in this range, unless it is 0.
-    float epsilon  # In the dtype of the scales, the next number above 1 lies this far from 1.
-    float reach  # A value that exceeds this many times its scale is clipped by over half a step.
+    float epsilon  # This is the machine epsilon of the dtype of the scales.
+    float reach  # A value above `reach * scale` would be clipped by more than half a quantization step.
 
 cdef struct LoopSubset:  # A subset holds those of a job's loops that have one role.
     int count
@@ -66,7 +67,7 @@ cdef struct CodingPlan:
 
     # `plan_coding` fills in the rest.
     bint is_symmetric  # This is true if kernels/symmetric.pxd may make the codes.
-    bint streams  # This is true if the codes are written with stores that pass the caches by.
+    bint streams  # This is true if the codes are written with non-temporal stores.
     Py_ssize_t length  # A block has this many values side by side.
     Py_ssize_t blocks_per_batch
     Py_ssize_t batches  # The loop `blocks` is cut into this many batches.

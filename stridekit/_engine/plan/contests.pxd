@@ -7,8 +7,8 @@
 #               one duel      another   a third
 #
 # A rival that wins `wins_needed` duels in a row becomes the holder. One that loses a duel makes way for the next rival.
-# Running without threads or without prefetch is tried in the same way, since their gain depends on where the cores and
-# the data happen to be.
+# Running without threads or without prefetch is tried in the same way, since the gain from threads and prefetch
+# depends on where the cores and the data happen to be.
 
 from libc.math cimport INFINITY
 
@@ -40,7 +40,7 @@ cdef struct Contest:
     int runs_left  # The present duel has this many runs left. The last RIVAL_RUNS of them are the rival's.
     double holder_time  # This is the holder's least time, in seconds, since the present rival came up.
     double rival_time  # This is the rival's least time, in seconds, in the present duel.
-    double credit  # The rivals may still lose this many seconds. The holder's runs earn more.
+    double credit  # The rivals may still waste this many seconds. Each run of the holder adds to this budget.
 
 
 cdef inline void skip_contest(Contest* contest, Strategy holder) noexcept nogil:
@@ -54,8 +54,8 @@ cdef inline void skip_contest(Contest* contest, Strategy holder) noexcept nogil:
 cdef inline void start_contest(Contest* contest, Search* search, const Machine* machine, bint fetches) noexcept nogil:
     """Start a contest between a search's winner and its other cheap offers. This overwrites the offers' costs.
 
-    The cheapest offers come first. But each one pushes back those that differ from it only in their tiles, so that
-    different kernels get an early turn. `fetches` says whether to try the holder without prefetch.
+    The cheapest offers come first. But choosing one raises the costs of the offers that differ from it only in their
+    tiles, so that different kernels get an early turn. `fetches` says whether to try the holder without prefetch.
     """
     cdef double most = cheapest_offer(search).cost * machine.rival_factor
     contest.holder = search.best.strategy
@@ -117,7 +117,7 @@ cdef inline int switches_of(const Contest* contest) noexcept nogil:
 
 
 cdef inline void start_duel(Contest* contest) noexcept nogil:
-    """Begin a duel. The holder's share of runs varies, so that no rhythm in the caller always favours one side."""
+    """Begin a duel. The holder's count of runs varies, so that a periodic caller cannot always favour one side."""
     contest.runs_left = 2 * RIVAL_RUNS + (contest.duels + 2) % 3
     contest.rival_time = INFINITY
     contest.duels += 1

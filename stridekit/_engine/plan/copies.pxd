@@ -4,7 +4,7 @@
 #            ^                                                     ^                      ^
 #            FIRST                                                 BETWEEN                LAST
 #
-# Each arrow is a stage, and each buffer is optional. The marks show which stage converts, by `Converting`.
+# Each arrow is a stage, and each buffer is optional. Each ^ marks the stage that converts for that `Converting`.
 # A "buffer scheme" is one choice of the buffer before, the buffer after and the stage that converts.
 
 from stridekit._engine.plan.drafts cimport (
@@ -72,7 +72,7 @@ cdef inline void try_copy(Draft* draft, Strategy candidate) noexcept nogil:
     cdef const Job* job = draft.job
     cdef TileLayout target, source, before
     if not job.converts and (candidate.before or candidate.after) and job.loops.ndim == has_run(&job.loops, job.width):
-        return  # One run gains nothing from a buffer.
+        return  # A copy of one contiguous run gains nothing from a buffer.
     if not start_trying(draft, candidate):
         return
     cdef const TileShape* shape = &draft.tiles.shape
@@ -121,7 +121,7 @@ cdef inline void offer_kernels(Draft* draft, const TileLayout* source, Strategy 
 cdef inline bint add_ending(
     Draft* draft, const TileShape* shape, const TileLayout* buffer, Converting converting
 ) noexcept nogil:
-    """Add the stages that take a tile from a buffer to the target. Return False if it outgrows a buffer."""
+    """Add the stages that take a tile from a buffer to the target. Return False if the tile outgrows a buffer."""
     cdef const Job* job = draft.job
     cdef TileLayout target, converted
     layout_in(&target, shape, draft.job, TARGET, job.target_width)

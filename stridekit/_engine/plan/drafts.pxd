@@ -32,7 +32,7 @@ cdef struct TileLayout:  # A layout says how a tile lies in an operand or a buff
     int place  # This is the number of the operand or the buffer.
     Py_ssize_t width  # An element has this many bytes.
     Py_ssize_t start  # The first element lies this many bytes from where the tile begins.
-    Py_ssize_t room  # Each run of a join's part is followed by this many bytes that later parts write over.
+    Py_ssize_t room  # Each run of a join's part is followed by this many bytes that later parts overwrite.
     Py_ssize_t steps[TILE_DIMS]  # There is one step, in bytes, for each dim of the tile's shape.
 
 cdef struct TileRuns:  # These are the runs of memory that one tile touches in one operand.
@@ -112,7 +112,7 @@ cdef inline bint is_worth_trying(Draft* draft, Strategy candidate) noexcept nogi
 cdef inline bint is_hasty(Draft* draft) noexcept nogil:
     """Return whether the job has moved too few bytes so far to pay for a slow piece of planning.
 
-    The search remembers a True answer, so that it is not taken for a complete one.
+    A True answer sets `was_hasty`, so that the search does not count as complete.
     """
     cdef bint hasty = draft.search.uses * draft.job.footprint < draft.machine.thorough_bytes
     draft.search.was_hasty |= hasty
@@ -147,7 +147,7 @@ cdef inline void start_search(Search* search, double uses, const Strategy* force
 
 
 cdef inline Py_ssize_t tiles_in_a_row(const Draft* draft) noexcept nogil:
-    """Return how many neighbouring tiles a thread is expected to run. They share any cost that is paid once."""
+    """Return how many neighbouring tiles a thread is expected to run. These tiles share any one-time cost."""
     return min(draft.tiles.count, draft.machine.tiles_in_a_row)
 
 
@@ -185,7 +185,7 @@ cdef inline Stage* add_stage(Draft* draft, const TileLayout* target, const TileL
 
 
 cdef inline Py_ssize_t spill_of(const Stage* stage, Py_ssize_t excess) noexcept nogil:
-    """Return the spill of a kernel that stores `excess` bytes past each run. It is 0 if they fit the stage's room."""
+    """Return `excess`, the bytes that a kernel stores past each run, or 0 if later stages overwrite them all anyway."""
     return excess if excess > stage.room else 0
 
 
@@ -229,7 +229,8 @@ cdef inline double add_rows(Draft* draft, Stage* stage, TileLoops* rest, double 
     cdef Py_ssize_t rows = count_of(rest)
     cdef int outer = 0 if rest.ndim and not is_listed(rest, 0) else rest.ndim
     cdef bint has_many_starts
-    if not stage.spill:  # Rows that spill keep their order, because each must write over the spill of the one before.
+    # If the kernel stores past each row's end, the rows keep their order, so that each overwrites the previous excess.
+    if not stage.spill:
         for dim in range(rest.ndim):
             extent = rest.dims[outer].extent if outer < rest.ndim else 1
             has_many_starts = rows > draft.machine.most_starts * extent

@@ -5,10 +5,11 @@
 #                                                       v
 #                  table ----------------------------- PICK --> [buffer] --> target
 #
-#     by copies    Each tile lies within one slice of the table. Its indices are read once and displace its source, and
-#                  its stages are those of a copy. This suits large slices.
+#     by copies    Each tile lies within one slice of the table. The tile's indices are read once and offset its
+#                  source address, and its stages are those of a copy. This suits large slices.
 #
-# Indices go through a buffer if kernels cannot read them where they lie. Several lookups are first added up to offsets.
+# Indices go through a buffer if kernels cannot read them where they lie. A "lookup" is one array of indices. Several
+# lookups are first summed into one buffer of byte offsets.
 
 from stridekit._engine.plan.copies cimport add_ending, offer_stages, plan_copy, start_trying
 from stridekit._engine.plan.drafts cimport (
@@ -158,7 +159,8 @@ cdef inline bint add_picks(Draft* draft, Strategy candidate) noexcept nogil:
     stage.indices.term = term
     stage.width = fold_run(&loops, job.width)
     take_loop(&stage.inner, &loops, 0)
-    # An oversized word reads into the table's next entry. The last entry has none, so the kernel moves it exactly.
+    # A load that is wider than an element reads into the table's next entry. The last entry has no next entry, so the
+    # kernel moves it with loads of the exact size.
     cdef bint is_long = term.extent >= machine.least_widened_table and stage.inner.extent >= machine.least_widened_row
     choose_words(stage, term.stride >= stage.width and is_long)
     stage.pick.looks_beyond = indices.place == INDICES and not loops.ndim and shape.ndim == row + 1
@@ -175,7 +177,10 @@ cdef inline bint add_picks(Draft* draft, Strategy candidate) noexcept nogil:
 
 
 cdef inline bint lead_with_indices(TileShape* shape, const Job* job) noexcept nogil:
-    """Make the first dim along which indices change the tile's innermost. Return False if nothing moves."""
+    """Reorder a tile's shape so that the first dim along which indices change is innermost.
+
+    Return False if there is no such dim, or if that dim is innermost already.
+    """
     cdef int dim = 0
     while dim < shape.ndim and not moves_indices(&job.loops, shape.dims[dim]):
         dim += 1
@@ -224,8 +229,8 @@ cdef inline double plan_fetching(Stage* stage, Draft* draft, int next_dim) noexc
     """Choose how a PICK stage prefetches, and return the cycles for one row of picks.
 
     If each row picks from a small table of its own, the whole table of a later row is prefetched. Otherwise, if the
-    table is large, single picks are. `next_dim` is the job's dim that leads from row to row. This also corrects the
-    tile's runs in the source, which `runs_in` cannot know.
+    table is large, single picks are prefetched. `next_dim` is the job's dim that leads from row to row. This function
+    also corrects the tile's runs in the source, which `runs_in` cannot know.
     """
     cdef const Job* job = draft.job
     cdef const Machine* machine = draft.machine
@@ -297,8 +302,8 @@ cdef inline bint read_indices(
 ) noexcept nogil:
     """Set `layout` to where a kernel finds a tile's indices. Return False if they do not fit a buffer.
 
-    Kernels need indices side by side along `row`, in a dtype that they can read. If the operand is not so, stages are
-    added that copy or convert it into the buffer `place`, and `term` is changed to describe the new dtype.
+    Kernels need indices side by side along `row`, in a dtype that they can read. Otherwise, stages are
+    added that copy or convert the indices into the buffer `place`, and `term` is changed to describe the new dtype.
     """
     cdef bint is_native = is_read_in_place(term)
     cdef TileLayout in_array, unconverted
@@ -329,7 +334,7 @@ cdef inline bint read_indices(
 cdef inline bint resolve_indices(
     TileLayout* offsets, TileLayout* source, Draft* draft, const TileShape* shape, int row, IndexTerm* total
 ) noexcept nogil:
-    """Add the stages that sum a gather's lookups into one buffer of offsets. Return False if it does not fit.
+    """Add the stages that sum a gather's lookups into one buffer of offsets. Return False if a buffer is too small.
 
     The offsets count bytes from the lowest address that the indices can lead to, which becomes the start of `source`.
     `total` receives the term with which PICK reads the offsets as if they were indices.

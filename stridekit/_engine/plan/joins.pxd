@@ -70,7 +70,7 @@ cdef inline void add_parts(Draft* draft, const TileLayout* whole) noexcept nogil
     cdef Py_ssize_t parts = job.loops.operands - SOURCE
     cdef Py_ssize_t size = 0
     cdef int joined = shape.ndim - 1
-    # If the parts adjoin in the target, each may spill into the slots of the parts that are written after it.
+    # If the parts adjoin in the target, a part's stores may overrun into the slots of the parts that are written later.
     cdef bint has_room = whole.place == TARGET and whole.steps[joined] == job.width
     slot.room = job.joined.extent * job.width if has_room else 0
     for number in range(parts):

@@ -1,7 +1,7 @@
 # How a tile lies in the operands, and the layouts that buffers give it on its way.
 #
 # A buffer splits a hard change of layout into two easy ones. Its "lanes" are a few short dims, such as the channels of
-# an image, which are either packed or spread over planes:
+# an image, and not the lanes of a vector. They are either packed (interleaved) or spread over planes:
 #
 #     packed    r g b r g b r g b r g b          planar    r r r r   g g g g   b b b b
 #
@@ -38,7 +38,7 @@ cdef inline bint lay_out(
 ) noexcept nogil:
     """Lay a tile out in a buffer, with its dims in `order`, innermost first. Return whether it fits.
 
-    The first `row_dims` dims make a row. Rows get a gap of one line if they would otherwise fall in few cache sets.
+    The first `row_dims` dims make a row. Rows are padded by a cache line where that avoids cache set conflicts.
     """
     cdef Py_ssize_t size = width
     layout.place = place

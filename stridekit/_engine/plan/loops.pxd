@@ -9,6 +9,8 @@
 #        5      12       4
 #
 # Jobs that differ only in how their dims are written have the same normal form, and so get the same plan.
+#
+# A dim is "listed" if one operand's offsets along it come from a list instead of a step. See `LISTED`.
 
 from libc.string cimport memcpy, memset
 
@@ -100,7 +102,7 @@ cdef inline void flip(any_loops* loops, int dim) noexcept nogil:
 
 
 cdef inline void merge_dims(any_loops* loops) noexcept nogil:
-    """Merge each dim into the one before it, if in every operand it goes on where that one ends."""
+    """Merge each dim into the one before it, if `outer.step == inner.step * inner.extent` in every operand."""
     cdef int kept = 0
     for dim in range(1, loops.ndim):
         for operand in range(loops.operands):
@@ -207,7 +209,8 @@ cdef inline TileLoop unit_loop() noexcept nogil:
 cdef inline void read_loop(any_loop* loop, const any_loops* loops, int dim) noexcept nogil:
     """Copy one dim into `loop`. A dim beyond the last reads as a loop of extent 1.
 
-    The fields are copied one by one. A small call has only just stored them, and a wide load would have to wait.
+    The fields are copied one by one. The caller may have only just stored them one by one, and a wider load would then
+    stall because store forwarding fails.
     """
     cdef int operands = loops.operands
     if any_loop is TileLoop:
@@ -233,7 +236,7 @@ cdef inline void move_dim(TileLoops* into, TileLoops* loops, int dim) noexcept n
 cdef inline void list_offsets(
     Py_ssize_t* offsets, const TileLoops* loops, int operand, const Py_ssize_t* listed
 ) noexcept nogil:
-    """Write an operand's offset for each element, in the order of the loops. `listed` serves a listed dim."""
+    """Write an operand's offset for each element, in the order of the loops. `listed` has a listed dim's offsets."""
     cdef Py_ssize_t count = 1
     cdef Py_ssize_t step
     cdef Py_ssize_t distance

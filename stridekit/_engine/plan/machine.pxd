@@ -4,17 +4,20 @@
 #
 # A plan depends only on its job and on a `Machine`, so a test can plan for a CPU that it does not run on.
 # A job's "footprint" is the number of bytes that it brings into the caches. A "run" is bytes that lie side by side.
+# A "word" is 1 to 32 bytes that one load and one store move. An "oversized" word is wider than the element it moves.
+# To "stream" is to write with non-temporal stores, which bypass the caches. A "pick" is an element that an index
+# chooses from a gather's source, its "table". plans.pxd defines the kernels, tilings and buffers that are named here.
 
 cdef enum:
     LINE = 64  # A cache line has this many bytes.
-    LANE = 16  # A vector is made of lanes of this many bytes. Zips move bytes only within a lane.
+    LANE = 16  # A vector is made of lanes of this many bytes. Zips (unpack instructions) work only within a lane.
 
 # The thresholds of the kernels that move bytes. They are constants, because the kernels are compiled for them.
 cdef enum:
     ALIGNED_RUN = 8 * LINE  # A run of this many bytes or more is copied with aligned stores.
     LIBRARY_RUN = 96 * LINE  # A run of this many bytes or more is copied by the C library's `memcpy`.
     LIBRARY_PIECE = 256 << 10  # One `memcpy` gets at most this many bytes, because it takes a slower method for more.
-    CLOSE_BEHIND = 4 * LINE  # A load waits for a recent store whose place in a page is up to this many bytes after it.
+    CLOSE_BEHIND = 4 * LINE  # A copy suffers 4K aliasing if `(target - source) % page size` is above 0 and below this.
     DENSE_PICKS = 8  # A gather unrolls this many picks where its elements are single words that lie side by side.
     PREFETCHED_PICK_BYTES = 2048  # A gather prefetches this much of a wide element. The CPU then follows by itself.
     INDEX_BATCH_BYTES = 8 * LINE  # A check of indices reads this many bytes between two rounds of prefetches.
@@ -26,12 +29,14 @@ cdef enum:
 
 # The thresholds of the kernels that convert numbers. They are constants too.
 cdef enum:
-    # After an unusual value, the slow loop of a conversion takes this many numbers before the fast loop resumes.
-    # Unusual values tend to come together, and each change of loops costs a mispredicted branch.
+    # After a value that needs special handling, such as NaN or an overflow, the mending loop in kernels/narrow.pxd
+    # converts this many numbers before the fast loop resumes.
+    # Such values tend to come together, and each change of loops costs a mispredicted branch.
     MENDED_RUN = 256
     # Block quantization prefetches this many bytes ahead. That is two batches, so each is cached before it is measured.
     CODING_AHEAD_BYTES = 16384
-    LEAST_CODED_ROW = 32  # Block quantization leaves rows of fewer values to the tiles, which convert them sooner.
+    # Block quantization leaves rows of fewer values to the general tiled plans, which are faster there.
+    LEAST_CODED_ROW = 32
     USUAL_BLOCK_LENGTH = 32  # Quantized blocks of this many values are measured by an unrolled loop of their own.
 
 cdef enum Distance:  # Where a job's data is likely to be.
@@ -65,8 +70,8 @@ cdef struct Costs:  # Each field is a number of cycles, unless it is called a sh
     double overlap  # This share of a kernel's work is done while it waits for memory, and so is free.
     double in_flight  # Memory stays busy for this long after a streaming kernel has returned.
     double hidden_share  # This share of the other stages' work can be done while memory is still busy with stores.
-    double streamed_line  # It costs this to write one line past the caches.
-    double streamed_run  # It costs this to start a run that is written past the caches.
+    double streamed_line  # It costs this to write one line with non-temporal stores.
+    double streamed_run  # It costs this to start a run of non-temporal stores.
 
     # These costs have one entry for each `Distance`.
     double draining[3]  # Memory stays busy for this long after a kernel whose stores go through the caches.
@@ -76,15 +81,15 @@ cdef struct Costs:  # Each field is a number of cycles, unless it is called a sh
     double picked_line[3]  # It costs this to read a line that an index has chosen.
     double read_run[3]  # It costs this to start reading a run.
     double written_run[3]  # It costs this to start writing a run.
-    double resumed_run[3]  # It costs only this to start a run where the tile before has ended one.
+    double resumed_run[3]  # It costs only this to start a run that continues a run of the previous tile.
 
     double candidate  # The planner itself takes this long to try one candidate.
 
 cdef struct Machine:
     Py_ssize_t vector  # A vector has this many bytes.
     Py_ssize_t window  # One shuffle can pick from this many bytes, which are called a window.
-    bint stores_parts  # This says whether the CPU can store only a part of a window.
-    bint streams  # This says whether the CPU can stream, which is to store past the caches.
+    bint stores_parts  # This says whether the CPU has masked stores, which write only a part of a window.
+    bint streams  # This says whether the CPU has non-temporal stores.
     Py_ssize_t nearest_cache  # The first-level data cache has this many bytes.
 
     # The thresholds of caches and streaming.
@@ -103,15 +108,20 @@ cdef struct Machine:
     Py_ssize_t fetch_bytes  # This many bytes of a row are prefetched in one go.
     Py_ssize_t scattered_bytes  # From this footprint on, a copy whose tiles read many scattered runs is prefetched.
     Py_ssize_t scattered_spacing  # Runs are scattered if they start more than this many times their size apart.
-    Py_ssize_t steady_widening  # A plan that widens elements this many times reads too little to need prefetching.
-    Py_ssize_t prefetched_tiles  # Unless it streams, a tile that reads over this times `tile_bytes` is not prefetched.
+    # A plan whose target elements are this many times wider than its source's reads too little to need prefetching.
+    Py_ssize_t steady_widening
+    # A tile that reads over `prefetched_tiles * tile_bytes` bytes is prefetched only if the plan streams.
+    Py_ssize_t prefetched_tiles
     Py_ssize_t lookup_ahead_factor  # Tiles that an index displaces are prefetched this many times further ahead.
     Py_ssize_t far_table_bytes  # A gather or a scatter prefetches if its indices range over this many bytes.
     Py_ssize_t picks_ahead  # A gather or a scatter prefetches at most this many indices ahead.
-    Py_ssize_t index_ahead_divisor  # RESOLVE and CHECK_INDICES prefetch their indices by `bytes_ahead` over this.
-    Py_ssize_t pick_ahead_divisor  # PICK prefetches its indices, and the tables of rows, by `bytes_ahead` over this.
-    Py_ssize_t far_sweep_bytes  # A row's table in main memory is prefetched whole at up to this many bytes a pick.
-    Py_ssize_t cached_sweep_bytes  # A row's table in a cache is prefetched whole at up to this many bytes a pick.
+    Py_ssize_t index_ahead_divisor  # RESOLVE and CHECK_INDICES prefetch `bytes_ahead / this` bytes ahead.
+    # PICK prefetches its indices, and the tables of later rows, `bytes_ahead / this` bytes ahead.
+    Py_ssize_t pick_ahead_divisor
+    # If each row of a gather picks from its own table, that table is prefetched whole unless it has too many bytes
+    # for each pick.
+    Py_ssize_t far_sweep_bytes  # This is the most bytes for each pick if the table is in main memory.
+    Py_ssize_t cached_sweep_bytes  # This is the most bytes for each pick if the table is in a cache.
 
     # The thresholds of tiles.
     Py_ssize_t tile_bytes  # An ordinary tile has about this many bytes.
@@ -122,28 +132,34 @@ cdef struct Machine:
     Py_ssize_t tiny_tile_count  # A TINY tile has at most this many elements.
     Py_ssize_t strip_bytes  # The runs of a STRIP's source have this many bytes.
     double tile_excess  # A tile may grow to this many times its intended size.
-    double listed_tile_excess  # A tile may grow to this many times its intended size to hold all of a listed dim.
+    # A tile may grow to this many times its intended size to hold all of a dim whose offsets come from a list.
+    double listed_tile_excess
     Py_ssize_t evened_tiles  # Along a dim with fewer tiles than this, their extent is adjusted so they overlap less.
     double evened_excess  # Evening out the tiles may multiply their extent by at most this.
-    Py_ssize_t aligned_lines  # A tile's outer extent stays a multiple of a line's elements from this many lines on.
+    # A tile's extent along an outer dim is kept a multiple of the elements in a cache line, if the extent is at least
+    # this many times that count.
+    Py_ssize_t aligned_lines
     Py_ssize_t tiles_in_a_row  # A thread is expected to run this many neighbouring tiles one after another.
 
     # The thresholds of stages.
-    Py_ssize_t most_starts  # A stage that would list more starts than this loops over its longest dim instead.
+    # A stage whose table would need more starting offsets than this loops over its longest dim instead.
+    Py_ssize_t most_starts
     Py_ssize_t least_widened_row  # A row needs this many elements for each to be moved as one oversized word.
-    Py_ssize_t least_converted  # A run needs this many numbers to be converted where it lies.
+    Py_ssize_t least_converted  # A conversion needs runs of this many numbers, unless the whole tile is one run.
     Py_ssize_t least_scaled_run  # Scales that cut a conversion's runs below this many numbers go through a buffer.
-    Py_ssize_t most_lanes  # A PLANAR or PACKED buffer has at most this many lanes.
+    Py_ssize_t most_lanes  # A PLANAR or PACKED buffer has at most this many channels ("lanes" in layouts.pxd).
     Py_ssize_t thorough_bytes  # Wide or long shuffles are planned once a job's calls have moved this many bytes in all.
-    Py_ssize_t short_program  # A shuffle counts as long if its cell has more than this many windows.
+    Py_ssize_t short_program  # A shuffle counts as long if its cell (see shuffles.pxd) spans more windows than this.
     Py_ssize_t foreseen_passes  # The CPU foresees the stores of a shuffle that has at most this many passes.
-    double close_cells  # A shuffle takes only one load's cells if they lie up to this many times their size apart.
+    # If a shuffle's cells lie at most this many times their size apart in the source, each store takes only the cells
+    # that one load covers.
+    double close_cells
 
-    # The thresholds of small jobs, which are over before a plan could be found.
+    # The thresholds of small jobs, which run without a plan because planning would take longer than the job.
     Py_ssize_t small_bytes  # A small job has at most this footprint.
     Py_ssize_t small_count  # A small copy of runs that are shorter than a line has at most this many runs.
     Py_ssize_t small_run_bytes  # A job that moves runs of a line or more counts as small up to this footprint.
-    Py_ssize_t small_row  # A small copy swaps its two loops if the inner one is the shorter and has fewer steps.
+    Py_ssize_t small_row  # A small copy swaps its two loops if the inner extent is below both this and the outer one.
 
     # The thresholds of gathers, scatters and selects.
     Py_ssize_t least_copied_slice  # A gather whose slices have this many bytes may be planned as a copy of each.
@@ -152,29 +168,34 @@ cdef struct Machine:
     Py_ssize_t scatter_units  # A scatter with fewer units than this for each thread may be shared by stripes instead.
     Py_ssize_t stripes_per_thread  # Each thread of a scatter gets this many stripes, even if the writes are one run.
     Py_ssize_t widest_unhalved  # Two threads do not share a scatter by stripes if its runs have up to this many bytes.
-    Py_ssize_t shared_stream_divisor  # With threads, a scatter streams runs this many times below `least_streamed`.
-    Py_ssize_t indexed_unit_divisor  # A scatter's unit along a dim with its own indices spans `tile_bytes` over this.
+    Py_ssize_t shared_stream_divisor  # With threads, a scatter may stream runs from `least_streamed / this` bytes on.
+    # If threads split a scatter along a dim on which the indices change, a unit of work spans `tile_bytes / this` bytes
+    # of the target.
+    Py_ssize_t indexed_unit_divisor
     Py_ssize_t select_row_bytes  # A select's tile takes several rows if one has fewer bytes than this.
 
-    # The thresholds of joins by pieces.
+    # The thresholds of joins by pieces. A "piece" is one part's run in a row of the joined array, the "whole".
     Py_ssize_t wide_piece  # Pieces of this many bytes on average are copied in the order of the whole.
     Py_ssize_t least_block_rows  # A block of narrow pieces that are not converted has at least this many rows.
     Py_ssize_t least_streamed_rows  # A block is not shortened below this many rows for the sake of streaming.
     Py_ssize_t least_worded_rows  # A join needs this many rows to be done word by word.
-    Py_ssize_t words_per_piece  # A join is done word by word only if its pieces average at most this many wide words.
-    double wide_word_share  # Wide words are used if a row needs less than this share of the count of narrow ones.
+    Py_ssize_t words_per_piece  # A join by words needs pieces that average at most this many 32-byte words.
+    # A join uses 32-byte words if a row needs fewer of them than this share of its count of 16-byte words.
+    double wide_word_share
 
     # The routers' thresholds.
-    Py_ssize_t small_words  # A matrix of up to this many words is copied in less time than a job takes to describe.
-    Py_ssize_t small_join_parts  # The size limit of a small join grows by `small_bytes` for each so many parts.
-    Py_ssize_t padded_runs  # A padded item with more runs than this gets a plan of its own, unless they are long.
-    Py_ssize_t padded_run_bytes  # The size from which such runs count as long.
-    Py_ssize_t slab_parts  # The most parts that a join copies slab by slab.
-    Py_ssize_t slab_bytes  # The size of one slab of the whole, which stays in cache while each part is written to it.
-    Py_ssize_t widest_marked  # A mask over wider slices is turned into indices, which then cost next to nothing.
+    # An array of at most two dims, with up to this many elements of 4 or 8 bytes, is copied directly, without a job.
+    Py_ssize_t small_words
+    Py_ssize_t small_join_parts  # A join is small up to `small_bytes * (1 + parts // small_join_parts)` bytes.
+    # A padded join is not done by pieces if an item has more runs than this, and the runs are short.
+    Py_ssize_t padded_runs
+    Py_ssize_t padded_run_bytes  # The runs of a padded item count as short below this many bytes.
+    Py_ssize_t slab_parts  # A join of at most this many parts may be copied in slabs, which are ranges of its rows.
+    Py_ssize_t slab_bytes  # A slab has about this many bytes, so it stays in cache while each part is written to it.
+    Py_ssize_t widest_marked  # A mask whose flags each select more bytes than this is turned into a list of indices.
 
     # The runners' thresholds.
-    Py_ssize_t piece_stretch_bytes  # A unit of work on wide pieces has this size. It must hold whole numbers.
+    Py_ssize_t piece_stretch_bytes  # A unit of work on wide pieces has this size. It must not split a number.
     Py_ssize_t stream_ahead_bytes  # The source of a streamed run is prefetched this far ahead.
     Py_ssize_t stream_batch_bytes  # A run that is converted and streamed passes through a buffer in such batches.
     Py_ssize_t short_scatter_row  # A scatter whose rows have fewer elements than this is run down its columns.
@@ -182,7 +203,7 @@ cdef struct Machine:
     Py_ssize_t scatter_ahead_bytes  # A scatter prefetches its target about this far beyond the next row.
     Py_ssize_t spin_microseconds  # An idle worker looks for a job for this long before it goes to sleep.
 
-    # Cycles that a job takes.
+    # The thresholds of threading, which apply to a job's estimated cycles.
     double thread_cycles  # A job of this many cycles is shared with the workers that are awake.
     double wake_cycles  # A job of this many cycles wakes the workers that sleep.
     double task_cycles  # A thread takes at least this many cycles of work at a time.
@@ -193,7 +214,9 @@ cdef struct Machine:
     double planning_share  # A search for a better plan may take this share of the time that the job has run so far.
     Py_ssize_t review_factor  # A plan is reviewed each time that its number of uses has grown by this factor.
     double rival_factor  # A strategy enters a contest if its estimate is at most this many times the least.
-    double similar_rival_factor  # A strategy ranks as this many times dearer for each rival that differs only in tiles.
+    # When rivals are ordered, a strategy's estimate is multiplied by this for each earlier rival that differs from it
+    # only in its tiling.
+    double similar_rival_factor
     double contest_share  # The rivals of a contest may lose this share of the time that the job has run.
     double winning_share  # A rival wins a duel if it takes less than this share of the holder's time.
     int wins_needed  # A rival takes over after it has won this many duels in a row.
@@ -204,7 +227,11 @@ cdef struct Machine:
 cdef inline Machine described_machine(
     Py_ssize_t vector, Py_ssize_t window, bint streams, Py_ssize_t first, Py_ssize_t second, Py_ssize_t last
 ) noexcept nogil:
-    """Describe a CPU whose three caches have the sizes `first`, `second` and `last`. An unknown size is 0."""
+    """Return the thresholds and costs for a CPU.
+
+    `vector`, `window` and `streams` become the fields of those names. `first`, `second` and `last` are the sizes in
+    bytes of the L1 data cache, the L2 cache and the last-level cache, or 0 where unknown.
+    """
     cdef Machine machine
     first = first or 32 << 10
     second = second or 512 << 10

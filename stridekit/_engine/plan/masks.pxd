@@ -24,9 +24,9 @@ cdef struct Select:
     Py_ssize_t units  # The job has this many tiles.
     Py_ssize_t extents[2]  # A tile has this many columns, and this many rows.
     Py_ssize_t steps[MASK + 1][2]  # Each operand moves by these bytes from column to column, and from row to row.
-    bint is_buffered[MASK + 1]  # An operand goes through a buffer if its tile is not dense, as the kernel needs it.
+    bint is_buffered[MASK + 1]  # An operand whose tile is not dense is buffered, since the kernel needs dense tiles.
     bint flags_rows  # This says whether one flag stands for a whole row.
-    bint streams  # This says whether the stores pass the caches by.
+    bint streams  # This says whether the stores are non-temporal.
     double cost  # The job is estimated to take this many cycles on one thread.
 
 cdef struct Compress:  # The loops of its job are those of the array that is not packed, in the order of the mask.

@@ -3,7 +3,8 @@
 # Like the planners of all kernels, each one takes the dims of one row out of the loops that it is given, fills in the
 # stage, and returns the cycles for one row, or ILLEGAL. `plan_stage` makes the stage loop over the dims that are left.
 #
-# An element is moved as words whose size is a power of two. There are two ways to move one of 6 bytes:
+# An element is moved as "words", which are loads and stores whose size is a power of two. There are two ways to move
+# an element of 6 bytes:
 #
 #     element               a a a a a a b b ...
 #     two words of 4        [-----]                 The words overlap, and stay within the element.
@@ -65,8 +66,8 @@ cdef inline bint is_crowded(const Machine* machine, const TileLoops* rows, int o
 cdef inline Py_ssize_t sets_used(Py_ssize_t count, Py_ssize_t step) noexcept nogil:
     """Estimate how many cache sets `count` rows fall in, if they lie `step` bytes apart.
 
-    If every `period` rows come back to nearly the same set, they use `period` sets, and those that they reach by
-    drifting.
+    If `period * step` is `drift` bytes from a multiple of 4096, the rows use about `period + count * drift / LINE`
+    sets. The estimate is the least such number over the periods that are powers of two.
     """
     cdef Py_ssize_t sets = min(count, <Py_ssize_t>SETS)
     cdef Py_ssize_t period = 1
@@ -78,7 +79,7 @@ cdef inline Py_ssize_t sets_used(Py_ssize_t count, Py_ssize_t step) noexcept nog
 
 
 cdef inline double row_cost(const Machine* machine, const Stage* stage, const TileLoops* row) noexcept nogil:
-    """Return the cycles that it takes to move one row, with the cache misses of elements that crowd each other."""
+    """Return the cycles that it takes to move one row, including any conflict misses in the cache."""
     cdef double cost = element_cost(machine, stage)
     if stage.width < LINE:
         for operand in range(2):
@@ -93,7 +94,7 @@ cdef inline bint may_spill(
     """Return whether the elements of a row may be moved as oversized words.
 
     In the target, the bytes after each element must be written later. In the source, the highest element must be at an
-    end of the row, where the kernel moves it exactly. `may_descend` says whether that may be the first end.
+    end of the row, where the kernel moves it exactly. `may_descend` says whether that element may come first.
     """
     for dim in range(row.ndim):
         step = row.dims[dim].step[SOURCE]
@@ -117,7 +118,7 @@ cdef inline double plan_move(const Machine* machine, Stage* stage, TileLoops* lo
         if inner == 0:  # The stage would be the same as MOVE.
             return ILLEGAL
     start_tile_loops(&row, 2)
-    # A listed dim has no step, so it cannot be the row. The row is then one element.
+    # A dim whose offsets come from a list has no step, so it cannot be the row. The row is then one element.
     move_dim(&row, loops, loops.ndim if loops.ndim and is_listed(loops, inner) else inner)
     stage.inner = row.dims[0]
     choose_words(stage, may_spill(machine, &row, stage, True))

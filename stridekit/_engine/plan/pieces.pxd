@@ -1,4 +1,5 @@
-# The plan of a join or a cut "by pieces". Each part has one run, its piece, in every row of the whole:
+# The plan of a join or a cut "by pieces". The parts are joined into the "whole", or cut from it. Each part has one
+# run, its piece, in every row of the whole:
 #
 #     part 0     part 1        whole
 #     [a a]      [b b b]       [a a b b b]
@@ -8,7 +9,8 @@
 #
 # - Wide pieces are copied in the order of the whole.
 # - Narrow pieces are copied part by part within a "block" of rows, which stays in the nearest cache.
-# - The narrowest pieces of a join are copied row by row as oversized words. Each writes over the excess of the last.
+# - The narrowest pieces of a join are copied row by row as "words", which are single loads and stores of 16 or 32
+#   bytes. A word may be wider than its piece, and the next word then overwrites the excess.
 
 from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.loops cimport ceil_div
@@ -25,7 +27,7 @@ cdef struct Piece:  # A piece is one part's share of each row.
     Py_ssize_t place  # The piece starts this many bytes into a row of the whole.
     Py_ssize_t width  # The piece has this many bytes.
 
-cdef struct Pieces:  # Places and widths count bytes in the parts' dtype, which a conversion makes unlike the whole's.
+cdef struct Pieces:  # Places and widths count bytes in the parts' dtype, even if the whole has another dtype.
     # The router describes the job in these fields.
     address start  # The whole's first row lies at this address.
     Py_ssize_t rows  # The whole has this many rows.
@@ -39,8 +41,10 @@ cdef struct Pieces:  # Places and widths count bytes in the parts' dtype, which 
     # `plan_pieces` sets these fields.
     Py_ssize_t block_rows  # A unit of work is this many rows of all parts. If it is 0, a unit is a run of the whole.
     Py_ssize_t word  # Rows are joined by words of this many bytes. If it is 0, each part is moved by itself.
-    Py_ssize_t margin  # This many rows at the end are not joined by words, since a word could pass an array's end.
-    bint streams  # This says whether the stores pass the caches by.
+    # The last `margin` rows of each thread's range are not joined by words. A word there could pass the end of an
+    # array, or race with the thread that writes the next rows.
+    Py_ssize_t margin
+    bint streams  # This says whether the stores are non-temporal.
     bint prefetches  # This says whether the source of later blocks is prefetched.
     double cost  # The job is estimated to take this many cycles on one thread.
 
@@ -53,7 +57,7 @@ cdef inline bint are_wide(const Pieces* pieces, const Machine* machine) noexcept
 cdef inline void plan_pieces(Pieces* pieces, const Job* job, const Machine* machine) noexcept nogil:
     """Choose how the pieces are copied, and estimate the cost.
 
-    Only the job's widths, its footprint and whether it converts are read. It needs no loops.
+    Only the job's widths, its footprint and whether it converts are read, so the job needs no loops.
     """
     cdef const Costs* costs = &machine.costs
     cdef Distance distance = distance_of(machine, job.footprint)
@@ -102,7 +106,7 @@ cdef inline Py_ssize_t choose_word(Pieces* pieces, const Job* job, const Machine
         return 0
     for number in range(pieces.count):
         piece = &pieces.pieces[number]
-        if piece.step < piece.width < 2 * LANE:  # The part's rows overlap or descend, so a word could leave it.
+        if piece.step < piece.width < 2 * LANE:  # The part's rows overlap or descend, so a word could overread.
             return 0
         narrow = narrow + ceil_div(piece.width, LANE)
         wide = wide + ceil_div(piece.width, 2 * LANE)

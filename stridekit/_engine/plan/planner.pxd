@@ -6,6 +6,7 @@
 #
 # A job's first search is short. The plan is reviewed, with a longer search, each time that its uses have grown by
 # `review_factor`. Once a search has seen every candidate, a contest among the best follows each review.
+# A contest times strategies on real calls (see contests.pxd). A job's "list" is the offsets in `Job.listed`.
 
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.math cimport INFINITY
@@ -35,7 +36,8 @@ cdef enum:
 cdef struct KeptPlan:
     Py_ssize_t uses  # The job has run this many times.
     Py_ssize_t next_review  # The plan is reviewed when `uses` reaches this.
-    double searched_uses  # The last search was given this value of `uses`. A rebuild needs it to make the same choices.
+    # The last search was given this value of `uses`. A rebuild reuses the value, to make the same choices.
+    double searched_uses
     bint is_contested  # This says whether the last search was complete, so that a contest followed it.
     Contest contest
     Py_ssize_t key_size  # This many words of `key` are in use.
@@ -142,7 +144,7 @@ cdef inline void review(
 
 
 cdef inline bint may_prefetch(const Plan* plan, const Draft* draft) noexcept nogil:
-    """Return whether running a plan may prefetch, so that a contest should try it without."""
+    """Return whether running a plan may prefetch, in which case a contest also tries the plan without prefetch."""
     return draft.distances[SOURCE] == FAR or plan.prefetching.run_count or prefetches_picks(plan)
 
 
@@ -155,7 +157,7 @@ cdef inline void forget_uses(KeptPlan* entry) noexcept nogil:
 
 
 cdef inline KeptPlan* entry_for(PlanCache* cache, const Job* job, Py_ssize_t edition, bint adds) noexcept nogil:
-    """Return a job's entry. If it has none, replace the oldest entry if `adds` is set, or else return NULL."""
+    """Return a job's entry. On a miss, reuse the oldest entry if `adds` is set, or else return NULL."""
     cdef Py_ssize_t key[KEY_WORDS]
     cdef Py_ssize_t size = write_key(key, job, edition)
     cdef size_t digest = 0

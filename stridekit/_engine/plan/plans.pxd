@@ -6,6 +6,10 @@
 #
 # A `Strategy` names the choices that the planner made. A plan holds no address, so it serves every job with the same
 # shapes, strides and formats.
+#
+# A dim is "listed" if its offsets come from a list (`Job.listed`) instead of a stride. A "run" is contiguous bytes.
+# A "lookup" is one array of indices, and a "pick" is an element that indices choose. shuffles.pxd defines the "cells",
+# "passes" and "windows" of a shuffle.
 
 from stridekit._engine.plan.loops cimport (
     INDICES, MAX_DIMS, MAX_OPERANDS, MAX_PARTS, SOURCE, TILE_OPERANDS, Loop, Loops, Span, TileLoop, count_of, magnitude,
@@ -80,7 +84,7 @@ cdef enum Kernel:
     TRANSPOSE_TALL  # This kernel transposes squares that lie side by side in the source, and not in the target.
     TRANSPOSE_SMALL  # This kernel transposes one square at a time.
     TRANSPOSE_TRIPLES  # This kernel transposes elements of three bytes, such as RGB pixels.
-    STREAM  # This kernel copies runs with stores that pass the caches by.
+    STREAM  # This kernel copies runs with non-temporal stores.
     CONVERT  # This kernel converts runs of numbers.
     PICK  # This kernel copies the elements that a row of indices chooses.
     RESOLVE  # This kernel turns indices into offsets in bytes.
@@ -91,9 +95,9 @@ cdef enum Kernel:
     TRIANGLE
     TRIANGLE_MASK
 
-cdef enum Picking:  # This says what a shuffle can pick from one load.
+cdef enum Picking:  # This says which bytes a shuffle can select from one load.
     IN_WINDOWS  # The shuffle picks bytes from one window.
-    WIDE_BYTES  # The shuffle picks bytes from two windows. It needs separate picks for bytes that change windows.
+    WIDE_BYTES  # The shuffle picks bytes from two windows. Bytes that cross between windows need a second shuffle.
     WIDE_WORDS  # The shuffle picks words of four bytes from two windows.
 
 cdef enum Tiling:  # A tiling is a rule for the shape of a tile.
@@ -111,8 +115,8 @@ cdef enum Tiling:  # A tiling is a rule for the shape of a tile.
 cdef enum Buffering:  # This is the layout of a buffer between an array and the main kernel. See `layouts.pxd`.
     UNBUFFERED  # The main kernel works on the array itself.
     ALIKE  # The buffer has its dims in the same order as the array.
-    PLANAR  # The buffer has a plane for each of the few lanes that the main kernel's other side has packed.
-    PACKED  # The buffer keeps the array's few lanes packed, and orders the other dims like the kernel's other side.
+    PLANAR  # The buffer has a plane for each of the few channels that are interleaved on the kernel's other side.
+    PACKED  # The buffer keeps the array's channels interleaved, and orders the other dims like the kernel's other side.
 
 cdef enum Converting:  # This says at which point of a plan the numbers are converted.
     NEVER
@@ -130,7 +134,9 @@ cdef struct Strategy:  # A strategy names the choices that make a plan. While it
 # The fields that only some kernels use. A field that is "in the tables" holds a position in the plan's `tables`.
 
 cdef struct MoveFields:  # For MOVE, MOVE_TURNED, MOVE_LISTED and PICK.
-    Py_ssize_t word  # The bytes of each word that an element is moved as, or 0 if it is moved by a loop of vectors.
+    # An element is moved by loads and stores ("words") of this many bytes. If `word` is 0, a loop of vectors moves the
+    # element.
+    Py_ssize_t word
     Py_ssize_t words  # An element is one word, or two that overlap.
     Py_ssize_t source_offsets  # MOVE_LISTED finds each element of a row by these offsets, in the tables.
 
@@ -160,17 +166,21 @@ cdef struct ConvertFields:  # For CONVERT.
 cdef struct IndexFields:  # For PICK, RESOLVE and CHECK_INDICES.
     IndexTerm term
     Py_ssize_t bytes_ahead  # How far ahead the indices themselves are prefetched.
-    Py_ssize_t base  # RESOLVE starts each offset from this value. If it is -1, it adds to the offsets that are there.
+    # RESOLVE writes `base + index * stride`. If `base` is -1, RESOLVE adds `index * stride` to the existing offset
+    # instead.
+    Py_ssize_t base
 
-cdef struct PickFields:  # For PICK. It prefetches either single picks, or the whole table of a later row.
-    Py_ssize_t ahead  # How many picks ahead it prefetches, or 0.
-    bint looks_beyond  # Whether it may read the indices of the tiles that follow, in order to prefetch their picks.
-    Py_ssize_t next_table  # The offset of the later row's table from this row's.
+cdef struct PickFields:  # For PICK, which prefetches either single picks or all the source that a later row picks from.
+    Py_ssize_t ahead  # How many picks ahead PICK prefetches, or 0.
+    bint looks_beyond  # Whether PICK may read the indices of the tiles that follow, in order to prefetch their picks.
+    Py_ssize_t next_table  # The offset of the later row's source (its "table") from this row's.
     Py_ssize_t sweep  # The bytes of that table that are prefetched with each pick, or 0.
 
-cdef struct Stage:  # One kernel's work on a tile. From each of its starts, the kernel works on `outer.extent` rows.
-    Kernel kernel  # It says which of the groups of fields below are set.
-    bint is_kept  # Whether its result stays good, so that it need not run again until its source moves.
+# A stage is one kernel's work on a tile. The kernel works on `outer.extent` rows from each offset in a table of
+# "starts".
+cdef struct Stage:
+    Kernel kernel  # The kernel decides which of the groups of fields below are set.
+    bint is_kept  # Whether the stage's result stays valid, so that the stage is skipped until its source moves.
     int operands
     int places[TILE_OPERANDS]  # For each operand of the kernel, the job's operand or the buffer that it stands for.
     Py_ssize_t width  # The bytes of an element.
@@ -188,12 +198,13 @@ cdef struct Stage:  # One kernel's work on a tile. From each of its starts, the 
     IndexFields indices
     PickFields pick
 
-    # Some kernels pass the end of their tile. Where that could do harm, `run/ends.pxd` runs them on a copy of that end.
+    # Some kernels read or write past the end of their tile. Where that could do harm, `run/ends.pxd` runs the kernel on
+    # a copy of that end.
     Py_ssize_t overread  # The bytes that the kernel may read past the end of the tile's source.
-    Py_ssize_t spill  # The bytes that it may write past the end of the tile's target, unless they fit in `room`.
+    Py_ssize_t spill  # The bytes that the kernel may write past the tile's target, or 0 if they fit in `room`.
     Py_ssize_t room  # The bytes after each run of the target that a later stage writes over in any case.
-    Py_ssize_t target_bytes  # The size of the tile's target if it spills into an array, and 0 for a buffer.
-    Span source_span  # The bytes that the tile covers in its source, if it overreads.
+    Py_ssize_t target_bytes  # The size of the tile's target if the kernel spills into an array, and otherwise 0.
+    Span source_span  # The bytes that the tile covers in its source. It is set only if `overread` is not 0.
     Py_ssize_t last_safe  # A tile whose source starts further than this into its array would read past the array.
 
 cdef struct Prefetching:  # This says how the source of later tiles is prefetched, a "panel" of tiles at a time.
@@ -226,7 +237,10 @@ cdef struct Plan:
 cdef inline void start_job(
     Job* job, JobKind kind, Py_ssize_t width, Py_ssize_t target_width, const Recipe* recipe
 ) noexcept nogil:
-    """Begin a job that has no loops yet. `recipe` is NULL unless it converts, and then overrides `width`."""
+    """Begin a job that has no loops yet.
+
+    `recipe` is NULL unless the job converts. The width of the recipe's source then replaces `width`.
+    """
     job.kind = kind
     job.width = width
     job.target_width = target_width
@@ -242,7 +256,7 @@ cdef inline void start_job(
 
 
 cdef inline Strategy by_pieces() noexcept nogil:
-    """Return the strategy that stands for a join by pieces, so that those can compete with tiles."""
+    """Return the strategy that stands for a join by pieces, so that it can compete with tiled plans."""
     return Strategy(ROWS, UNBUFFERED, UNBUFFERED, NEVER, PIECES)
 
 

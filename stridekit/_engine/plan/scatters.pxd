@@ -24,7 +24,7 @@ cdef struct Scatter:
     Py_ssize_t grain  # One unit of work takes this many steps along the shared dim.
     Py_ssize_t units  # The job has this many units of work. With stripes, there is one for each owner.
     Py_ssize_t ahead  # The target is prefetched this many indices ahead, or not at all if this is 0.
-    bint streams  # This says whether the stores pass the caches by.
+    bint streams  # This says whether the stores are non-temporal.
     int stripe_bits  # A stripe has 2**stripe_bits bytes.
     double cost  # The job is estimated to take this many cycles on one thread.
 
@@ -45,22 +45,23 @@ cdef inline void plan_scatter(Scatter* plan, Job* job, const Machine* machine, P
     if reach >= machine.far_table_bytes:
         plan.ahead = max(min(machine.picks_ahead, machine.bytes_ahead // width), 1)
         run_cost += costs.written_run[<int>distance_of(machine, reach)] / 2
-    # The ends of short rows are much work to stream, which pays only where threads share it.
+    # Streaming the partial cache lines at the ends of short runs is slow, so such runs stream only with several
+    # threads.
     plan.streams = may_stream(machine, job.footprint, 0) and plan.ahead
     least_streamed = machine.least_streamed // (machine.shared_stream_divisor if threads > 1 else 1)
     plan.streams = plan.streams and width >= least_streamed
     plan.cost = run_cost * (count_of(loops) * job.width // width)
     share_free_dim(plan, loops, machine)
     if plan.units < machine.scatter_units * threads and reach > machine.tile_bytes:
-        # Every owner must find every place, which limits the gain.
+        # Every owner must compute the address of every run, which limits the number of useful owners.
         owners = min(threads, <Py_ssize_t>(run_cost / finding))
         if owners == 2 and width <= machine.widest_unhalved and not plan.streams:
-            return  # Sorting out its half of such short runs takes a thread as long as moving them all.
+            return  # Stripes are not used: picking out half of such short runs takes as long as moving them all.
         if owners > plan.units or owners == threads and plan.units % threads:
             plan.shared = -1
             plan.units = owners
             plan.stripe_bits = 0
-            # Wide stripes are better, since cores fight over the lines at their edges. But each owner needs several.
+            # Wide stripes reduce false sharing at their edges, but each owner needs several stripes.
             stripe = min(reach, job.footprint // 2) // (machine.stripes_per_thread * owners)
             stripe = max(stripe, spacing, machine.tile_bytes // machine.small_tile_divisor)
             while 2 << plan.stripe_bits <= min(stripe, <Py_ssize_t>1 << MOST_STRIPE_BITS):

@@ -2,7 +2,8 @@
 # reverses, swaps channels, repeats and transposes small matrices, by a program that is planned from the strides.
 #
 # A "cell" is an element, or a few elements that are dense in the target. A "group" is the cells that one store writes.
-# To store a group, the kernel loads windows of the source and picks bytes from each. This turns RGB into BGR:
+# To store a group, the kernel loads windows of the source and picks bytes from each. A "window" is the bytes
+# that one shuffle instruction can pick from. This example turns RGB into BGR:
 #
 #     loaded window    r g b r g b r g b ...
 #     picks            2 1 0 5 4 3 8 7 6 ...
@@ -74,7 +75,7 @@ cdef inline double plan_shuffle(Draft* draft, Stage* stage, TileLoops* loops) no
 
 
 cdef inline bint has_words(const TileLoops* loops, Py_ssize_t width) noexcept nogil:
-    """Return whether the width and all steps in the source are multiples of 4, so that whole words can be picked."""
+    """Return whether the width and all steps in the source are multiples of 4, so that 4-byte words can be picked."""
     for dim in range(loops.ndim):
         width |= 1 if is_listed(loops, dim) else loops.dims[dim].step[SOURCE]
     return width & 3 == 0
@@ -122,7 +123,7 @@ cdef inline double shuffle_cost(
     """Return the cycles for one row of a shuffle, in which each group has `size` bytes and takes `loads` loads."""
     cdef const Machine* machine = draft.machine
     cdef const Costs* costs = &machine.costs
-    # The costs are those of a CPU that shuffles two windows of one lane at once. The weight adapts them to the others.
+    # The costs are fitted on a CPU that shuffles two 16-byte windows at once. The weight adapts them to other CPUs.
     cdef double weight = 2 if machine.window > LANE else 1 if machine.vector > LANE else 1.3
     cdef double group = (loads * costs.window + stage.shuffle.passes * costs.window_store) * weight
     if stage.shuffle.picking != IN_WINDOWS:
@@ -157,7 +158,9 @@ cdef inline Py_ssize_t plan_pass(
     `offsets` says where each of the group's `count` elements lies in the source. Each load starts at the lowest byte
     that is still wanted, and supplies all the wanted bytes in its window.
     """
-    cdef Py_ssize_t wanted[LINE]  # Each stored byte comes from this offset. It becomes `span.high` once it is loaded.
+    # Each stored byte comes from this offset in the source. An entry is set to `span.high` once a load supplies its
+    # byte.
+    cdef Py_ssize_t wanted[LINE]
     cdef Py_ssize_t window = window_of(draft.machine.window, stage.shuffle.picking)
     cdef Py_ssize_t width = stage.width
     cdef Py_ssize_t loads = 0

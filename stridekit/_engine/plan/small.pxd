@@ -1,4 +1,5 @@
-# Small jobs, which are over before a plan could be found. Such a job is one stage on one tile, with no tables.
+# Small jobs, which run without a plan because planning would take longer than the job. Such a job is one stage on one
+# tile, with no tables.
 #
 #     the job's loops:   [a run that both sides share]   [one loop]      [another loop]
 #     the stage:          one wide element                `inner`         `outer`

@@ -3,7 +3,7 @@
 #
 #     the tile's loops --> fold a shared run --> the kernel's planner takes a row --> `add_rows` --> `guard_ends`
 #
-# Transposes and shuffles load and store whole lanes or windows, so they may read `overread` bytes past the end of a
+# Transposes and shuffles load and store whole vectors, so they may read `overread` bytes past the end of a
 # tile's source, and write `spill` bytes past the end of its target. `guard_ends` makes each case safe:
 #
 #     the kernel passes the end of    the harm would be               so
@@ -13,6 +13,7 @@
 #     a tile of the target array      rubbish in another tile, or     The tile's end is written to a copy, from which
 #                                     outside the array               only the right bytes are moved to the target
 #
+# Another thread may own the next tile, so a spill into the target would also be a data race.
 # The runner skips the target's copy if the same thread's next tile is about to write over the spill. `run/ends.pxd`
 # makes the copies. Where a copy cannot help, or would not fit its buffer, the stage is illegal.
 
@@ -80,7 +81,7 @@ cdef inline double guard_ends(
 cdef inline double guard_spill(
     const Draft* draft, Stage* stage, const TileLoops* loops, Py_ssize_t width
 ) noexcept nogil:
-    """Set `target_bytes`, the size of the copy that takes a spill. Return the cycles for a tile, or ILLEGAL."""
+    """Set `target_bytes`, the size of the copy that absorbs stray stores. Return a tile's cycles, or ILLEGAL."""
     if not stage.spill:
         stage.target_bytes = 0
         return 0
@@ -208,11 +209,12 @@ cdef inline Py_ssize_t conversion_run(
     Stage* stage, TileLoops* loops, const TileShape* shape, const TileLayout* target, const TileLayout* source,
     const TileLayout* factors
 ) noexcept nogil:
-    """Make the loops of a conversion, and take out the dims that one call converts. Return that call's count of
-    numbers.
+    """Make the loops of a conversion, and take out the dims that one call converts.
 
-    `factors` has the layouts of the scales and the shifts, or is NULL. Along the run, each of the two must be dense,
-    though every value may serve several numbers in a row. The stage's `repeats` are set to how many.
+    Return how many numbers that call converts.
+
+    `factors` has the layouts of the scales and the shifts, or is NULL. Along the run, scales and shifts must be
+    dense, though each may serve several consecutive numbers. The stage's `repeats` are set to those counts.
     """
     cdef Py_ssize_t run = 1
     cdef int factor_count = 0 if factors == NULL else 2

@@ -3,7 +3,7 @@
 #
 # A format is "narrow" if float32 holds each of its values exactly. Most conversions between narrow formats take one
 # step, which passes through float32 in registers. Any other conversion goes by way of C's types, and chooses them so
-# that the result is what a float32 rounding would give:
+# that the intermediate types cause no double rounding:
 #
 #     uint8   -> float16    THROUGH_FLOAT32
 #     int64   -> int8       C_CAST if it wraps, or else CLAMP and C_CAST
@@ -52,7 +52,7 @@ cdef struct Recipe:  # A recipe says what a conversion must do.
 cdef enum:  # A conversion returns the faults that it has met as these flags.
     OVERFLOW = 2  # A finite value has become infinite. NumPy's flag has the same value.
     INVALID = 8  # A NaN has arisen, or a value had no counterpart in the target. NumPy's flag has the same value.
-    SATURATED = 16  # A cast has clamped a value, so `astype` may give another result. Users are not told of this.
+    SATURATED = 16  # A cast has clamped a value, so `astype` may give another result. This flag raises no warning.
 
 cdef enum Action:
     SWAP  # Reverse the bytes of each number.
@@ -62,7 +62,7 @@ cdef enum Action:
     SATURATE  # Convert floats to integers, and clamp them to the target's range.
     CLAMP  # Clamp integers to the target's range, without changing their type.
     TEST_NONZERO  # Write a byte that is 0 for a zero, and 1 for any other number.
-    EXTEND_BITS  # Extend an integer of fewer than 8 bits to a whole byte.
+    EXTEND_BITS  # Sign-extend or zero-extend an integer of fewer than 8 bits to a whole byte.
     KEEP_BITS  # Clear the bits of a byte that an integer of fewer than 8 bits does not use.
     MOVE_NIBBLES  # Pack two 4-bit codes into one byte, or unpack them into two.
     CONFINE  # Clamp codes to the recipe's bounds.
@@ -207,7 +207,7 @@ cdef inline void add_cast(Steps* steps, Storage target) noexcept nogil:
 
 
 cdef inline void add_wrapping(Steps* steps, Py_ssize_t source_width, Py_ssize_t target_width) noexcept nogil:
-    """Append a cast between integers of two widths. Its target is unsigned, as a sign would not change the bits."""
+    """Append a cast between integers of two widths. The cast is to unsigned, which gives the same bits."""
     if target_width != source_width:
         add_step(steps, C_CAST, integer_storage(target_width, False))
 

@@ -11,6 +11,8 @@
 #
 # All tiles have one shape, so the last along a dim overlaps the one before it. `evened` keeps that overlap small.
 # A plan costs the work of its stages plus the lines and runs that a tile touches, less the time that these overlap.
+# A "run" is contiguous bytes, and is "resumed" if the next tile continues it. A "listed" dim takes its offsets from a
+# list instead of a stride.
 
 from stridekit._engine.plan.drafts cimport ILLEGAL, TILINGS, Draft, TileRuns, TileShape, Tiles, add_offsets
 from stridekit._engine.plan.loops cimport (
@@ -30,7 +32,7 @@ from stridekit._engine.plan.steps cimport THROUGH_FLOAT32, Steps
 cdef inline bint choose_tiles(Draft* draft, Tiling tiling) noexcept nogil:
     """Point the draft at the tiles of a tiling.
 
-    Return False if they need no trying, as another tiling gave the same.
+    Return False if the search can skip this tiling, because an earlier one gave the same tiles.
     """
     cdef Tiles* tiles = &draft.tilings[<int>tiling]
     draft.tiles = tiles
@@ -87,14 +89,15 @@ cdef inline void order_by_steps(int* order, const Py_ssize_t* steps, int count) 
 
 
 cdef inline bint is_finer(Py_ssize_t step, Py_ssize_t other) noexcept nogil:
-    """Return whether `step` is shorter than `other`. A step of 0 wraps around, and so counts as the longest."""
+    """Return whether `step` is shorter than `other`. The unsigned `- 1` makes a step of 0 count as the longest."""
     return <size_t>magnitude(step) - 1 < <size_t>magnitude(other) - 1
 
 
 cdef inline int leading_operand(Tiling tiling) noexcept nogil:
     """Return the operand in whose order the tiles follow each other.
 
-    That is the source, because the CPU must wait for reads and not for writes, unless the tiles are rows of the target.
+    That is the target for TINY tiles and for tiles that are rows of the target. Otherwise it is the source, because the
+    CPU stalls on reads and not on writes.
     """
     return TARGET if ROWS <= tiling <= SHORT_ROWS or tiling == TINY else SOURCE
 
@@ -167,7 +170,10 @@ cdef inline Py_ssize_t tile_elements(const Draft* draft, Tiling tiling) noexcept
 
 
 cdef inline void grow_tile(const Draft* draft, Tiling tiling, Py_ssize_t* tile, int[MAX_DIMS]* orders) noexcept nogil:
-    """Write a tile's extent along each of the job's dims to `tile`, by doubling one of its runs until it is full.
+    """Write a tile's extent along each of the job's dims to `tile`.
+
+    The tile starts as one element. Each round chooses the target or the source, as the tiling says, and doubles the
+    tile along that side's innermost dim that can still grow. The rounds end when the tile is full.
 
     `orders` has the job's dims in the order of the target, and in that of the source. A tile takes all of a listed dim
     or only one element of it.
@@ -249,7 +255,7 @@ cdef inline Py_ssize_t evened(
 cdef inline Py_ssize_t covering_work(Py_ssize_t tile, Py_ssize_t extent, Py_ssize_t multiple) noexcept nogil:
     """Return a score for covering a dim with tiles, in sixteenths of an element.
 
-    Overlapping elements count twice. Each tile adds a little, so that of two equal covers the one with fewer wins.
+    Overlapping elements count twice. Each tile adds a little, so that a tie goes to the cover with fewer tiles.
     """
     return ceil_div(extent, tile) * (16 * tile + multiple)
 
@@ -269,7 +275,8 @@ cdef inline TileRuns runs_in(const Draft* draft, int operand, TileLoops* starts)
     for dim in range(shape.ndim):
         step = step_in(draft.job, shape.dims[dim], operand)
         if step == LISTED and not draft.job.lists_arrays:
-            # An estimate treats listed offsets as evenly spaced. Real starts do so only if the offsets make one run.
+            # For a cost estimate, listed offsets count as evenly spaced. If the caller wants `starts`, they count so
+            # only when they are close enough to make one run.
             listed = listed_span(draft.job.listed, shape.extents[dim])
             spacing = ceil_div(listed.high - listed.low, shape.extents[dim] - 1)
             if starts == &unwanted_starts or spacing <= LINE:
@@ -355,7 +362,7 @@ cdef inline double plan_cost(const Draft* draft) noexcept nogil:
         work -= min((work - writing) * costs.hidden_share, in_flight)
     work += reads + writes - costs.overlap * hidden
     if work * draft.tiles.count >= draft.machine.thread_cycles:
-        return work * (draft.tiles.count + 1)  # Threads wait for the last tile, which counts against very large tiles.
+        return work * (draft.tiles.count + 1)  # The wait for the last thread's tile penalizes very large tiles.
     return work * draft.tiles.count
 
 
@@ -430,6 +437,6 @@ cdef inline void plan_prefetching(Draft* draft) noexcept nogil:
     if runs.are_resumed and prefetching.advance > 0:
         prefetching.panel = ceil_div(draft.machine.fetch_bytes, prefetching.advance)
     ahead = draft.machine.bytes_ahead
-    if plan.lookups:  # A tile that an index displaces is likely on another page, whose address must be translated.
+    if plan.lookups:  # A tile whose address comes from an index is likely to miss the TLB.
         ahead *= draft.machine.lookup_ahead_factor
     prefetching.distance = prefetching.panel + ceil_div(ahead, runs.count * runs.size)

@@ -4,8 +4,8 @@
 # side `down` of those along which the source is dense. A table of offsets flattens each side, so it may have many dims.
 #
 # The kernel works on squares of `side` by `side` elements, where `side` elements fill one lane of 16 bytes. It loads
-# `side` rows of the source, zips them, and stores the results as rows of the target. Along a side that is longer than a
-# square, the last square overlaps the one before it, so the kernel stays within the tile.
+# `side` rows of the source, zips (interleaves) them, and stores the results as rows of the target. Along a side that is
+# longer than a square, the last square overlaps the one before it, so the kernel stays within the tile.
 #
 # A side that is shorter than a square makes the kernel pass the tile's end, because it always loads and stores whole
 # lanes. That is much quicker than moving parts of lanes. With elements of 4 bytes, `side` is 4:
@@ -59,7 +59,7 @@ cdef inline int log2(Py_ssize_t count) noexcept nogil:
 cdef inline bint extend_side(TileLoops* side, TileLoops* loops, int operand, Py_ssize_t width) noexcept nogil:
     """Move a dim from `loops` to `side`, if it continues that side without a gap in the operand.
 
-    Return whether one did.
+    Return whether a dim was moved.
     """
     cdef Py_ssize_t count = count_of(side)
     for dim in range(loops.ndim):
@@ -77,7 +77,7 @@ cdef inline bint extend_side(TileLoops* side, TileLoops* loops, int operand, Py_
 cdef inline double plan_lanes(Draft* draft, Stage* stage, TileLoops* loops, int packed) noexcept nogil:
     """Plan INTERLEAVE or SPLIT, and return the cycles for one row, or ILLEGAL.
 
-    The operand `packed` has a few lanes side by side, and the other operand has a plane for each lane.
+    The operand `packed` has a few interleaved channels, or "lanes", and the other operand has a plane for each.
     """
     cdef const Machine* machine = draft.machine
     cdef const Costs* costs = &machine.costs
@@ -154,7 +154,7 @@ cdef inline double plan_transpose(Draft* draft, Stage* stage, TileLoops* loops) 
 cdef inline double transpose_cost(
     const Machine* machine, const Stage* stage, TileLoops* across, TileLoops* down
 ) noexcept nogil:
-    """Return the cycles that it takes to transpose one matrix. This shortens one of the two sides that it is given."""
+    """Return the cycles that it takes to transpose one matrix. This shortens `across` or `down` in place."""
     cdef const Costs* costs = &machine.costs
     cdef bint goes_down = stage.kernel == TRANSPOSE_DOWN
     cdef Py_ssize_t width = stage.width
@@ -206,7 +206,8 @@ cdef inline double plan_triples(Draft* draft, Stage* stage, TileLoops* loops) no
 cdef inline double crossing_share(const TileLoops* rows, Py_ssize_t size, Py_ssize_t store) noexcept nogil:
     """Estimate the share of stores of `store` bytes that straddle two lines, in target rows of `size` bytes.
 
-    It assumes that the first row is aligned. All rows then are aligned to the lowest bit of their size and steps.
+    If the first row is aligned, as is assumed, each row is aligned to the largest power of two that divides `size` and
+    all the steps.
     """
     for dim in range(rows.ndim):
         size |= rows.dims[dim].step[TARGET]

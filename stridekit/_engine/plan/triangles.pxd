@@ -29,7 +29,7 @@ cdef struct Triangle:
 
     # `plan_triangle` sets these fields.
     Kernel kernel  # This is TRIANGLE or TRIANGLE_MASK.
-    bint streams  # This says whether the stores pass the caches by.
+    bint streams  # This says whether the stores are non-temporal.
     double cost  # The job is estimated to take this many cycles on one thread.
     Py_ssize_t mask_size  # This many bytes of `mask` are in use. They cover a whole number of matrices.
     unsigned char mask[MASK_BYTES]  # The mask has 0xFF for each byte that is kept, and 0 for the others.
