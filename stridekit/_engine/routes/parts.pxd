@@ -1,13 +1,13 @@
 # Describing the parts of a join or a cut, for the ways that `joins.pxd` chooses among. No part needs a Python object.
 #
 # Seen from its dim, the whole falls into rows. The dims that lie outside that dim in memory count the rows, and those
-# inside it make up a slab, which is one index of the dim. A part takes some of the slabs of every row.
+# inside it make up a layer, which is one index of the dim. A part takes some of the layers of every row.
 #
 #               part 0          part 1
-#     row 0   [ slab  slab  |   slab ]
-#     row 1   [ slab  slab  |   slab ]
+#     row 0   [ layer  layer  |   layer ]
+#     row 1   [ layer  layer  |   layer ]
 #
-# A part of a stack lacks the dim, and takes one slab.
+# A part of a stack lacks the dim, and takes one layer.
 
 from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.loops cimport LISTED, MAX_PARTS, SCALE, SOURCE, TARGET, Loops, magnitude, normalize
@@ -26,8 +26,8 @@ cdef struct Whole:  # The array that the parts are joined into or cut from.
 
     # `find_rows` sets the rest.
     Py_ssize_t rows
-    Py_ssize_t slab  # A slab has this many bytes in the whole.
-    Py_ssize_t part_slab  # A slab has this many bytes in a part, which differs if the job converts.
+    Py_ssize_t layer  # A layer has this many bytes in the whole.
+    Py_ssize_t part_layer  # A layer has this many bytes in a part, which differs if the job converts.
     Py_ssize_t row_dims  # This many dims count rows.
     Py_ssize_t last_row_dim  # This is the last of the dims that count rows, or -1.
 
@@ -56,7 +56,7 @@ cdef inline int next_part(Borrowed* part, Parts parts, const Whole* whole, Curso
 
 
 cdef inline Py_ssize_t part_extent(const Borrowed* part, const Whole* whole) noexcept:
-    """Return how many slabs of each row a part takes."""
+    """Return how many layers of each row a part takes."""
     return 1 if part.ndim < whole.array.ndim else part.extents[whole.dim]
 
 
@@ -74,16 +74,16 @@ cdef inline Py_ssize_t part_step(const Borrowed* part, const Whole* whole, Py_ss
 # Pieces
 
 cdef inline bint counts_rows(const Whole* whole, Py_ssize_t dim) noexcept:
-    """Return whether a dim lies outside the slabs in memory."""
-    return dim != whole.dim and whole.array.extents[dim] > 1 and magnitude(whole.array.steps[dim]) > whole.slab
+    """Return whether a dim lies outside the layers in memory."""
+    return dim != whole.dim and whole.array.extents[dim] > 1 and magnitude(whole.array.steps[dim]) > whole.layer
 
 
 cdef inline bint find_rows(Whole* whole) noexcept:
-    """Work out the rows and slabs. Return whether each row is contiguous, and the rows are evenly spaced."""
+    """Work out the rows and layers. Return whether each row is contiguous, and the rows are evenly spaced."""
     cdef Py_ssize_t width = whole.array.itemsize
-    cdef Py_ssize_t filled = width  # The elements of a slab fill this many bytes.
+    cdef Py_ssize_t filled = width  # The elements of a layer fill this many bytes.
     cdef Py_ssize_t spanned = width  # They span this many bytes, with any gaps between them.
-    whole.slab = whole.array.steps[whole.dim]
+    whole.layer = whole.array.steps[whole.dim]
     whole.rows = 1
     whole.row_dims = 0
     whole.last_row_dim = -1
@@ -97,8 +97,8 @@ cdef inline bint find_rows(Whole* whole) noexcept:
                 return False
             filled *= whole.array.extents[dim]
             spanned += (whole.array.extents[dim] - 1) * whole.array.steps[dim]
-    whole.part_slab = filled if whole.part_width == width else filled // width * whole.part_width
-    return filled == spanned == whole.slab and has_even_rows(&whole.array, whole)
+    whole.part_layer = filled if whole.part_width == width else filled // width * whole.part_width
+    return filled == spanned == whole.layer and has_even_rows(&whole.array, whole)
 
 
 cdef inline Py_ssize_t row_step(const Borrowed* array, const Whole* whole) noexcept:
@@ -143,7 +143,7 @@ cdef inline bint find_pieces(Pieces* pieces, Piece* room, Parts parts, const Who
     pieces.count = 0
     for _ in range(len(parts.items)):
         next_part(&part, parts, whole, &cursor)
-        if width := part_extent(&part, whole) * whole.part_slab:
+        if width := part_extent(&part, whole) * whole.part_layer:
             if not (has_runs(&part, whole) and has_even_rows(&part, whole)):
                 return False
             room[pieces.count] = Piece(<address>part.data, row_step(&part, whole), pieces.width, width)
@@ -163,9 +163,9 @@ cdef inline bint describe_alike(
     """
     cdef int whole_operand = TARGET if parts.joins else SOURCE
     cdef int parts_operand = SOURCE if parts.joins else TARGET
-    cdef Py_ssize_t slab_step = whole.array.steps[whole.dim]
+    cdef Py_ssize_t layer_step = whole.array.steps[whole.dim]
     cdef Loops* loops = &job.loops
-    loops.start[whole_operand] = <address>whole.array.data + cursor.start * slab_step
+    loops.start[whole_operand] = <address>whole.array.data + cursor.start * layer_step
     cdef Borrowed first, part
     next_part(&first, parts, whole, cursor)
     cdef Py_ssize_t extent = part_extent(&first, whole)
@@ -190,7 +190,7 @@ cdef inline bint describe_alike(
         loop = &loops.dims[loops.ndim]
         if dim == whole.array.ndim:
             loop.extent = count
-            loop.step[whole_operand] = extent * slab_step
+            loop.step[whole_operand] = extent * layer_step
             loop.step[parts_operand] = LISTED
         else:
             loop.extent = extent if dim == whole.dim else whole.array.extents[dim]
