@@ -46,7 +46,11 @@ def use_isa(str name):
 
 
 def machine_with(vector, window, streams, caches):
-    """Describe any CPU, as a dict with the fields of `Machine`."""
+    """Return the thresholds and costs for a CPU, which need not be this one, as a dict with the fields of `Machine`.
+
+    `vector` is the size of a vector, and `window` the number of bytes that one shuffle can pick from. `streams` says
+    whether the CPU has non-temporal stores. `caches` holds the sizes of L1, L2 and L3. All sizes are in bytes.
+    """
     return described_machine(vector, window, streams, caches[0], caches[1], caches[2])
 
 
@@ -63,7 +67,7 @@ def use_machine(Machine machine):
 
 
 def force(strategy):
-    """Use a strategy wherever it is legal. It is given as the numbers that `explained` reports; `None` ends that."""
+    """Force a strategy, given as the tuple that `explained` reports, wherever it is legal. `None` stops forcing."""
     engine.forced = NULL
     if strategy is not None:
         kernel, tiling, before, after, converting = strategy
@@ -80,7 +84,7 @@ def force(strategy):
 # Kept plans
 
 cdef class KeptPlans:
-    """The plans of an object that repeats one call, as a `Reorder` does. Other calls do not push them out."""
+    """A private plan cache for an object that repeats one call, such as a `Reorder`. Other calls cannot evict plans."""
 
     cdef PlanCache* cache
     cdef Py_ssize_t is_in_use
@@ -115,8 +119,8 @@ cdef class KeptPlans:
 def explained(call, machine, double uses):
     """Make a call in which this thread's routes are reported and not run. Return a dict for each route.
 
-    Jobs are planned for `machine`, as if they had run `uses` times. If the machine is `None`, it is the one in use, and
-    a job that has run before shows the strategy that has won its contests.
+    Jobs are planned for `machine`, as if they had run `uses` times. If `machine` is `None`, the current machine is
+    used, and a job that has run before shows the strategy that was timed as fastest (see `plan/contests.pxd`).
     """
     cdef Explainer* explainer = &calling_scratch().explainer
     cdef void* outer_reports = explainer.reports

@@ -15,7 +15,7 @@ cdef dict RULES = {
     "cast": CAST, "round": ROUND, "quantize": QUANTIZE, "dequantize": DEQUANTIZE, "pack": PACK, "unpack": UNPACK,
     "encode": ENCODE,
 }
-cdef dict known_formats = {}  # It maps the class of a dtype to the bytes of its Format.
+cdef dict known_formats = {}  # This cache maps the class of a dtype to the bytes of its Format.
 
 
 cdef Format format_of(dtype) except *:
@@ -53,7 +53,7 @@ cdef Recipe conversion_recipe(Conversion conversion, source, target) except *:
 
 
 cdef unsigned long long bounds_of(tuple limits, dtype) except? 0:
-    """Pack the bits of the lowest code into the low half of a word, and those of the highest into the high half."""
+    """Return `high << 32 | low`, from the bit patterns of the two limits in `dtype`, or 0 if there are no limits."""
     if limits is None:
         return 0
     low, high = np.array(limits, dtype.newbyteorder("=")).view(f"u{dtype.itemsize}").tolist()

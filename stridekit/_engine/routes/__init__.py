@@ -1,1 +1,1 @@
-"""One router for each primitive. A router describes a job, chooses its way, and returns that as a `Route`."""
+"""One router for each primitive. A router describes a job, chooses how to run it, and returns a `Route`."""

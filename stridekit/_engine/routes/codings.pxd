@@ -1,5 +1,5 @@
 # The router of quantization that finds its own scales, or whose codes are packed. It has one way, CODING, which does
-# all of that in one pass. If the views do not lie well for it there is NO_WAY, and the backend takes several passes.
+# all of that in one pass. If the strides do not suit CODING, the way is NO_WAY, and the backend takes several passes.
 
 from stridekit._engine.plan.codings cimport CODES, GIVEN, CodingPlan, plan_coding
 from stridekit._engine.plan.loops cimport Loops

@@ -1,13 +1,14 @@
-# The router of copies, with or without a conversion. The first row that fits is taken.
+# The router of copies, with or without a conversion. The first matching row of this table applies.
 #
 #     the copy                                        its way
 #     ----------------------------------------------  ---------------------------------------------------------------
-#     is a whole small call, and one run              `small_copy` moves the run, without a job
-#     is a whole small call, and a few words          `small_copy` runs the plain loop of `_kernels.pyx`, without a job
+#     has a small contiguous source                   `small_copy` moves the run, without a job
+#     has a few 4- or 8-byte elements, in 1 or 2 dims `small_copy` runs the plain loop of `_kernels.pyx`, without a job
 #     is small, with one or two loops                 SMALL_STAGE: one kernel, without a search
 #     converts one short run                          SMALL_CONVERSION
 #     is anything else                                BY_TILES: the cheapest strategy that `plan/copies.pxd` offers
 #
+# The first two rows apply only to the "small calls" of `small.pxd`, in which the engine does all of an op.
 # Gathers and joins also end in `route_job` or `route_by_tiles`, once they have described their jobs.
 
 from stridekit._engine.plan.address cimport address
@@ -30,7 +31,7 @@ cdef enum SmallCopy:  # How a small call fills its result.
 
 
 cdef inline SmallCopy route_small_copy(const Engine* engine, const Borrowed* source, Py_ssize_t size) noexcept:
-    """Choose for a contiguous result of `size` bytes."""
+    """Choose how to copy `source` into a contiguous result of `size` bytes."""
     if not engine.takes_small_calls:
         return AS_A_JOB
     if contiguous_bytes(source) > 0:
@@ -75,7 +76,7 @@ cdef inline Route route_job(Scratch* scratch) noexcept:
 
 
 cdef inline Route route_by_tiles(Scratch* scratch) noexcept:
-    """Find the plan of a job in normal form. The way is NO_WAY if it has none with tiles, as only a join may."""
+    """Find the plan of a job in normal form. Return NO_WAY if tiles are illegal or lose to pieces (joins only)."""
     cdef PlanCache* cache = &scratch.cache if scratch.lent_cache == NULL else scratch.lent_cache
     cdef const Engine* engine = scratch.engine
     cdef Route route = new_route(NO_WAY, NULL, 0, 0)

@@ -35,7 +35,7 @@ cdef extern from *:
 
 
 cdef inline bint follow(Scratch* scratch, Route route) except -1:
-    """Do the job in the scratch by `route`. Return False if there is a bad index, or a block that has no scale."""
+    """Do the job in the scratch by `route`. Return False at a bad index, or a block of values with no valid scale."""
     if route.way == NO_WAY:
         raise SystemError("stridekit has found no plan for this call, which is a bug")
     if route.way == BAD_INDEX:
@@ -66,7 +66,7 @@ cdef inline void run_small_conversion(Scratch* scratch) noexcept:
 
 
 cdef inline bint run_units(Scratch* scratch, const Route* route) noexcept:
-    """Run all the units of a route, on as many threads as pay. Return False at a bad index."""
+    """Run all the units of a route, on as many threads as its cost justifies. Return False as `follow` does."""
     cdef const Machine* machine = &scratch.engine.machine
     cdef int switches = 0 if route.contest == NULL else switches_of(route.contest)
     cdef bint is_timed = route.contest != NULL and is_open(route.contest)

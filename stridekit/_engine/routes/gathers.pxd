@@ -1,14 +1,15 @@
-# The router of gathers. The first row that fits is taken.
+# The router of gathers. The first matching row of this table applies.
 #
 #     the gather                                      its way
 #     ----------------------------------------------  ---------------------------------------------------------------
-#     is a whole small call, of a few rows            `take_small_rows` copies each row, without a job
-#     is a whole small call, of more rows             `take_small_rows` runs the pick kernel, without a job
-#     uses the same few indices for many rows         It becomes a copy with a listed dim, and is routed as a copy
+#     is a small `table[indices]`, of a few rows      `take_small_rows` copies each row, without a job
+#     is a small `table[indices]`, of more rows       `take_small_rows` runs the pick kernel, without a job
+#     uses the same few indices for many rows         It is routed as a copy, with a list of offsets along one dim
 #     is small, with one or two loops                 SMALL_STAGE: the pick kernel, without a search
 #     is anything else                                BY_TILES: the cheapest strategy that `plan/gathers.pxd` offers
 #
-# A check of indices has the last two ways. No way follows a bad index, even if another thread changes it meanwhile.
+# A bounds check of indices takes one of the last two ways. No way reads through an out-of-range index, even if another
+# thread changes the indices during the call.
 
 cimport numpy as cnp
 
@@ -88,7 +89,7 @@ cdef inline Route route_check(Scratch* scratch, Lookup lookup) noexcept:
 cdef inline object take_small_rows(const Engine* engine, table, indices, bint wraps, out):
     """Do all of a small ``table[indices]``, for contiguous rows and contiguous `intp`s, or return None.
 
-    If it `wraps`, a negative index counts from the end.
+    With `wraps`, a negative index counts from the end.
     """
     if type(table) is not cnp.ndarray or type(indices) is not cnp.ndarray or not engine.takes_small_calls:
         return None
@@ -142,7 +143,7 @@ cdef inline bint copy_rows(
 cdef inline bint pick_rows(
     const Kernels* kernels, const address* at, IndexTerm term, Py_ssize_t count, Py_ssize_t row_bytes, bint checks_first
 ) noexcept:
-    """Run the pick kernel, and return False at a bad index. If it `checks_first`, nothing has been written then."""
+    """Run the pick kernel, and return False at a bad index. With `checks_first`, a failure writes nothing."""
     cdef address[2] for_check = [0, at[INDICES]]
     cdef Stage stage
     stage.inner = unit_loop()

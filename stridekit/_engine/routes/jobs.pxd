@@ -11,7 +11,7 @@ from stridekit._view cimport View
 
 
 cdef inline void describe_pair(Job* job, JobKind kind, View target, View source, const Recipe* recipe) noexcept:
-    """Start a job on a target and a source of one shape. `recipe` is NULL if the bits are kept."""
+    """Start a job on a target and a source of one shape. `recipe` is NULL if there is no conversion."""
     start_job(job, kind, source.itemsize, target.itemsize, recipe)
     add_view(&job.loops, target)
     add_view(&job.loops, source)
@@ -32,7 +32,7 @@ cdef inline void add_view(Loops* loops, View view, Py_ssize_t left_out=0) noexce
 
 
 cdef inline bint add_lookups(Job* job, tuple lookups) except -1:
-    """Add the indices of each lookup as an operand. Return False if one has an empty table, where no index is good."""
+    """Add the indices of each lookup as an operand. Return False if a lookup indexes an empty dim."""
     cdef Lookup lookup
     cdef Py_ssize_t number
     for number in range(len(lookups)):

@@ -1,20 +1,21 @@
 # The router of joins, which copy parts into a whole along one dim, and of cuts, which copy a whole into parts.
 #
-# The first row that fits is taken. A part is narrow if its share of a row of the whole is under `wide_piece` bytes.
+# The first matching row of this table applies. The parts are "narrow" if their average share of a row of the whole is
+# under `wide_piece` bytes, and otherwise "wide". For slabs, which are ranges of dim 0, the limit is one cache line.
 #
 #     the join or cut                                 its way
 #     ----------------------------------------------  ---------------------------------------------------------------
-#     is a whole small call, along dim 0              `join_small_items` lays the items end to end, without a job
+#     has small contiguous items, along dim 0         `join_small_items` lays the items end to end, without a job
 #     has one part, or parts that need different      The backend copies part by part (see the last two rows)
 #       conversions
 #     has pieces, and is small or has wide parts      BY_PIECES
-#     has parts that are alike                        BY_TILES, as one copy whose listed dim leads from part to part
+#     has parts that are alike                        BY_TILES, as one copy with a list of the parts' offsets
 #     joins narrow parts that differ                  BY_TILES, with a stage for each part
 #     has pieces                                      BY_PIECES
 #     has a few narrow parts and a large whole        The backend copies part by part, within one slab at a time
 #     is anything else                                The backend copies part by part
 #
-# It "has pieces" if each part holds one contiguous run of every row of the whole, and there are no scales:
+# A job "has pieces" if each part holds one contiguous run of every row of the whole, and there are no scales:
 #
 #     part 0     part 1        whole
 #     [a a]      [b b b]       [a a b b b]
@@ -58,7 +59,7 @@ cdef struct Join:  # What the router remembers from one group of parts to the ne
     bint tries_tiles
     bint has_pieces
     Pieces pieces
-    Piece* room  # It has one entry for each part, and holds the pieces or else a long list of offsets.
+    Piece* room  # This array has one entry per part. It holds the pieces, or else a long list of the parts' offsets.
     Piece room_for_few[MAX_PARTS]
 
 
@@ -120,7 +121,7 @@ cdef inline Route route_join(Join* join, Scratch* scratch, Parts parts) except *
     if not join.has_pieces:
         return tiles
 
-    # If the pieces have beaten the first group's tiles, they take part in that group's contest.
+    # If pieces were chosen over the first group's tiles, this run is timed against those tiles in the group's contest.
     cdef Route route = route_pieces(&join.pieces, &scratch.engine.machine)
     route.search = tiles.search
     route.contest = tiles.contest
@@ -137,12 +138,13 @@ cdef inline Route route_pieces(const Pieces* pieces, const Machine* machine) noe
 
 
 cdef inline bint describe_group(Join* join, Scratch* scratch, Parts parts) except -1:
-    """Describe the next parts as one job, and move the cursor past them. Return False if neither way fits them."""
+    """Describe the next parts as one job, and move the cursor past them. Return False if tiles cannot take them."""
     cdef const Whole* whole = &join.whole
     cdef Py_ssize_t row_bytes = magnitude(whole.array.steps[whole.dim]) * whole.array.extents[whole.dim]
     cdef bint are_narrow = row_bytes < scratch.engine.machine.wide_piece * len(parts.items)
 
-    # A tile holds a short list of narrow parts. Wide parts get tiles of their own, so their list may have any length.
+    # One tile spans many narrow parts, so their group is limited to MAX_LISTED. The same limit applies if the pieces
+    # occupy `join.room`. Otherwise each part gets tiles of its own, and one group takes all the remaining parts.
     cdef Py_ssize_t count = len(parts.items) - join.cursor.number
     cdef Py_ssize_t* listed = <Py_ssize_t*>join.room
     if are_narrow or join.has_pieces:
@@ -161,7 +163,8 @@ cdef inline bint describe_group(Join* join, Scratch* scratch, Parts parts) excep
 cdef inline Py_ssize_t slab_rows(const Machine* machine, Parts parts, Conversion conversion) noexcept:
     """For a join that is copied part by part, return how many indices of dim 0 to take at a time.
 
-    Narrow parts share the cache lines of the whole. Without slabs, each would bring all of the whole into the caches.
+    Parts that average at most a cache line per row share the whole's lines, so each part would bring all of the whole
+    into the caches. A large whole is therefore copied in slabs that stay in cache. PY_SSIZE_T_MAX means no slabs.
     """
     cdef View whole = parts.whole
     cdef Py_ssize_t count = len(parts.items)
@@ -209,7 +212,10 @@ cdef inline object join_small_items(const Engine* engine, list items, bint stack
 cdef inline bint measure_items(
     DenseShape* shape, list items, void* dtype, bint stacks, out, Py_ssize_t most_bytes
 ) noexcept:
-    """Set the first extent of `shape`. Return False unless all items are contiguous, fit it, and lie outside `out`."""
+    """Set the first extent of `shape`. Return whether all items suit `join_small_items`.
+
+    They must be contiguous, have `dtype` and the other extents, lie outside `out`, and total at most `most_bytes`.
+    """
     cdef char* out_start = NULL
     cdef char* out_end = NULL
     if type(out) is cnp.ndarray:

@@ -39,7 +39,7 @@ cdef inline Route route_count(const Compress* plan, Scratch* scratch, View mask,
 cdef inline Route route_compress(
     const Compress* plan, Scratch* scratch, View spread, Py_ssize_t mask_dims, Py_ssize_t stretches
 ) noexcept:
-    """Route the move of the marked slices of `spread`, whose flags have been counted."""
+    """Route `packed = spread[mask]` or its reverse. The mask's true flags must have been counted already."""
     cdef const Machine* machine = &scratch.engine.machine
     cdef Py_ssize_t width = spread.count() // plan.flags * spread.itemsize
     cdef Py_ssize_t marked = plan.starts[stretches]

@@ -4,8 +4,8 @@
 #
 #     [a a a . . | b b b b b | c . . . .]      The pieces are  aaa  ..  bbbbb  c  ....
 #
-# That needs no plan for each shape of item, and passes over the whole once. If the items have many short runs, there
-# is NO_WAY, and the op copies them one by one.
+# This needs no plan for each shape of item, and passes over the whole once. If the items have many short runs, the
+# router returns NO_WAY, and the op copies the items one by one.
 
 from cpython.mem cimport PyMem_Malloc
 from libc.string cimport memcpy
@@ -24,7 +24,7 @@ from stridekit._view cimport Borrowed, View, borrow
 
 cdef struct SlotShape:  # The shape of the slot that each item has in the whole.
     Py_ssize_t ndim
-    Py_ssize_t lead  # This many halves of the padding come before the item, along each dim.
+    Py_ssize_t lead  # Along each dim, `padding * lead // 2` of the padding comes before the item.
     Py_ssize_t run_dim  # From this dim inwards, each item is one run.
     const Py_ssize_t* extents
     Py_ssize_t sizes[MAX_DIMS + 1]  # A slot has this many bytes from each dim inwards, before any conversion.
@@ -33,7 +33,7 @@ cdef struct SlotShape:  # The shape of the slot that each item has in the whole.
 cdef inline Route route_padded(
     Pieces* pieces, Scratch* scratch, Parts parts, View constant, Py_ssize_t lead, const Recipe* recipe
 ) except *:
-    """Route a stack whose whole is contiguous and not empty. `lead` halves of the padding come before each item.
+    """Route a stack whose whole is contiguous and not empty. An item follows `padding * lead // 2` of its padding.
 
     The pieces share one allocation with their filler. The caller must pass `pieces.filler` to `PyMem_Free`.
     """
@@ -87,7 +87,7 @@ cdef inline void describe_slots(SlotShape* slots, View whole, Py_ssize_t lead, P
 
 
 cdef inline Py_ssize_t read_item(Borrowed* item, Parts parts, Py_ssize_t number, const SlotShape* slots) except -1:
-    """Borrow and check an item. Return the first dim from which it is one run, both in its array and in its slot."""
+    """Borrow and check an item. Return the first dim from which the item is contiguous, in its array and slot."""
     cdef Py_ssize_t dim
     cdef Py_ssize_t run_dim = 0
     cdef bint is_empty = False
@@ -116,7 +116,7 @@ cdef inline void add_runs(
 ) noexcept:
     """Add the runs of an item from `dim` inwards, each with the padding before it.
 
-    That part of the item is at the address `start`, and its part of the slot is `place` bytes into the whole.
+    This sub-array of the item is at the address `start`. Its region of the slot starts `place` bytes into the whole.
     """
     cdef Py_ssize_t index
     cdef Py_ssize_t slot_step = slots.sizes[dim + 1]

@@ -1,13 +1,13 @@
 # Describing the parts of a join or a cut, for the ways that `joins.pxd` chooses among. No part needs a Python object.
 #
-# Seen from its dim, the whole falls into rows. The dims that lie outside that dim in memory count the rows, and those
-# inside it make up a layer, which is one index of the dim. A part takes some of the layers of every row.
+# The parts follow each other along one dim of the whole, the joined dim. The dims with larger strides number the rows.
+# The other dims make up a "layer", which is one index of the joined dim. A part takes some of the layers of every row.
 #
 #               part 0          part 1
 #     row 0   [ layer  layer  |   layer ]
 #     row 1   [ layer  layer  |   layer ]
 #
-# A part of a stack lacks the dim, and takes one layer.
+# A part of a stack lacks the joined dim, and takes one layer.
 
 from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.loops cimport LISTED, MAX_PARTS, SCALE, SOURCE, TARGET, Loops, magnitude, normalize
@@ -28,8 +28,8 @@ cdef struct Whole:  # The array that the parts are joined into or cut from.
     Py_ssize_t rows
     Py_ssize_t layer  # A layer has this many bytes in the whole.
     Py_ssize_t part_layer  # A layer has this many bytes in a part, which differs if the job converts.
-    Py_ssize_t row_dims  # This many dims count rows.
-    Py_ssize_t last_row_dim  # This is the last of the dims that count rows, or -1.
+    Py_ssize_t row_dims  # This many dims number the rows.
+    Py_ssize_t last_row_dim  # This is the last of the dims that number the rows, or -1.
 
 cdef struct Cursor:  # A position in the list of parts.
     Py_ssize_t number  # This part is the next to be read.
@@ -61,12 +61,12 @@ cdef inline Py_ssize_t part_extent(const Borrowed* part, const Whole* whole) noe
 
 
 cdef inline Py_ssize_t part_step(const Borrowed* part, const Whole* whole, Py_ssize_t dim) noexcept:
-    """Return a part's stride along a dim of the whole, or 0 if the part has no second index there."""
+    """Return a part's stride along a dim of the whole, or 0 if the part's extent there is at most 1."""
     if dim == whole.dim:
         return part.steps[dim] if part_extent(part, whole) > 1 else 0
     if whole.array.extents[dim] <= 1:
         return 0
-    if part.ndim < whole.array.ndim and dim > whole.dim:  # A part of a stack lacks the whole's dim.
+    if part.ndim < whole.array.ndim and dim > whole.dim:  # A part of a stack lacks the joined dim.
         return part.steps[dim - 1]
     return part.steps[dim]
 
@@ -74,7 +74,7 @@ cdef inline Py_ssize_t part_step(const Borrowed* part, const Whole* whole, Py_ss
 # Pieces
 
 cdef inline bint counts_rows(const Whole* whole, Py_ssize_t dim) noexcept:
-    """Return whether a dim lies outside the layers in memory."""
+    """Return whether a dim numbers the rows, which means that its stride is larger than a layer."""
     return dim != whole.dim and whole.array.extents[dim] > 1 and magnitude(whole.array.steps[dim]) > whole.layer
 
 
@@ -107,7 +107,7 @@ cdef inline Py_ssize_t row_step(const Borrowed* array, const Whole* whole) noexc
 
 
 cdef inline bint has_even_rows(const Borrowed* array, const Whole* whole) noexcept:
-    """Return whether one step leads from each row to the next, in a part or in the whole."""
+    """Return whether the rows of a part, or of the whole, are evenly spaced."""
     if whole.row_dims <= 1:
         return True
     cdef Py_ssize_t dim
@@ -157,7 +157,7 @@ cdef inline bint find_pieces(Pieces* pieces, Piece* room, Parts parts, const Who
 cdef inline bint describe_alike(
     Job* job, Parts parts, const Whole* whole, Cursor* cursor, Py_ssize_t* listed, Py_ssize_t count
 ) except -1:
-    """Describe the next `count` parts as one copy, whose listed dim leads from part to part by the offsets `listed`.
+    """Describe the next `count` parts as one copy, and fill `listed` with each part's byte offset from the first.
 
     Return False if the parts are empty, or differ in shape or strides. The cursor moves in either case.
     """

@@ -32,7 +32,7 @@ cdef inline dict report_route(const Scratch* scratch, const Route* route):
 
 
 cdef inline list described_loops(const Loops* loops):
-    """List the loops, innermost first, each as (extent, steps). A listed step is `None`."""
+    """List the loops, innermost first, each as (extent, steps). A step is `None` if a list of offsets replaces it."""
     cdef list described = []
     for dim in range(loops.ndim):
         steps = [loops.dims[dim].step[operand] for operand in range(loops.operands)]
@@ -49,7 +49,7 @@ cdef inline tuple strategy_fields(Strategy strategy):
 
 
 cdef inline tuple chosen_strategy(const Route* route):
-    """Return `None` for a way that has no strategies."""
+    """Return the fields of the route's strategy, or `None` if its way has no strategies."""
     if route.way == BY_PIECES:
         return strategy_fields(by_pieces())
     if route.way == BY_TILES or route.way == BY_TRIANGLE:

@@ -24,11 +24,11 @@ cdef struct Route:
     const void* plan  # The way says which type this has.
     Py_ssize_t units  # Threads share the work by these units, which are tiles if the plan has tiles.
     double cost  # The estimated cycles on one thread.
-    bint streams  # Whether the stores pass the caches by.
+    bint streams  # Whether the stores are non-temporal.
     bint prefetches
     const Search* search  # The search that compared strategies for this job, or NULL if there was no choice.
-    Contest* contest  # The contest that wants to know how long this run takes, or NULL.
-    double contest_share  # The fraction of the work that belongs to the contest's job.
+    Contest* contest  # The record of this job's timed trials of strategies (see `plan/contests.pxd`), or NULL.
+    double contest_share  # The contest is told this fraction of the run's time, as its job may be only part of the run.
 
 
 cdef inline Route new_route(Way way, const void* plan, Py_ssize_t units, double cost) noexcept nogil:

@@ -26,6 +26,10 @@ cdef inline Route route_scatter(Scatter* plan, Scratch* scratch, View target, Vi
 
 
 cdef inline void read_as_signed_if_alike(IndexTerm* term) noexcept:
-    """Kernels read wide indices in place only if they are signed. Checked unsigned ones have the same bits."""
+    """Treat uint32 and uint64 indices as signed if every valid index has its top bit clear.
+
+    Kernels read 4- and 8-byte indices without a copy only if they are signed. Valid indices have the same bits either
+    way, and the caller has checked the bounds.
+    """
     if term.width >= 4 and term.extent >> (8 * term.width - 1) == 0:
         term.is_signed = True

@@ -5,7 +5,7 @@ from stridekit._engine.runtime.pool cimport Sharing, thread_limit
 
 
 cdef inline Sharing sharing_for(const Machine* machine, double cost, Py_ssize_t units) noexcept nogil:
-    """Give each task enough work to pay for taking it, and each thread at least one task."""
+    """Give each task enough work to outweigh its scheduling cost, and each thread at least one task."""
     cdef Sharing sharing = Sharing(1, 1, cost >= machine.wake_cycles, False, machine.spin_microseconds)
     if cost >= machine.thread_cycles:
         sharing.tasks = <Py_ssize_t>min(cost / machine.task_cycles, units)

@@ -1,8 +1,8 @@
 # What small calls have in common.
 #
-# A small call is over sooner than an op could describe and check its result step by step. So the op first offers it to
-# the engine whole. The engine then checks, allocates and copies in one go, or returns None having written nothing. It
-# never raises an error of its own: whatever is in doubt goes back to the op, whose checks have the messages.
+# A "small call" moves so little data that the op's usual checks and setup would take longer than the copy. So the op
+# first passes its arguments straight to the engine, which checks, allocates and copies in one go, or returns None
+# having written nothing. The engine reports no bad argument: it returns None, and the op's own checks raise the error.
 
 cimport numpy as cnp
 
@@ -24,7 +24,7 @@ cdef struct DenseShape:  # The shape and strides of a result in C order.
 
 
 cdef inline Py_ssize_t largest_small_result(const Machine* machine, Py_ssize_t run) noexcept:
-    """Return the size up to which a small call gains more than threads would, if it moves runs of `run` bytes."""
+    """Return the most bytes that a small call may write in runs of `run` bytes. Larger results gain from threads."""
     return machine.small_bytes if run < LINE else 2 * machine.small_run_bytes // 3
 
 
@@ -71,7 +71,7 @@ cdef inline bint set_steps(DenseShape* shape, Py_ssize_t width, Py_ssize_t most_
 
 
 cdef inline object small_target(DenseShape* shape, const Borrowed* source, out):
-    """Return a new array with the dtype of `source`, or `out` if it is just like one. Otherwise return None."""
+    """Return a new array with the dtype of `source`, or `out` if one is given. Return None if `out` is unsuitable."""
     if out is None:
         return new_result(<cnp.dtype>source.dtype, shape.ndim, shape.extents, shape.steps, False)
     if type(out) is not cnp.ndarray:
@@ -84,5 +84,5 @@ cdef inline object small_target(DenseShape* shape, const Borrowed* source, out):
             return None
     if not cnp.PyArray_CHKFLAGS(<cnp.ndarray>out, cnp.NPY_ARRAY_C_CONTIGUOUS | cnp.NPY_ARRAY_WRITEABLE):
         return None
-    # A memory map could show the same file as an input, which only the op can find out.
+    # A memory-mapped `out` is refused. It could alias an input through the same file, which only the op can detect.
     return out if cnp.PyArray_BASE(<cnp.ndarray>out) == NULL or mapping_of(out) is None else None

@@ -1,7 +1,8 @@
 # The router of triangles.
 #
-# If the rows of the source lie as those of the target do, one pass copies what is kept and writes the zeros. Otherwise
-# the caller first copies the whole matrices, and a second pass writes the zeros alone.
+# If source and target are contiguous along the same dim, one pass copies what is kept and writes the zeros. Rows that
+# are shorter than a cache line must also have no gaps between them in the source. Otherwise the caller first copies the
+# whole matrices, and a second pass writes the zeros alone.
 
 from stridekit._engine.plan.drafts cimport start_search
 from stridekit._engine.plan.loops cimport SOURCE, TARGET, TileLoop, normalize
@@ -35,7 +36,7 @@ cdef inline Route route_triangle(
 cdef inline void describe_triangle(
     Triangle* plan, Job* job, View target, View source, Py_ssize_t diagonal, bint upper
 ) noexcept:
-    """The job's loops lead from matrix to matrix, and the plan holds the two loops within a matrix."""
+    """Put the loops from matrix to matrix in `job`, and the two loops within a matrix in `plan`."""
     start_job(job, COPY, source.itemsize, source.itemsize, NULL)
     add_view(&job.loops, target, 2)
     add_view(&job.loops, source, 2)

@@ -7,6 +7,7 @@
 #                              |
 #                              +--> codes, or loose codes in a buffer --repack--> packed codes
 #
+# A block is a group of values that share one scale. Loose codes are 4-bit codes that take a byte each.
 # If the caller gives the scales, the top line is skipped. Decoding unpacks first, and then converts.
 
 from libc.string cimport memcpy
@@ -36,7 +37,7 @@ cdef enum:
 
 
 cdef inline void run_coding(const void* shared, Py_ssize_t first, Py_ssize_t last, void* thread_scratch) noexcept nogil:
-    """Do the batches from `first` up to `last`. If a block can have no scale, set `has_failed` and stop."""
+    """Do the batches from `first` up to `last`. If a block has no valid scale, set `has_failed` and stop."""
     cdef Execution* execution = <Execution*>shared
     cdef const CodingPlan* plan = <const CodingPlan*>execution.plan
     cdef Scratch* scratch = <Scratch*>thread_scratch
@@ -81,7 +82,7 @@ cdef inline void run_coding(const void* shared, Py_ssize_t first, Py_ssize_t las
 cdef inline void locate(
     address* at, const address* start, const Loops* loops, const LoopSubset* subset, Py_ssize_t number
 ) noexcept nogil:
-    """Set `at` to each operand's address after `number` turns of a subset of the loops, which begin at `start`.
+    """Set `at` to each operand's address after `number` iterations of a subset of the loops, which begin at `start`.
 
     The outermost loop does not wrap around, so `number` may be one past the end, for an address to prefetch.
     """
@@ -111,7 +112,7 @@ cdef inline Factors given_factors(
 cdef inline bint find_factors(
     const Execution* execution, Scratch* scratch, const BlockBatch* batch, const address* at
 ) noexcept nogil:
-    """Measure a batch, and store its scales and shifts. Return False if a block can have no scale.
+    """Measure a batch, and store its scales and shifts. Return False if a block has no valid scale.
 
     The batch's highs and lows then hold the scales and the shifts as float32, rounded as they were stored.
     """
@@ -120,7 +121,8 @@ cdef inline bint find_factors(
     cdef address following[CODING_OPERANDS]
     memcpy(row, at, sizeof(row))
     for number in range(plan.rows.size):
-        # Measuring prefetches the next row. With only one row it prefetches further on, unless the coding will do so.
+        # `measure` prefetches the next row. If there is only one row, it prefetches CODING_AHEAD_BYTES ahead instead,
+        # unless codes are written too, in which case any prefetching is left to the kernel that writes them.
         following[VALUES] = row[VALUES] + (0 if plan.has_codes else CODING_AHEAD_BYTES)
         if plan.rows.count:
             locate(following, at, &execution.job.loops, &plan.rows, number + 1)
@@ -131,7 +133,7 @@ cdef inline bint find_factors(
     stored = store_factors(
         execution, scratch, &plan.to_scales, at[SCALE], plan.blocks.step[SCALE], batch.highs, batch.count
     )
-    if plan.from_scales.count and plan.scaling.scheme != MX:  # Storing does not round the powers of two of MX.
+    if plan.from_scales.count and plan.scaling.scheme != MX:  # MX scales are powers of two, and store exactly.
         cast(execution, scratch, &plan.from_scales, batch.highs, stored, batch.count)
     if plan.scaling.scheme == MINMAX:
         execution.kernels.find_shifts(batch, &plan.scaling)
@@ -158,7 +160,7 @@ cdef inline address store_factors(
 cdef inline void cast(
     const Execution* execution, Scratch* scratch, const Steps* steps, address target, address source, Py_ssize_t count
 ) noexcept nogil:
-    """Run a conversion that has no scales, and ignore its faults."""
+    """Run a conversion that has no scales, and ignore its floating-point faults."""
     execution.kernels.convert(steps, target, source, count, Factors(0, 1), Factors(0, 1), &scratch.numbers)
 
 
@@ -194,7 +196,7 @@ cdef inline int code_row(
     cdef NibbleRuns runs
     if not plan.is_packed:
         return convert_row(execution, scratch, batch, at[CODES], at[VALUES], count, scale, shift)
-    while done < count:  # Only a batch of one block can be too long for the buffer, and take several turns.
+    while done < count:  # Only a batch of one block can be too long for the buffer, and need several passes.
         piece = min(count - done, PACKED_AT_ONCE)
         runs = NibbleRuns(
             start=(at[CODES] + done) >> 1,  # The address of packed codes counts nibbles.

@@ -1,7 +1,8 @@
 # Runs a stage whose kernel would pass the end of an array. That end is worked on in a copy, which has room to spare.
 #
 # A kernel loads and stores whole vectors, so it may read `stage.overread` bytes past its tile's source, and write
-# `stage.spill` bytes past its tile's target. `tiles.pxd` sends a tile here if those bytes are not ours to touch.
+# `stage.spill` bytes past its tile's target. `tiles.pxd` sends a tile here if the read would leave the source
+# array, or if the write would hit bytes that this thread does not rewrite next, such as another thread's tile.
 #
 #     source array    [ . . . . head . . . . | end ]             The head is run where it lies. Its excess bytes
 #                                               │ copy           fall on the end, which is written afterwards.
@@ -60,9 +61,10 @@ cdef inline void run_head(
 ) noexcept nogil:
     """Run as much of a tile as is safe where it lies, and change `stage` and `at` to describe the end that is left.
 
-    This does nothing unless one loop leads to the ends of both source and target, and the head is at least half of it.
+    The tile is split along one loop. Nothing is run unless the stage has a single start, that loop's last iterations
+    hold the last bytes of each side that is in danger, and the head gets at least half of the iterations.
     """
-    # A tile is split between rows. A shuffle of a single row is split between cells, and keeps one store's worth.
+    # A tile is split between rows. A shuffle of one row is split within the row, leaving at least one store to the end.
     cdef TileLoop* loop = &stage.outer
     cdef Py_ssize_t end_extent = 1
     if stage.outer.extent == 1 and SHUFFLE <= stage.kernel <= SHUFFLE_WIDE:

@@ -1,9 +1,9 @@
 # Runs the jobs that follow a mask. Each `run_` function is a `Work` of the pool, and does a range of units.
 #
-# A select goes tile by tile. Its kernel needs the elements side by side, so any other operand passes through a buffer.
+# A select goes tile by tile. Its kernel needs contiguous elements, so a strided operand passes through a buffer.
 #
 # A compress takes two passes, in which a unit is a stretch of the mask. The first counts the true flags of each
-# stretch. The running sums of those counts then tell each thread where its elements go:
+# stretch. The prefix sums of those counts then tell each thread where its elements go:
 #
 #     mask       [1 0 1 1 | 0 0 1 0 | 1 1 0 0]
 #     spread     [a b c d | e f g h | i j k l]
@@ -34,7 +34,7 @@ cdef inline void run_select(const void* shared, Py_ssize_t first, Py_ssize_t las
     cdef Py_ssize_t elements = plan.extents[0] * plan.extents[1]
     cdef Py_ssize_t flags = plan.extents[1] if plan.flags_rows else elements
     cdef address[MASK + 1] at
-    # Each buffer holds a copy of the tile at this address, so an operand that is broadcast is copied only once.
+    # This records the address that each buffer was filled from, so that a broadcast tile is not copied again.
     cdef address[MASK + 1] buffered_from = [0, 0, 0, 0]
     cdef Walker walker
     start_walk(&walker, loops, plan.tile, loops.start, first)
@@ -85,7 +85,7 @@ cdef inline void move_tile(
 
 
 cdef inline void run_count(const void* shared, Py_ssize_t first, Py_ssize_t last, void* scratch) noexcept nogil:
-    """Count the true flags of each stretch into `starts[stretch + 1]`. The caller turns those into running sums."""
+    """Count the true flags of each stretch into `starts[stretch + 1]`. The caller turns those into prefix sums."""
     cdef Execution* execution = <Execution*>shared
     cdef const Compress* plan = <const Compress*>execution.plan
     for unit in range(first, last):

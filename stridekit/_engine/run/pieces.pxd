@@ -1,4 +1,5 @@
-# Runs a join or a cut by its pieces, which passes over the whole once. A piece is one part's share of a row.
+# Runs a join, which copies several arrays (the "parts") into one (the "whole"), or a cut, which does the reverse. It
+# passes over the whole once, piece by piece. A "piece" is one part's share of a row of the whole.
 #
 # Wide pieces are copied one after another, in the order of the whole. A unit of work is then a stretch of the whole's
 # bytes, which may start and end anywhere:
@@ -12,6 +13,9 @@
 #     [a b b c]                If the job converts or streams, the block is put together in a buffer, and is then
 #     [a b b c]   unit 1       written to the whole.
 #     [a b b c]
+#
+# A "word" is one load and store of `plan.word` bytes. It may pass the end of its piece, and the words of later pieces
+# then overwrite the excess.
 
 from stridekit._engine.kernels.checks cimport require
 from stridekit._engine.kernels.table cimport Kernels, prefetch_run
@@ -30,7 +34,7 @@ cdef inline Py_ssize_t piece_units(const Pieces* plan, const Machine* machine) n
     if plan.block_rows:
         return ceil_div(plan.rows, plan.block_rows)
     cdef Py_ssize_t size = plan.rows * plan.width
-    if 0 < size <= machine.piece_stretch_bytes:  # A small call is spared the division.
+    if 0 < size <= machine.piece_stretch_bytes:  # Skipping the division saves time on tiny arrays.
         return 1
     return ceil_div(size, machine.piece_stretch_bytes)
 
@@ -73,7 +77,8 @@ cdef inline void move_block(
     if prefetches and plan.joins and not prefetches_between_stores:
         prefetch_block(plan, top + rows, rows)
 
-    # Words pass the end of a piece, so the last `margin` rows of this thread's range are moved part by part.
+    # A word may pass the end of its piece. Near the end of this thread's range it could leave an array, or race with
+    # the thread that writes the next rows. So the last `margin` rows of the range are moved part by part.
     cdef Py_ssize_t word_rows = max(min(rows, end_row - plan.margin - top), 0) if plan.word else 0
     if word_rows:
         writer.kernels.join_rows(plan, block, top, word_rows)
@@ -104,7 +109,7 @@ cdef inline void stream_block(
 ) noexcept nogil:
     """Stream a block from its buffer to the whole, and meanwhile prefetch the block that starts at row `next_top`.
 
-    One call can prefetch from only one part. So the block is cut into as many runs as there are parts, each about as
+    One call of `write_run` can prefetch from only one part. So the block is written as one run per part, each about as
     long as that part's share of the block.
     """
     cdef Py_ssize_t done = 0
@@ -128,10 +133,10 @@ cdef inline void move_each_part(
         piece = &plan.pieces[number]
         in_part = piece.start + top * piece.step
         in_block = block + piece.place
-        if plan.joins:  # Spilled bytes must fall on the later pieces of the row, which are written afterwards.
+        if plan.joins:  # A store may pass its piece only into later pieces of the row, which are written afterwards.
             may_spill = piece.step >= piece.width and piece.place + 2 * piece.width <= plan.width
             move_spaced(kernels, in_block, step, in_part, piece.step, rows, piece.width, may_spill)
-        else:  # Spilled bytes must fall on the part's next row.
+        else:  # A store may pass its piece only into the part's next row, which is written afterwards.
             may_spill = piece.step == piece.width and step >= piece.width
             move_spaced(kernels, in_part, piece.step, in_block, step, rows, piece.width, may_spill)
 
@@ -141,7 +146,7 @@ cdef inline void move_each_part(
 cdef inline void move_stretch(
     const Pieces* plan, const Job* job, Writer* writer, Py_ssize_t first, Py_ssize_t end
 ) noexcept nogil:
-    """Move the bytes from `first` up to `end`. They are counted through all rows, and before any conversion."""
+    """Move the bytes from offset `first` up to `end`. An offset is `row * plan.width + place`, before conversion."""
     cdef Py_ssize_t ahead = writer.machine.stream_ahead_bytes
     cdef Py_ssize_t left = end - first
     cdef Py_ssize_t row = 0
@@ -158,7 +163,7 @@ cdef inline void move_stretch(
         in_part = piece.start + row * piece.step + place - piece.place
         if not piece.start:
             write_padding(plan, job, writer, in_whole, converted_bytes(job, size))
-        elif plan.joins:  # In a short piece, too many of the prefetches would fall beyond the piece's end.
+        elif plan.joins:  # A short piece is not prefetched, since too many of the prefetches would fall beyond its end.
             write_run(writer, in_whole, in_part, size, in_part + ahead if size > 4 * ahead else 0)
         else:
             write_run(writer, in_part, in_whole, size, in_whole + ahead)
@@ -182,7 +187,7 @@ cdef inline void write_padding(
     """Fill `size` bytes of the whole with the padding's value."""
     cdef Py_ssize_t done = 0
     while done < size:
-        # A stretch may start within an element, so the filler is read from the same byte of its first element.
+        # A stretch may start within an element, so the read of the filler starts equally far into an element.
         filler = plan.filler + (target + done - plan.start) % job.target_width
         write_bytes(writer, target + done, filler, min(size - done, <Py_ssize_t>FILLER_BYTES), 0)
         done += FILLER_BYTES

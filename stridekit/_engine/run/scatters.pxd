@@ -1,4 +1,5 @@
-# Runs a scatter. A unit of work is a stretch of the dim that the threads share, or else a set of the target's stripes.
+# Runs a scatter. A unit of work is a range of the dim that the threads share, or else a set of stripes. A stripe is a
+# range of the target's memory that only one thread writes to.
 #
 # A thread copies the job's loops and narrows them to its units. The two innermost loops become rows for the kernel,
 # and the thread walks the other loops. The kernel reads one int64 index for each element. Any other indices are first
@@ -34,9 +35,9 @@ cdef enum:
 cdef struct ScatterRows:  # The two innermost loops of a scatter, as the kernel is to run them.
     Loop inner  # This loop goes along a row.
     Loop outer  # This loop goes from row to row.
-    bint are_swapped  # Short rows have changed places with the loop around them. Blocks then keep the target in cache.
+    bint are_swapped  # The two loops were interchanged because rows were short. They then run in cache-sized blocks.
     bint resolves  # The kernel is given offsets in place of the indices.
-    Py_ssize_t lowest_offset  # Resolved offsets count from this one, so that none is negative.
+    Py_ssize_t lowest_offset  # This is subtracted from every resolved offset, so that none is negative.
     Placing placing  # This is the kernel's argument.
 
 
@@ -100,7 +101,7 @@ cdef inline void take_rows(
     placing.streams = plan.streams
     take_loop(&rows.inner, loops, 0)
     take_loop(&rows.outer, loops, 0)
-    # A loop along which the target stands still must keep its place, since the last value of an index has to win.
+    # An inner loop with a target step of 0 is never swapped, since the last value for a repeated index must win.
     rows.are_swapped = rows.inner.step[TARGET] and rows.inner.extent < min(rows.outer.extent, machine.short_scatter_row)
     if rows.are_swapped:
         rows.inner, rows.outer = rows.outer, rows.inner
@@ -121,7 +122,8 @@ cdef inline void take_rows(
         placing.inner.step[INDICES] = OFFSET_BYTES
         placing.outer.step[INDICES] = 0
 
-    # If a row's elements fill much of their reach, the kernel prefetches all of a later row's reach, bit by bit.
+    # If a row has at least one element per LANE bytes of `reach`, the kernel prefetches the whole `reach` of a later
+    # row, `sweep` bytes with each element.
     cdef Py_ssize_t row_step = rows.outer.step[TARGET]
     placing.lead = row_step * (2 + machine.scatter_ahead_bytes // max(row_step, 1))
     placing.sweep = 0
@@ -171,7 +173,7 @@ cdef inline bint resolve_block(
     const Execution* execution, const ScatterRows* rows, const address* at, Py_ssize_t row, Py_ssize_t column,
     Scratch* scratch,
 ) noexcept nogil:
-    """Sum a block's indices, each times its stride, to offsets in the first buffer. Return False if one is bad."""
+    """Write each element's offset, `sum(index * stride) - lowest_offset`, to buffer 0. Return False at a bad index."""
     cdef Py_ssize_t count = rows.placing.inner.extent
     cdef address dense_indices = <address>scratch.buffers[1]  # Indices that RESOLVE cannot read are copied here first.
     cdef address[2] places = [<address>scratch.buffers[0], 0]
@@ -184,7 +186,7 @@ cdef inline bint resolve_block(
     start_small_stage(&stage, RESOLVE, OFFSET_BYTES)
     for operand in range(INDICES, execution.job.loops.operands):
         term[0] = execution.job.terms[operand - INDICES]
-        # The first lookup sets the offsets. A base of -1 makes each later one add to them.
+        # The first lookup writes `base + index * stride`. With a base of -1, later lookups add to the existing offsets.
         stage.indices.base = -rows.lowest_offset if operand == INDICES else -1
         step = rows.inner.step[operand]
         indices = at[operand] + row * rows.outer.step[operand] + column * step

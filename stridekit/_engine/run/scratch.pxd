@@ -21,7 +21,7 @@ cdef enum:
     # A buffer has spare room after its data, because kernels may pass the end of a tile. The odd number of spare lines
     # also puts the starts of the buffers in different cache sets.
     BUFFER_ROOM = BUFFER_BYTES + 11 * LINE
-    # A checked build puts a canary, which is a few known bytes, where no kernel may write, and looks at it afterwards.
+    # A checked build puts a canary of known bytes where no kernel may write, and verifies it afterwards.
     CANARY_BYTES = 16
     CANARY_VALUE = 0xA5
 
@@ -29,14 +29,14 @@ cdef struct Engine:  # The kernels to run, and the settings to plan by.
     const Kernels* kernels
     Machine machine
     const Strategy* forced  # Tests and benchmarks force a strategy wherever it is legal. Otherwise this is NULL.
-    Py_ssize_t edition  # It counts the changes to `machine` and `forced`, which outdate the plans that are kept.
-    bint takes_small_calls  # Whether a small call may be done without a job, which could not be forced or reported.
+    Py_ssize_t edition  # Each change to `machine` or `forced` increments this, which invalidates the cached plans.
+    bint takes_small_calls  # Whether tiny arrays may take shortcuts that build no job. `force` and `explain` clear it.
 
 cdef struct Explainer:  # What `explain` sets up for the length of one call.
     void* reports  # The Python list that gets a dict for each job, or NULL if no call is being explained.
-    Engine engine  # It stands in for the process's engine, and may describe another machine.
+    Engine engine  # This replaces the process's engine, and may describe another machine.
     double uses  # Jobs are planned as if they had run this many times.
-    bint shows_winners  # A job that has run shows the strategy that won its contests, and not the estimates' pick.
+    bint shows_winners  # A job that has run shows the strategy that was timed as fastest, and not the estimated best.
     Plan plan  # An explained job is planned here, so that the plans that are kept stay as they are.
 
 cdef struct Scratch:
@@ -48,11 +48,11 @@ cdef struct Scratch:
     const Engine* engine  # The engine of the present call.
     bint holds_gil  # Whether this thread's jobs keep the GIL, however long they take.
     PlanCache* lent_cache  # The plans of a `KeptPlans`, which stand in for the thread's own, or NULL.
-    Stage small_stage  # The whole plan of a small job.
+    Stage small_stage  # The whole plan of a job that is small enough for one kernel call.
     Job job
     Draft draft
     Triangle triangle
-    Py_ssize_t listed[MAX_LISTED]  # The offsets along the job's listed dim.
+    Py_ssize_t listed[MAX_LISTED]  # The byte offsets along a dim that has a list of offsets in place of a stride.
     Explainer explainer
     PlanCache cache
 
@@ -61,9 +61,9 @@ cdef struct Execution:  # One run of a plan. All the threads that work on it sha
     const Machine* machine
     const Job* job
     const void* plan  # Each runner casts this to its own type of plan.
-    bint may_prefetch  # This is False if a contest is trying the job without prefetches, or has found that quicker.
-    int* faults  # Any thread adds the faults of a conversion here.
-    Py_ssize_t has_failed  # Any thread sets this if it meets a bad index, or a block that has no scale.
+    bint may_prefetch  # This is False while the job is timed without prefetches, or once that has proved quicker.
+    int* faults  # Any thread ORs the floating-point fault flags of a conversion into this.
+    Py_ssize_t has_failed  # Any thread sets this if it meets a bad index, or a quantization block with no valid scale.
 
 
 cdef inline Scratch* calling_scratch() except NULL:

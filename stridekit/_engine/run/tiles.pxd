@@ -8,7 +8,7 @@
 #
 #     [ the tile's bytes | excess ]
 #
-# This file makes that safe. What it does depends on where the excess bytes fall:
+# An excess read is an "overread", and an excess write is a "spill". Their handling depends on where the bytes fall:
 #
 #     the excess                                         is
 #     -------------------------------------------------  ------------------------------------------------------------
@@ -42,11 +42,11 @@ from stridekit._engine.runtime.system cimport atomic_set
 
 cdef struct Tile:  # Where one tile lies.
     address at[PLACES]  # The tile starts here in each operand and each buffer.
-    Py_ssize_t displacement  # The listed offset and the lookups have moved the source's start by this many bytes.
+    Py_ssize_t displacement  # `job.listed` and the per-tile indices have added this many bytes to `at[SOURCE]`.
     Py_ssize_t elements_after  # This many elements follow the tile along the innermost loop.
     address next_target  # This thread's next tile starts here in the target. It is 0 if there is none, or if unknown.
 
-cdef struct Panel:  # A few tiles in a row, which lie ahead and whose source is prefetched as one.
+cdef struct Panel:  # A few consecutive upcoming tiles, whose sources are prefetched together.
     Walker ahead  # This walker keeps a fixed number of tiles ahead of the tile that is being run.
     Py_ssize_t tiles_left  # The next panel starts after this many more tiles have been run.
     Py_ssize_t lines_left  # This many of the panel's cache lines have yet to be prefetched.
@@ -59,7 +59,7 @@ cdef inline void run_tiles(const void* shared, Py_ssize_t first, Py_ssize_t last
     cdef Scratch* scratch = <Scratch*>memory
     cdef const Plan* plan = <const Plan*>execution.plan
     cdef const Job* job = execution.job
-    cdef address kept_sources[MAX_STAGES]  # A stage whose result is kept has last run on the source at this address.
+    cdef address kept_sources[MAX_STAGES]  # A stage with `is_kept` is skipped if its source is still at this address.
     cdef bint prefetches = plan.prefetching.run_count and execution.may_prefetch
     cdef Prefetcher prefetcher = Prefetcher(0, NULL, 0, 0, 0, 0, 0)
     cdef Walker walker
@@ -112,8 +112,8 @@ cdef inline void run_tiles(const void* shared, Py_ssize_t first, Py_ssize_t last
 cdef inline void run_backwards(const void* shared, Py_ssize_t first, Py_ssize_t last, void* memory) noexcept nogil:
     """Run a range of tiles from the last to the first.
 
-    A check of indices runs in this order, so that it leaves in each core's cache the indices that the gather after it
-    reads first.
+    The bounds check before a gather runs in this order. Each core's cache is then left holding the indices that the
+    gather reads first.
     """
     cdef Py_ssize_t unit
     for unit in reversed(range(first, last)):
@@ -149,7 +149,7 @@ cdef inline Py_ssize_t read_index(address place, const IndexTerm* term) noexcept
     else:
         for byte in range(term.width):
             bits = bits << 8 | (<u8*>place)[byte if term.is_swapped else term.width - 1 - byte]
-    # A signed index has its sign extended. An unsigned one is capped, so that it cannot pass for a negative one.
+    # A signed index is sign-extended. An unsigned one saturates at 2**63 - 1, so that it cannot turn negative.
     cdef i64 index = <i64>(bits << unused_bits) >> unused_bits if term.is_signed else <i64>min(bits, ~0ULL >> 1)
     return mended_index(index, term)
 
@@ -182,7 +182,7 @@ cdef inline void start_panel(Panel* panel, Prefetcher* prefetcher, const Plan* p
         prefetcher.run = &plan.tables[prefetching.runs]
         prefetcher.end = 0
         prefetcher.size = prefetching.run_bytes + (panel.tiles_left - 1) * prefetching.advance
-        if not prefetching.are_resumed:  # No later panel will fetch the line in which a run ends.
+        if not prefetching.are_resumed:  # No later panel fetches the cache line in which a run ends, so this one must.
             prefetcher.size += LINE - 1
         panel.lines_left = prefetching.run_count * ceil_div(prefetcher.size, LINE)
     panel.lines_per_tile = panel.lines_left if panel.tiles_left == 1 else ceil_div(panel.lines_left, panel.tiles_left)
@@ -199,9 +199,9 @@ cdef inline bint run_stage(
     cdef address at[TILE_OPERANDS]
     at[TARGET] = tile.at[stage.places[TARGET]]
     at[SOURCE] = tile.at[source_place]
-    # The third slot holds a stage's indices. A stage without any finds the prefetcher there, which STREAM uses.
+    # `at[2]` is the address of the stage's indices. If the stage has none, it is the prefetcher, which STREAM uses.
     at[2] = tile.at[stage.places[2]] if stage.operands > 2 else <address>prefetcher
-    # The fourth slot tells PICK how many indices it may read after the tile's, or with -1 that it must not prefetch.
+    # `at[3]` is how many indices past the tile's end PICK may read in order to prefetch. -1 turns its prefetches off.
     if not execution.may_prefetch:
         at[3] = -1
     else:
@@ -267,7 +267,7 @@ cdef inline void check_buffers(const Stage* stage, const Py_ssize_t* tables, con
 # Stages without a plan
 
 cdef inline bint run_small_stage(const Kernels* kernels, const Stage* stage, const address* at) noexcept nogil:
-    """Run a stage that `start_small_stage` has made, on the operands `at`. Return whether it met a bad index."""
+    """Run a stage made by `start_small_stage`, on the addresses in `at`. Return whether it met a bad index."""
     cdef Py_ssize_t[TILE_OPERANDS] zero_starts = [0, 0, 0, 0]
     return kernels.stages[<int>stage.kernel](stage, zero_starts, at)
 
@@ -278,7 +278,7 @@ cdef inline void move_spaced(
 ) noexcept nogil:
     """Copy `count` evenly spaced elements of `width` bytes.
 
-    With `may_spill`, the caller allows an element to be moved as one word that is wider than the element.
+    With `may_spill`, an element may be moved by one load and store that are wider than the element.
     """
     cdef address[TILE_OPERANDS] at = [target, source, 0, 0]
     cdef Stage stage

@@ -1,9 +1,9 @@
-# Runs a triangle, in one of two ways.
+# Keeps the upper or lower triangle of each matrix and zeroes the rest, in one of two ways.
 #
 # By rows, a unit of work is one row. It is written as a run that is kept and a run of zeros:
 #
 #     [x x x x]
-#     [0 x x x]      The "edge" is the column at which a row changes from the one to the other.
+#     [0 x x x]      The "edge" is the column at which a row changes between zeros and kept elements.
 #     [0 0 x x]
 #
 # Small contiguous matrices are ANDed with a mask of bytes instead. A unit is then as many matrices as the mask covers.
@@ -70,7 +70,7 @@ cdef inline void write_rows(const Triangle* plan, Writer* writer, Py_ssize_t fir
     cdef Py_ssize_t row = 0
     cdef Py_ssize_t count
     cdef Walker walker
-    if first:  # A small call starts at 0, and is spared the division.
+    if first:  # Skipping the division when `first` is 0 saves time on tiny arrays.
         matrix = first // plan.rows.extent
         row = first % plan.rows.extent
     start_walk(&walker, loops, NULL, loops.start, matrix)

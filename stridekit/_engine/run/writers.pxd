@@ -1,12 +1,12 @@
 # Writes runs of bytes for the plans that have no tiles, which are those of pieces and triangles.
 #
-# A run takes one of four paths. To stream is to write with stores that pass the caches by.
+# A run takes one of four paths. To stream is to write with non-temporal stores, which bypass the caches.
 #
 #                     does not stream                 streams
 #     copies          source ──▶ target               source ──stream──▶ target
 #     converts        source ──convert──▶ target      source ──convert──▶ buffer ──stream──▶ target
 #
-# The CPU's own prefetch falls behind while it streams. So a caller passes `upcoming`, the address that it will read
+# The hardware prefetcher falls behind during streaming. So a caller passes `upcoming`, the address that it will read
 # next, and the writer prefetches from there between its stores. An `upcoming` of 0 prefetches nothing.
 
 from stridekit._engine.kernels.checks cimport require
@@ -27,7 +27,7 @@ cdef struct Writer:  # One thread's means of writing runs.
     bint streams
     bint converts
     int faults  # The floating-point faults of the conversions so far are collected here.
-    Steps steps  # The conversion takes these steps. They are set only if the writer converts.
+    Steps steps  # These are the steps of the conversion. They are set only if `converts` is true.
 
 
 cdef inline void open_writer(Writer* writer, const Execution* execution, bint streams, void* scratch) noexcept nogil:
@@ -42,7 +42,7 @@ cdef inline void open_writer(Writer* writer, const Execution* execution, bint st
 
 
 cdef inline void close_writer(Writer* writer, Execution* execution) noexcept nogil:
-    """Make the streamed stores visible to other threads, and report the faults."""
+    """Fence any non-temporal stores, so that other threads see them, and report the floating-point faults."""
     if writer.streams:
         writer.kernels.end_streaming()
     add_faults(execution, writer.faults)
