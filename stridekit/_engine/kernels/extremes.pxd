@@ -131,7 +131,9 @@ cdef inline void measure_blocks(
             low = greater_unsigned(low, bits)
             done += vector_bytes
 
-        low ^= <int>SIGN  # This gives the magnitude of the lowest value, or a negative integer if no value is negative.
+        # Flipping the sign bit turns the lowest value into its magnitude. Where no value was negative, the flip sets
+        # the sign bit instead, so that this element loses to any magnitude in `greater`.
+        low ^= <int>SIGN
         if not (batch.has_lows or drops_signs):
             high = greater(high, low)
         keep_greater(&highs[block * FLOAT_LANES], high, is_first)

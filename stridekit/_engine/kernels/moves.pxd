@@ -43,7 +43,9 @@ cdef struct ElementRow:
     Py_ssize_t source_step  # `source` moves by this many bytes with each element.
     Py_ssize_t width  # An element has this many bytes.
     Py_ssize_t stride  # The entries of the table that indices pick from lie this many bytes apart.
-    Py_ssize_t extent  # Indices in [0, extent) take the fast path. If words spill, this omits the last table entry.
+    # Indices below `extent` take the fast path. It is the table's length, less 1 if words spill, because a spilling
+    # load of the last entry would read past the table.
+    Py_ssize_t extent
 
 
 cdef inline bint move_rows(

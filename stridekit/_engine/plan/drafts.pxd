@@ -99,9 +99,10 @@ cdef inline bint is_worth_trying(Draft* draft, Strategy candidate) noexcept nogi
     """
     cdef Search* search = &draft.search
     cdef double spent = search.candidates * draft.machine.costs.candidate
+    cdef double budget = draft.machine.planning_share * search.uses * search.best.cost  # It is infinite at first.
     if search.is_decided:
         return has_same_tiles_and_buffers(candidate, search.best.strategy)
-    if spent > draft.machine.planning_share * search.uses * search.best.cost:
+    if budget < max(spent, draft.machine.least_search_cycles):
         search.is_cut_short = True
         return False
     if candidate.tiling == BAND:

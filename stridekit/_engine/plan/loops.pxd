@@ -212,7 +212,7 @@ cdef inline void read_loop(any_loop* loop, const any_loops* loops, int dim) noex
     The fields are copied one by one. The caller may have only just stored them one by one, and a wider load would then
     stall because store forwarding fails.
     """
-    cdef int operands = loops.operands
+    cdef int operands = max(loops.operands, SOURCE + 1)
     if any_loop is TileLoop:
         operands = TILE_OPERANDS
     loop.extent = loops.dims[dim].extent if dim < loops.ndim else 1

@@ -205,13 +205,16 @@ cdef struct Machine:
 
     # The thresholds of threading, which apply to a job's estimated cycles.
     double thread_cycles  # A job of this many cycles is shared with the workers that are awake.
-    double wake_cycles  # A job of this many cycles wakes the workers that sleep.
+    double wake_cycles  # A job wakes one sleeping worker for each this many cycles that it takes.
     double task_cycles  # A thread takes at least this many cycles of work at a time.
     double unlock_cycles  # A job of this many cycles releases the GIL.
     Py_ssize_t tasks_per_thread  # A long job is cut into about this many tasks for each thread.
 
     # The thresholds of searches and contests.
     double planning_share  # A search for a better plan may take this share of the time that the job has run so far.
+    # A search that may take fewer cycles than this stops at its first legal candidate. The planner's code is seldom in
+    # the caches, so a short search costs more than its better plan saves.
+    double least_search_cycles
     Py_ssize_t review_factor  # A plan is reviewed each time that its number of uses has grown by this factor.
     double rival_factor  # A strategy enters a contest if its estimate is at most this many times the least.
     # When rivals are ordered, a strategy's estimate is multiplied by this for each earlier rival that differs from it
@@ -335,6 +338,7 @@ cdef inline Machine described_machine(
     machine.tasks_per_thread = 32
 
     machine.planning_share = 0.25
+    machine.least_search_cycles = 400e3
     machine.review_factor = 8
     machine.rival_factor = 2.5
     machine.similar_rival_factor = 1.1

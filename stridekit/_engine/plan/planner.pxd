@@ -4,8 +4,9 @@
 #                         |
 #                         +-- yes --> the same plan, rebuilt only if the job's list or the contest's turn has changed
 #
-# A job's first search is short. The plan is reviewed, with a longer search, each time that its uses have grown by
-# `review_factor`. Once a search has seen every candidate, a contest among the best follows each review.
+# A job's first search is short, and a short job just takes its first legal candidate. The plan is reviewed, with a
+# longer search, each time that its uses have grown by `review_factor`. Once a search has seen every candidate, a
+# contest among the best follows each review.
 # A contest times strategies on real calls (see contests.pxd). A job's "list" is the offsets in `Job.listed`.
 
 from cpython.pyport cimport PY_SSIZE_T_MAX

@@ -1,7 +1,8 @@
 # The router of joins, which copy parts into a whole along one dim, and of cuts, which copy a whole into parts.
 #
 # The first matching row of this table applies. The parts are "narrow" if their average share of a row of the whole is
-# under `wide_piece` bytes, and otherwise "wide". For slabs, which are ranges of dim 0, the limit is one cache line.
+# under `wide_piece` bytes, and otherwise "wide". The parts of a whole that has only one row always count as wide. For
+# slabs, which are ranges of dim 0, the limit is one cache line. `_kernels.pyx` applies the first two rows itself.
 #
 #     the join or cut                                 its way
 #     ----------------------------------------------  ---------------------------------------------------------------
@@ -25,7 +26,7 @@
 # so a join of many parts is routed once for each group. If the join also has pieces, the planner compares their cost
 # with that of the first group's tiles, and the cheaper takes the whole join.
 #
-# Objects and text never get here: the backend gives those joins to NumPy.
+# Two kinds of join go to NumPy instead: those of Python objects, and those that cast to a dtype that is not a number.
 
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free, PyMem_Malloc

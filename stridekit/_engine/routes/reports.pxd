@@ -24,7 +24,7 @@ cdef inline dict report_route(const Scratch* scratch, const Route* route):
         "tiles": route.units,
         "cycles": route.cost,
         "threads": 1 if switches & NO_THREADS else sharing.threads,
-        "wakes": sharing.wakes,
+        "wakes": sharing.wakes > 0,
         "releases_gil": route.cost >= scratch.engine.machine.unlock_cycles,
         "streams": route.streams,
         "prefetches": route.prefetches and not switches & NO_PREFETCH,

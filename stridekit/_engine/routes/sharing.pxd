@@ -6,9 +6,10 @@ from stridekit._engine.runtime.pool cimport Sharing, thread_limit
 
 cdef inline Sharing sharing_for(const Machine* machine, double cost, Py_ssize_t units) noexcept nogil:
     """Give each task enough work to outweigh its scheduling cost, and each thread at least one task."""
-    cdef Sharing sharing = Sharing(1, 1, cost >= machine.wake_cycles, False, machine.spin_microseconds)
+    cdef Sharing sharing = Sharing(1, 1, 0, False, machine.spin_microseconds)
     if cost >= machine.thread_cycles:
         sharing.tasks = <Py_ssize_t>min(cost / machine.task_cycles, units)
         sharing.threads = max(min(thread_limit(), sharing.tasks), 1)
         sharing.tasks = min(sharing.tasks, sharing.threads * machine.tasks_per_thread)
+        sharing.wakes = <Py_ssize_t>min(cost / max(machine.wake_cycles, 1), sharing.threads - 1)
     return sharing

@@ -108,9 +108,10 @@ cdef PageBlock obtain_block(size_t size, Use use) noexcept nogil:
 
 
 cdef void take_cached(PageBlock* block, size_t size) noexcept nogil:
-    """Fill in `block` from the smallest cached block that is large enough, if there is one.
+    """Cut `block` from the smallest cached block that is large enough. If there is none, leave `block` unchanged.
 
-    Among equals the newest wins, since it is the likeliest to be in the CPU's caches.
+    Among equals the newest wins, since it is the likeliest to be in the CPU's caches. On a system that cannot cut a
+    mapping, the cached block is taken whole, and only if it is at most a quarter too large.
     """
     global cached_bytes
     cdef Py_ssize_t slot

@@ -10,6 +10,9 @@ Workers come and go through a gate, which is one atomic number:
     caller   describes the job ─▶ opens the gate ─▶ takes tasks ─▶ closes the gate ─▶ waits until no worker is inside
     worker   spins or sleeps ─────────────────────▶ enters ─▶ takes tasks ─▶ leaves ─▶ spins, and later sleeps
 
+Waking a worker takes a system call. So the caller wakes only the first two, and each worker that enters wakes two more
+before it takes a task. A job that ends early never wakes the rest.
+
 A worker that is late finds the gate closed, and its stretch done by the others. The pool runs one job at a time, and a
 second caller does its job alone. If OpenMP's threads are spinning on the cores, they do the job instead (`openmp.pyx`).
 """
@@ -28,6 +31,7 @@ cdef extern from *:
 
 cdef enum:
     GATE_TURN = 2 * MAX_THREADS  # Adding this to the gate opens or closes it. It exceeds any count of workers.
+    WAKES_PER_THREAD = 2  # With two, one worker that is slow to wake does not keep the others asleep.
     SPINS_PER_YIELD = 128  # A spinning thread offers its core to other threads once in this many rounds.
     GAP_BYTES = 128  # Fields that lie this far apart share no cache line, nor a pair that the CPU fetches together.
 
@@ -54,6 +58,7 @@ cdef struct Pool:
     const void* job
     Py_ssize_t task_units  # A task has this many units.
     Py_ssize_t threads  # This many threads share the job, counting the caller.
+    Py_ssize_t wakes  # The workers up to this number are to be woken if they sleep.
     bint goes_back
     system.fenv_t float_mode  # All threads adopt the caller's rounding mode and flush-to-zero setting.
     char after_job[GAP_BYTES]
@@ -120,7 +125,8 @@ cdef void share(Work work, const void* job, Py_ssize_t units, Sharing sharing, v
     # Jobs that follow each other closely keep the workers awake, so it pays to wake them even for a short one.
     cdef Py_ssize_t now = microseconds()
     cdef bint is_in_loop = now - pool.last_job_end < sharing.spin_microseconds // 2
-    cdef bint wakes = sharing.wakes or is_in_loop
+    if is_in_loop:
+        sharing.wakes = threads - 1
     cdef Py_ssize_t team_size = 0
     if pool.has_borrowed or not is_in_loop:
         team_size = openmp.spinning_team(now)
@@ -129,22 +135,27 @@ cdef void share(Work work, const void* job, Py_ssize_t units, Sharing sharing, v
         describe_job(work, job, units, sharing, min(threads, team_size))
         pool.caller_scratch = scratch
         openmp.run_on_team(help_from_team)
-    elif (threads := ready_threads(threads, wakes)) > 1:
+    elif (threads := ready_threads(threads, sharing.wakes)) > 1:
         describe_job(work, job, units, sharing, threads)
-        run_on_workers(wakes, scratch)
+        run_on_workers(scratch)
     else:
         work(job, 0, units, scratch)
     pool.last_job_end = microseconds()
     atomic_set(&pool.is_busy, 0)
 
 
-cdef Py_ssize_t ready_threads(Py_ssize_t wanted, bint wakes) noexcept nogil:
-    """Return how many threads can take part, counting the caller. A job that `wakes` starts those that are missing."""
-    while wakes and pool.worker_count < wanted - 1 and start_worker(pool.worker_count + 1):
+cdef Py_ssize_t ready_threads(Py_ssize_t wanted, Py_ssize_t wakes) noexcept nogil:
+    """Return how many threads can take part, counting the caller: the first `wakes` workers, and any more that spin.
+
+    Those of the first `wakes` workers that do not exist yet are started.
+    """
+    cdef Py_ssize_t helpers = min(wakes, wanted - 1)
+    while pool.worker_count < helpers and start_worker(pool.worker_count + 1):
         pool.worker_count += 1
-    if not wakes and atomic_get(&workers[1].is_asleep):
-        return 1
-    return min(wanted, pool.worker_count + 1)
+    cdef Py_ssize_t most_helpers = min(pool.worker_count, wanted - 1)
+    while helpers < most_helpers and not atomic_get(&workers[helpers + 1].is_asleep):
+        helpers += 1
+    return min(helpers, most_helpers) + 1
 
 
 cdef void describe_job(
@@ -163,32 +174,43 @@ cdef void describe_job(
         stretches[number].end = start
     system.fegetenv(&pool.float_mode)
     pool.threads = threads
+    pool.wakes = min(sharing.wakes, threads - 1)
     pool.goes_back = sharing.goes_back
 
 
-cdef void run_on_workers(bint wakes, void* scratch) noexcept nogil:
+cdef void run_on_workers(void* scratch) noexcept nogil:
     """Open the gate, take part in the job, close the gate, and wait for the workers that are still inside."""
-    cdef Py_ssize_t number
     cdef Py_ssize_t spins = 0
     atomic_add(&pool.gate, GATE_TURN)
-    if wakes:
-        for number in range(1, pool.threads):
-            wake(&workers[number])
+    wake_workers_after(0)
     take_tasks(0, scratch)
     if atomic_add(&pool.gate, GATE_TURN) % GATE_TURN:
         while atomic_get(&pool.gate) % GATE_TURN:
             spin_once(&spins)
 
 
-cdef inline void wake(Worker* worker) noexcept nogil:
-    if atomic_get(&worker.is_asleep):
-        locks.lock_mutex(&pool.lock)
-        atomic_set(&worker.is_asleep, 0)
-        locks.unlock_mutex(&pool.lock)
-        locks.send_signal(&worker.alarm)
-
-
 # What every thread of a job does
+
+cdef void wake_workers_after(Py_ssize_t own_number) noexcept nogil:
+    """Wake the next few of the job's workers that sleep. Each thread of the job does this once."""
+    cdef Py_ssize_t number
+    cdef Py_ssize_t woken = 0
+    for number in range(own_number + 1, pool.wakes + 1):
+        if woken < WAKES_PER_THREAD and wake(&workers[number]):
+            woken += 1
+
+
+cdef inline bint wake(Worker* worker) noexcept nogil:
+    """Wake a worker. Return False if it was awake, or if another thread has just woken it."""
+    if not atomic_get(&worker.is_asleep):
+        return False
+    locks.lock_mutex(&pool.lock)
+    cdef bint was_asleep = atomic_swap(&worker.is_asleep, 0)
+    locks.unlock_mutex(&pool.lock)
+    if was_asleep:
+        locks.send_signal(&worker.alarm)
+    return was_asleep
+
 
 cdef void help_from_team(Py_ssize_t number) noexcept nogil:
     """Take part in the job on a thread of OpenMP's team. The caller is the team's thread 0."""
@@ -250,6 +272,7 @@ cdef void* serve(void* argument) noexcept nogil:
             is_wanted = entered_serial % 2 == 1 and number < pool.threads
             if is_wanted:
                 __builtin_prefetch(pool.job)
+                wake_workers_after(number)
                 system.fesetenv(&pool.float_mode)
                 take_tasks(number, workers[number].scratch)
             atomic_add(&pool.gate, -1)

@@ -119,7 +119,7 @@ def copy_pairs(pairs: Iterable[tuple[View, View]], conversion: Conversion | None
 
 
 def copy_parts(parts: Parts, conversion: Conversion | None) -> None:
-    """Give a join of objects or text to NumPy. For any other, the engine's router in `routes/joins.pxd` decides."""
+    """Give NumPy a join of objects, or one that casts to a dtype that is not a number. The engine routes any other."""
     whole = parts.whole
     needs_numpy = whole.has_references() if conversion is None else not whole.has_numbers()
     if needs_numpy and parts.joins and whole.ndim <= objects.MOST_DIMS:
