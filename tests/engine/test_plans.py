@@ -308,7 +308,8 @@ def test_each_thread_gets_a_task_at_least(plan):
 
 def test_a_search_takes_a_share_of_the_time_that_its_plan_has_run(plan):
     x = blank(40, 7, 14).transpose(0, 2, 1)
-    seen = [len(copy_of(plan, x, uses=uses).strategies) for uses in (1, 64, math.inf)]
+    eager = {"least_search_cycles": 0}
+    seen = [len(copy_of(plan, x, uses=uses, changes=eager).strategies) for uses in (1, 64, math.inf)]
     assert 0 < seen[0] < seen[1] < seen[2]
 
 

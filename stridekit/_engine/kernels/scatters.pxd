@@ -99,9 +99,10 @@ cdef inline void prefetch_cell(address target, address source, Py_ssize_t width,
 cdef inline Py_ssize_t place_groups(
     const Placing* row, Py_ssize_t i, Py_ssize_t stride, Py_ssize_t word
 ) noexcept nogil:
-    """Scatter from element `i` on, one cache line of indices at a time. The values and the indices must adjoin.
+    """Scatter from element `i` on, one cache line of indices at a time.
 
-    Return the number of the first element that is left. The loop stops early at a negative or too large index.
+    The values must be contiguous, and so must the indices. Return the position of the first element that is not yet
+    written. The loop stops early at an index that is negative or too large.
     """
     cdef address target = row.at[TARGET]
     cdef address source = source_at(row, i)

@@ -134,7 +134,9 @@ cdef struct Machine:
     double tile_excess  # A tile may grow to this many times its intended size.
     # A tile may grow to this many times its intended size to hold all of a dim whose offsets come from a list.
     double listed_tile_excess
-    Py_ssize_t evened_tiles  # Along a dim with fewer tiles than this, their extent is adjusted so they overlap less.
+    # The last tile along a dim overlaps the one before it. If the dim has fewer tiles than this, the tiles are resized
+    # to reduce that overlap.
+    Py_ssize_t evened_tiles
     double evened_excess  # Evening out the tiles may multiply their extent by at most this.
     # A tile's extent along an outer dim is kept a multiple of the elements in a cache line, if the extent is at least
     # this many times that count.

@@ -105,7 +105,8 @@ cdef inline KeptPlan* kept_plan(
     cdef KeptPlan* entry = entry_for(cache, job, edition, True)
     cdef size_t list_size = listed_count(job) * sizeof(Py_ssize_t)
     cdef bint has_new_list = entry.uses and entry.plan.holds_list and memcmp(entry.listed, job.listed, list_size)
-    # New indices can change the costs, so the job counts as new. New addresses of arrays only need new tables.
+    # A list holds either a gather's offsets or, with `lists_arrays`, the addresses of a join's parts. New offsets can
+    # change the costs, so planning starts again. New addresses only need the plan's tables to be rebuilt.
     if has_new_list and not job.lists_arrays:
         forget_uses(entry)
     entry.uses += 1

@@ -123,7 +123,7 @@ cdef inline double shuffle_cost(
     """Return the cycles for one row of a shuffle, in which each group has `size` bytes and takes `loads` loads."""
     cdef const Machine* machine = draft.machine
     cdef const Costs* costs = &machine.costs
-    # The costs are fitted on a CPU that shuffles two 16-byte windows at once. The weight adapts them to other CPUs.
+    # The costs were fitted on AVX2. They count twice for AVX-512's wider windows, and 1.3 times for SSE and NEON.
     cdef double weight = 2 if machine.window > LANE else 1 if machine.vector > LANE else 1.3
     cdef double group = (loads * costs.window + stage.shuffle.passes * costs.window_store) * weight
     if stage.shuffle.picking != IN_WINDOWS:

@@ -10,7 +10,7 @@
 #     ------------------------------  ------------------------------  --------------------------------------------------
 #     a buffer                        none                            Buffers have spare bytes at their ends
 #     a tile of the source array      a read outside the array        Tiles beyond `last_safe` are read from a copy
-#     a tile of the target array      rubbish in another tile, or     The tile's end is written to a copy, from which
+#     a tile of the target array      junk in another tile, or        The tile's end is written to a copy, from which
 #                                     outside the array               only the right bytes are moved to the target
 #
 # Another thread may own the next tile, so a spill into the target would also be a data race.

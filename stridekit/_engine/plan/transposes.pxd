@@ -19,8 +19,8 @@
 #
 # - The kernel reads (side - down) * width bytes past each row of the source. This is the stage's `overread`. The extra
 #   elements would make rows of the target that do not exist, so they are never stored.
-# - The kernel writes (side - across) * width bytes of rubbish past each row of the target. This is the stage's `spill`.
-#   It is legal only if the rows adjoin and are stored in rising order, so that later stores write over the rubbish, or
+# - The kernel writes (side - across) * width bytes of junk past each row of the target. This is the stage's `spill`.
+#   It is legal only if the rows adjoin and are stored in rising order, so that later stores write over the junk, or
 #   if it fits the `room` that a later part of a join writes over.
 #
 # Both are under 16 bytes. Only the bytes marked ?? and !!, after the tile's last row, can do harm. `guard_ends` in
@@ -170,7 +170,8 @@ cdef inline double transpose_cost(
         square += stores * costs.downward
     square += stores * costs.crossing * crossing_share(down, stage.transpose.across * width, wide * width)
 
-    # Only the rows that one strip of squares uses can crowd each other out of the cache.
+    # The kernel finishes one row or column of squares, a "strip", before it starts the next. Only that strip's rows are
+    # in use together, so only they can evict each other from the cache.
     if goes_down:
         keep_first(across, wide)
     else:

@@ -1,4 +1,4 @@
-"""What the data handlers use of the cache of pages in `cache.pyx`."""
+"""The interface of the page cache in `cache.pyx`. NumPy's allocator hooks in `memory.pyx` call it."""
 
 cdef enum:
     SMALLEST_BLOCK = 1 << 18  # For a smaller array, switching NumPy's allocator costs more than the cache gains.
