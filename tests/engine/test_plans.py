@@ -86,11 +86,16 @@ def test_memory_costs_more_past_each_cache(plan, machine, threshold):
     assert within.cycles < past.cycles
 
 
-def test_tiles_in_memory_are_prefetched(plan, machine):
-    rows = machine["scattered_bytes"] // 8000
-    with forcing(Strategy("small transpose", "square")):
-        assert not copy_of(plan, blank(rows, 1000, dtype="u4").T).prefetches
-        assert copy_of(plan, blank(rows + 1, 1000, dtype="u4").T).prefetches
+def test_tiles_are_prefetched_unless_the_cpu_foresees_them(plan, machine):
+    assert copy_of(plan, blank(300, 200, dtype="u4").T).prefetches
+    row = machine["foreseen_row_bytes"] // 4
+    with forcing(Strategy("move", "square")):
+        assert copy_of(plan, blank(900, row, dtype="u2")[:, :-2:2]).prefetches
+        assert not copy_of(plan, blank(900, 8 * row, dtype="u2")[:, :-2:2]).prefetches
+        assert copy_of(plan, blank(900, 8 * row, dtype="u2")[:, -3::-2]).prefetches
+
+
+def test_pieces_in_memory_are_prefetched(plan, machine):
     rows = machine["far_bytes"] // 8000
     with forcing(Strategy("pieces", "row")):
         assert not plan(sk.cat, [blank(rows * 100, 4)] * 10, 1).prefetches
@@ -200,13 +205,6 @@ def test_a_shuffle_may_reach_across_a_vector_of_two_windows(plan, machine):
     by_column = Strategy("wide shuffle", "square")
     assert by_column not in copy_of(plan, blank(9000, 40)[:, 0]).strategies
     assert (by_column in copy_of(plan, blank(9000, 3, dtype="u4")[:, 0]).strategies) == has_two
-
-
-def test_many_runs_are_not_prefetched_early_where_they_nearly_adjoin(plan, machine):
-    rows = machine["scattered_bytes"] // 500
-    with forcing(Strategy("move", "square")):
-        assert not copy_of(plan, blank(rows, 400)[:, :300]).prefetches
-        assert copy_of(plan, blank(rows, 700)[:, :300]).prefetches
 
 
 def test_a_conversion_needs_runs(plan, machine):

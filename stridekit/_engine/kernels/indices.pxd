@@ -9,7 +9,8 @@
 # The loops have no branch on an index, so that the compiler vectorises them. Both kernels stay within their rows.
 
 from stridekit._engine.kernels.checks cimport require
-from stridekit._engine.kernels.table cimport prefetch_run, row_at
+from stridekit._engine.kernels.prefetches cimport prefetch_run
+from stridekit._engine.kernels.table cimport row_at
 from stridekit._engine.kernels.words cimport i32, i64, line, u8
 from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.loops cimport SOURCE, TARGET

@@ -19,6 +19,7 @@ from stridekit._engine.kernels.masks cimport count_flags, fill_mask_tables, pack
 from stridekit._engine.kernels.moves cimport BY_INT32, BY_INT64, BY_UINT8, IN_LIST, SPACED, move_rows
 from stridekit._engine.kernels.nibbles cimport repack
 from stridekit._engine.kernels.pieces cimport join_rows
+from stridekit._engine.kernels.prefetches cimport Prefetcher
 from stridekit._engine.kernels.runs cimport mask_run, move_run, stream_rows, stream_run
 from stridekit._engine.kernels.scatters cimport place_rows
 from stridekit._engine.kernels.shuffles cimport shuffle_rows
@@ -35,54 +36,76 @@ from stridekit._engine.plan.plans cimport (
 )
 
 
-cdef bint move_spaced(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
-    return move_rows(stage, tables, at, SPACED)
+cdef bint move_spaced(
+    const Stage* stage, const Py_ssize_t* tables, const address* at, Prefetcher* prefetcher
+) noexcept nogil:
+    return move_rows(stage, tables, at, prefetcher, SPACED)
 
 
-cdef bint move_listed(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
-    return move_rows(stage, tables, at, IN_LIST)
+cdef bint move_listed(
+    const Stage* stage, const Py_ssize_t* tables, const address* at, Prefetcher* prefetcher
+) noexcept nogil:
+    return move_rows(stage, tables, at, prefetcher, IN_LIST)
 
 
-cdef bint pick_by_index(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
+cdef bint pick_by_index(
+    const Stage* stage, const Py_ssize_t* tables, const address* at, Prefetcher* prefetcher
+) noexcept nogil:
     if stage.indices.term.width == 8:
-        return move_rows(stage, tables, at, BY_INT64)
+        return move_rows(stage, tables, at, prefetcher, BY_INT64)
     if stage.indices.term.width == 4:
-        return move_rows(stage, tables, at, BY_INT32)
-    return move_rows(stage, tables, at, BY_UINT8)
+        return move_rows(stage, tables, at, prefetcher, BY_INT32)
+    return move_rows(stage, tables, at, prefetcher, BY_UINT8)
 
 
-cdef bint resolve_indices(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
+cdef bint resolve_indices(
+    const Stage* stage, const Py_ssize_t* tables, const address* at, Prefetcher* prefetcher
+) noexcept nogil:
     return index_rows(stage, tables, at, True)
 
 
-cdef bint check_indices(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
+cdef bint check_indices(
+    const Stage* stage, const Py_ssize_t* tables, const address* at, Prefetcher* prefetcher
+) noexcept nogil:
     return index_rows(stage, tables, at, False)
 
 
-cdef bint interleave(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
-    return lane_rows(stage, tables, at, False)
+cdef bint interleave(
+    const Stage* stage, const Py_ssize_t* tables, const address* at, Prefetcher* prefetcher
+) noexcept nogil:
+    return lane_rows(stage, tables, at, prefetcher, False)
 
 
-cdef bint split(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
-    return lane_rows(stage, tables, at, True)
+cdef bint split(
+    const Stage* stage, const Py_ssize_t* tables, const address* at, Prefetcher* prefetcher
+) noexcept nogil:
+    return lane_rows(stage, tables, at, prefetcher, True)
 
 
-cdef bint transpose_wide(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
+cdef bint transpose_wide(
+    const Stage* stage, const Py_ssize_t* tables, const address* at, Prefetcher* prefetcher
+) noexcept nogil:
     require(VECTOR > LANE, "squares lie side by side only in vectors of two lanes")
-    return VECTOR > LANE and transpose_rows(stage, tables, at, TRANSPOSE)
+    return VECTOR > LANE and transpose_rows(stage, tables, at, prefetcher, TRANSPOSE)
 
 
-cdef bint transpose_down(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
-    return transpose_rows(stage, tables, at, TRANSPOSE_DOWN)
+cdef bint transpose_down(
+    const Stage* stage, const Py_ssize_t* tables, const address* at, Prefetcher* prefetcher
+) noexcept nogil:
+    return transpose_rows(stage, tables, at, prefetcher, TRANSPOSE_DOWN)
 
 
-cdef bint transpose_tall(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
+cdef bint transpose_tall(
+    const Stage* stage, const Py_ssize_t* tables, const address* at, Prefetcher* prefetcher
+) noexcept nogil:
     require(VECTOR > LANE, "squares lie one below the other only in vectors of two lanes")
-    return VECTOR > LANE and transpose_rows(stage, tables, at, TRANSPOSE_TALL)
+    return VECTOR > LANE and transpose_rows(stage, tables, at, prefetcher, TRANSPOSE_TALL)
 
 
-cdef bint transpose_small(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
-    return transpose_rows(stage, tables, at, TRANSPOSE_SMALL)
+cdef bint transpose_small(
+    const Stage* stage, const Py_ssize_t* tables, const address* at, Prefetcher* prefetcher
+) noexcept nogil:
+    return transpose_rows(stage, tables, at, prefetcher, TRANSPOSE_SMALL)
 
 
 cdef void fence() noexcept nogil:

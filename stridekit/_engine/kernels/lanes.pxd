@@ -13,7 +13,8 @@
 # The last vectors of a row overlap those before them, so neither kernel reads or writes outside its rows.
 
 from stridekit._engine.kernels.checks cimport require
-from stridekit._engine.kernels.table cimport expect, row_at
+from stridekit._engine.kernels.prefetches cimport Prefetcher, expect, note_progress
+from stridekit._engine.kernels.table cimport row_at
 from stridekit._engine.kernels.vectors cimport (
     VECTOR, blend, join_lanes, load, load_in_each_lane, load_lanes, shuffle_lanes, store, vector, zip_first,
     zip_rounds, zip_second,
@@ -30,7 +31,9 @@ cdef struct SlotShuffles:  # The constant vectors that move elements to their sl
     vector turns[3]  # These masks mark the slots that rotate by 1, by 2 and by 4 vectors.
 
 
-cdef inline bint lane_rows(const Stage* stage, const Py_ssize_t* tables, const address* at, bint splits) noexcept nogil:
+cdef inline bint lane_rows(
+    const Stage* stage, const Py_ssize_t* tables, const address* at, Prefetcher* prefetcher, bint splits
+) noexcept nogil:
     """Run a SPLIT stage if `splits` is set, and otherwise an INTERLEAVE stage. Return False, as it reads no index."""
     require(stage.width in (1, 2, 4, 8), "planes have elements of 1, 2, 4 or 8 bytes")
     require(2 <= stage.lanes.count <= MOST_LANES, "there are two to MOST_LANES planes")
@@ -39,38 +42,40 @@ cdef inline bint lane_rows(const Stage* stage, const Py_ssize_t* tables, const a
     require(stage.inner.step[TARGET if splits else SOURCE] == stage.width, "the elements of a plane adjoin")
     require(stage.inner.step[SOURCE if splits else TARGET] == stage.lanes.count * stage.width, "packed pixels adjoin")
     if stage.width == 1:
-        rows_of_width(stage, tables, at, splits, 1)
+        rows_of_width(stage, tables, at, prefetcher, splits, 1)
     elif stage.width == 2:
-        rows_of_width(stage, tables, at, splits, 2)
+        rows_of_width(stage, tables, at, prefetcher, splits, 2)
     elif stage.width == 4:
-        rows_of_width(stage, tables, at, splits, 4)
+        rows_of_width(stage, tables, at, prefetcher, splits, 4)
     else:
-        rows_of_width(stage, tables, at, splits, 8)
+        rows_of_width(stage, tables, at, prefetcher, splits, 8)
     return False
 
 
 cdef inline void rows_of_width(
-    const Stage* stage, const Py_ssize_t* tables, const address* at, bint splits, Py_ssize_t width
+    const Stage* stage, const Py_ssize_t* tables, const address* at, Prefetcher* prefetcher, bint splits,
+    Py_ssize_t width,
 ) noexcept nogil:
     """Make the number of planes a constant. No code is compiled for pixels of more than WIDEST_PIXEL bytes."""
     if stage.lanes.count == 2:
-        rows_of_lanes(stage, tables, at, splits, width, 2)
+        rows_of_lanes(stage, tables, at, prefetcher, splits, width, 2)
     elif stage.lanes.count == 3:
-        rows_of_lanes(stage, tables, at, splits, width, 3)
+        rows_of_lanes(stage, tables, at, prefetcher, splits, width, 3)
     elif stage.lanes.count == 4 or 5 * width > WIDEST_PIXEL:
-        rows_of_lanes(stage, tables, at, splits, width, 4)
+        rows_of_lanes(stage, tables, at, prefetcher, splits, width, 4)
     elif stage.lanes.count == 5:
-        rows_of_lanes(stage, tables, at, splits, width, 5)
+        rows_of_lanes(stage, tables, at, prefetcher, splits, width, 5)
     elif stage.lanes.count == 6:
-        rows_of_lanes(stage, tables, at, splits, width, 6)
+        rows_of_lanes(stage, tables, at, prefetcher, splits, width, 6)
     elif stage.lanes.count == 7:
-        rows_of_lanes(stage, tables, at, splits, width, 7)
+        rows_of_lanes(stage, tables, at, prefetcher, splits, width, 7)
     else:
-        rows_of_lanes(stage, tables, at, splits, width, 8)
+        rows_of_lanes(stage, tables, at, prefetcher, splits, width, 8)
 
 
 cdef inline void rows_of_lanes(
-    const Stage* stage, const Py_ssize_t* tables, const address* at, bint splits, Py_ssize_t width, Py_ssize_t lanes
+    const Stage* stage, const Py_ssize_t* tables, const address* at, Prefetcher* prefetcher, bint splits,
+    Py_ssize_t width, Py_ssize_t lanes,
 ) noexcept nogil:
     """Interleave or split every row of a tile. `lanes` is the number of planes."""
     cdef int packed = SOURCE if splits else TARGET
@@ -84,6 +89,7 @@ cdef inline void rows_of_lanes(
         for _ in range(stage.outer.extent):
             offsets = &tables[stage.lanes.plane_offsets]
             lane_row(line(<u8*>row, size * lanes), first, offsets, &slots, splits, width, lanes)
+            note_progress(prefetcher, size * lanes)
             row += stage.outer.step[packed]
             first += stage.outer.step[planar]
 

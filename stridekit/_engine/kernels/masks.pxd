@@ -10,8 +10,9 @@
 
 from stridekit._engine.kernels.cells cimport move_cell
 from stridekit._engine.kernels.checks cimport require
+from stridekit._engine.kernels.prefetches cimport prefetch
 from stridekit._engine.kernels.runs cimport move_run
-from stridekit._engine.kernels.table cimport Packing, prefetch
+from stridekit._engine.kernels.table cimport Packing
 from stridekit._engine.kernels.vectors cimport (
     VECTOR, blend, load, load_in_each_lane, load_lane, shuffle_lanes, store, store_lane, top_bits, trailing_zeros,
     vector, zero_bytes, zip_second,

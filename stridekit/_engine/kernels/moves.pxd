@@ -21,8 +21,9 @@
 
 from stridekit._engine.kernels.byte_tables cimport look_up_bytes
 from stridekit._engine.kernels.checks cimport CHECKED, require
+from stridekit._engine.kernels.prefetches cimport Prefetcher, expect, note_progress, prefetch, prefetch_run
 from stridekit._engine.kernels.runs cimport move_ends, move_vectors
-from stridekit._engine.kernels.table cimport expect, prefetch, prefetch_run, row_at
+from stridekit._engine.kernels.table cimport row_at
 from stridekit._engine.kernels.words cimport i32, i64, line, point_view, u128, u16, u256, u32, u64, u8, word
 from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.loops cimport INDICES, SOURCE, TARGET, TileLoop, magnitude
@@ -49,24 +50,24 @@ cdef struct ElementRow:
 
 
 cdef inline bint move_rows(
-    const Stage* stage, const Py_ssize_t* tables, const address* at, Finding finding
+    const Stage* stage, const Py_ssize_t* tables, const address* at, Prefetcher* prefetcher, Finding finding
 ) noexcept nogil:
     """Run a stage with the loops that are compiled for its size of word. Return whether an index is out of range."""
     if CHECKED:
         check_moves(stage, tables, finding)
     if stage.move.word == 0:
-        return choose_row_loop(<u256*>NULL, 0, stage, tables, at, finding)
+        return choose_row_loop(<u256*>NULL, 0, stage, tables, at, prefetcher, finding)
     if stage.move.word == 1:
-        return choose_row_loop(<u8*>NULL, 1, stage, tables, at, finding)
+        return choose_row_loop(<u8*>NULL, 1, stage, tables, at, prefetcher, finding)
     if stage.move.word == 2:
-        return choose_word_count(<u16*>NULL, stage, tables, at, finding)
+        return choose_word_count(<u16*>NULL, stage, tables, at, prefetcher, finding)
     if stage.move.word == 4:
-        return choose_word_count(<u32*>NULL, stage, tables, at, finding)
+        return choose_word_count(<u32*>NULL, stage, tables, at, prefetcher, finding)
     if stage.move.word == 8:
-        return choose_word_count(<u64*>NULL, stage, tables, at, finding)
+        return choose_word_count(<u64*>NULL, stage, tables, at, prefetcher, finding)
     if stage.move.word == 16:
-        return choose_word_count(<u128*>NULL, stage, tables, at, finding)
-    return choose_word_count(<u256*>NULL, stage, tables, at, finding)
+        return choose_word_count(<u128*>NULL, stage, tables, at, prefetcher, finding)
+    return choose_word_count(<u256*>NULL, stage, tables, at, prefetcher, finding)
 
 
 cdef inline void check_moves(const Stage* stage, const Py_ssize_t* tables, Finding finding) noexcept nogil:
@@ -105,16 +106,16 @@ cdef inline void check_moves(const Stage* stage, const Py_ssize_t* tables, Findi
 
 
 cdef inline bint choose_word_count(
-    word* kind, const Stage* stage, const Py_ssize_t* tables, const address* at, Finding finding
+    word* kind, const Stage* stage, const Py_ssize_t* tables, const address* at, Prefetcher* prefetcher, Finding finding
 ) noexcept nogil:
     """Make the number of words in an element a constant."""
     if stage.move.words == 1:
-        return choose_row_loop(kind, 1, stage, tables, at, finding)
-    return choose_row_loop(kind, 2, stage, tables, at, finding)
+        return choose_row_loop(kind, 1, stage, tables, at, prefetcher, finding)
+    return choose_row_loop(kind, 2, stage, tables, at, prefetcher, finding)
 
 
 cdef inline bint choose_row_loop(
-    word* kind, Py_ssize_t words, const Stage* stage, const Py_ssize_t* tables, const address* at, Finding finding
+    word* kind, Py_ssize_t words, const Stage* stage, const Py_ssize_t* tables, const address* at, Prefetcher* prefetcher, Finding finding
 ) noexcept nogil:
     """Describe a row, and choose how far its loop is unrolled.
 
@@ -128,29 +129,30 @@ cdef inline bint choose_row_loop(
     if finding <= IN_LIST:
         if finding == IN_LIST:
             row.source_step = 0
-        return run_rows(kind, words, row, finding, stage, tables, at, 1)
+        return run_rows(kind, words, row, finding, stage, tables, at, prefetcher, 1)
     row.target_step = width
     row.stride = stage.indices.term.stride
     row.extent = stage.indices.term.extent - is_spilling(kind, words, row)  # A spill would read past the table.
     if finding == BY_INT64 and words == 1 and sizeof(word) <= 8 and row.source_step == width == sizeof(word):
         row.target_step = row.source_step = row.width = sizeof(word)
-        return run_rows(kind, words, row, finding, stage, tables, at, DENSE_PICKS)
+        return run_rows(kind, words, row, finding, stage, tables, at, prefetcher, DENSE_PICKS)
     if words != 1 or row.source_step:
-        return run_rows(kind, words, row, finding, stage, tables, at, 4 if words else 1)
+        return run_rows(kind, words, row, finding, stage, tables, at, prefetcher, 4 if words else 1)
     row.source_step = 0
     if sizeof(word) <= 8 and row.stride == width == sizeof(word):
         row.target_step = row.stride = row.width = sizeof(word)
-        return run_rows(kind, words, row, finding, stage, tables, at, DENSE_PICKS)
-    return run_rows(kind, words, row, finding, stage, tables, at, 4)
+        return run_rows(kind, words, row, finding, stage, tables, at, prefetcher, DENSE_PICKS)
+    return run_rows(kind, words, row, finding, stage, tables, at, prefetcher, 4)
 
 
 cdef inline bint run_rows(
     word* kind, Py_ssize_t words, ElementRow row, Finding finding, const Stage* stage, const Py_ssize_t* tables,
-    const address* at, Py_ssize_t unrolled,
+    const address* at, Prefetcher* prefetcher, Py_ssize_t unrolled,
 ) noexcept nogil:
     """Move or pick every row of a tile. Stop and return True at an index that is out of range."""
     cdef bint picks = finding > IN_LIST
     cdef TileLoop outer = stage.outer
+    cdef Py_ssize_t row_bytes = row.count * row.width
     for start in range(stage.start_count):
         row.target = row_at(stage, tables, at, TARGET, start)
         row.source = row_at(stage, tables, at, SOURCE, start)
@@ -161,6 +163,7 @@ cdef inline bint run_rows(
         for _ in range(outer.extent):
             if not picks:
                 move_row(kind, words, row, finding)
+                note_progress(prefetcher, row_bytes)
             elif not pick_row(kind, words, row, finding, stage, at[3], unrolled):
                 return True
             row.target += outer.step[TARGET]

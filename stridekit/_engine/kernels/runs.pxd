@@ -12,7 +12,8 @@
 from libc.string cimport memcpy
 
 from stridekit._engine.kernels.checks cimport require
-from stridekit._engine.kernels.table cimport Prefetcher, prefetch_line, row_at
+from stridekit._engine.kernels.prefetches cimport LineCursor, Prefetcher, prefetch_line
+from stridekit._engine.kernels.table cimport row_at
 from stridekit._engine.kernels.vectors cimport WIDEST, move_widest, stream_widest, stream_word
 from stridekit._engine.kernels.words cimport line, u256, u64, u8
 from stridekit._engine.plan.address cimport address
@@ -128,19 +129,19 @@ cdef inline void stream_line(address target, address source) noexcept nogil:
         stream_widest(<void*>(target + k * WIDEST), <void*>(source + k * WIDEST))
 
 
-cdef inline void stream_run(address target, address source, Py_ssize_t size, Prefetcher* prefetcher) noexcept nogil:
+cdef inline void stream_run(address target, address source, Py_ssize_t size, LineCursor* cursor) noexcept nogil:
     """Run `stream_bytes` for a caller outside the kernels, who must call `end_streaming` after its last run."""
-    cdef Prefetcher cursor = prefetcher[0]  # The compiler keeps a local copy in registers.
-    stream_bytes(target, source, size, &cursor)
-    prefetcher[0] = cursor
+    cdef LineCursor local = cursor[0]  # The compiler keeps a local copy in registers.
+    stream_bytes(target, source, size, &local)
+    cursor[0] = local
 
 
-cdef inline void stream_bytes(address target, address source, Py_ssize_t size, Prefetcher* prefetcher) noexcept nogil:
-    """Copy a run with non-temporal stores. Per line, prefetch `prefetcher.pace` of the `prefetcher.lines` left."""
+cdef inline void stream_bytes(address target, address source, Py_ssize_t size, LineCursor* cursor) noexcept nogil:
+    """Copy a run with non-temporal stores. Per line, prefetch `cursor.pace` of the `cursor.lines` left."""
     require(size >= 0, "a streamed run has no negative size")
     cdef Py_ssize_t head = min(-target & (LINE - 1), size)  # These bytes come before the target's first whole line.
     cdef Py_ssize_t lines = <size_t>(size - head) // LINE
-    cdef Py_ssize_t pace = prefetcher.pace
+    cdef Py_ssize_t pace = cursor.pace
     cdef address into = target + head
     cdef address end = into + lines * LINE
     cdef address to_source = source - target
@@ -149,36 +150,37 @@ cdef inline void stream_bytes(address target, address source, Py_ssize_t size, P
         return
     stream_words(line(<u8*>target, size), line(<u8*>source, size), 0, head)
     if pace == 1:  # The commonest pace has a loop of its own, which counts nothing down.
-        prefetch_end = into + min(lines, prefetcher.lines) * LINE
-        prefetcher.lines -= min(lines, prefetcher.lines)
+        prefetch_end = into + min(lines, cursor.lines) * LINE
+        cursor.lines -= min(lines, cursor.lines)
         while into != prefetch_end:
-            prefetch_line(prefetcher)
+            prefetch_line(cursor)
             stream_line(into, into + to_source)
             into += LINE
-    while into != end and 0 < pace <= prefetcher.lines:
+    while into != end and 0 < pace <= cursor.lines:
         for _ in range(pace):
-            prefetch_line(prefetcher)
+            prefetch_line(cursor)
         stream_line(into, into + to_source)
         into += LINE
-        prefetcher.lines -= pace
+        cursor.lines -= pace
     while into != end:
         stream_line(into, into + to_source)
         into += LINE
     stream_words(line(<u8*>target, size), line(<u8*>source, size), end - target, size)
 
 
-cdef inline bint stream_rows(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
+cdef inline bint stream_rows(
+    const Stage* stage, const Py_ssize_t* tables, const address* at, Prefetcher* prefetcher
+) noexcept nogil:
     """Run a STREAM stage, in which each row is one run of `stage.width` bytes. Return False, as it reads no index."""
-    require(stage.operands == 2 and at[2] != 0, "a stream has a prefetcher in place of a third operand")
-    cdef Prefetcher prefetcher = (<Prefetcher*>at[2])[0]
+    cdef LineCursor cursor = prefetcher.cursors[SOURCE]  # The compiler keeps a local copy in registers.
     for start in range(stage.start_count):
         target = row_at(stage, tables, at, TARGET, start)
         source = row_at(stage, tables, at, SOURCE, start)
         for _ in range(stage.outer.extent):
-            stream_bytes(target, source, stage.width, &prefetcher)
+            stream_bytes(target, source, stage.width, &cursor)
             target += stage.outer.step[TARGET]
             source += stage.outer.step[SOURCE]
-    (<Prefetcher*>at[2])[0] = prefetcher
+    prefetcher.cursors[SOURCE] = cursor
     return False
 
 

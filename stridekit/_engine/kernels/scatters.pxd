@@ -14,8 +14,9 @@
 
 from stridekit._engine.kernels.cells cimport move_cell
 from stridekit._engine.kernels.checks cimport require
+from stridekit._engine.kernels.prefetches cimport LineCursor, expect, prefetch
 from stridekit._engine.kernels.runs cimport stream_run
-from stridekit._engine.kernels.table cimport STRIPES, Placing, Prefetcher, expect, prefetch
+from stridekit._engine.kernels.table cimport STRIPES, Placing
 from stridekit._engine.kernels.words cimport i64
 from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.loops cimport INDICES, SOURCE, TARGET, ceil_div
@@ -202,7 +203,7 @@ cdef inline void place_listed(
 
 cdef inline void stream_cell(address target, address source, Py_ssize_t width, address later) noexcept nogil:
     """Write one element with non-temporal stores, and meanwhile prefetch the element whose source is at `later`."""
-    cdef Prefetcher prefetcher = Prefetcher(0, NULL, 0, later + LINE, later + LINE + width, width // LINE, 1)
+    cdef LineCursor cursor = LineCursor(0, NULL, 0, later + LINE, later + LINE + width, width // LINE, 1)
     prefetch(<void*>later, 0, 3)
     prefetch(<void*>(later + width - 1), 0, 3)
-    stream_run(target, source, width, &prefetcher)
+    stream_run(target, source, width, &cursor)

@@ -17,6 +17,7 @@
 # and a store may leave junk after its group. The next store writes over that junk, as `transposes.pxd` explains.
 
 from stridekit._engine.kernels.checks cimport CHECKED, require, require_overread, require_spill
+from stridekit._engine.kernels.prefetches cimport Prefetcher, note_progress
 from stridekit._engine.kernels.table cimport row_at
 from stridekit._engine.kernels.vectors cimport (
     WIDEST, WINDOW, load_picks, load_whole, load_windows, pick_first, pick_more, pick_more_words, pick_words,
@@ -40,7 +41,9 @@ cdef struct Loads:  # The loads of one pass, copied out of the program so that t
     windows picks[MOST_LOADS]  # Each load has these picks. The one load of WIDE_BYTES has two sets of them.
 
 
-cdef inline bint shuffle_rows(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
+cdef inline bint shuffle_rows(
+    const Stage* stage, const Py_ssize_t* tables, const address* at, Prefetcher* prefetcher
+) noexcept nogil:
     """Run a SHUFFLE or SHUFFLE_WIDE stage, pass by pass. Return False, as it reads no index."""
     if CHECKED:
         check_program(stage, &tables[stage.shuffle.program])
@@ -49,11 +52,11 @@ cdef inline bint shuffle_rows(const Stage* stage, const Py_ssize_t* tables, cons
     for _ in range(stage.shuffle.passes):
         count = program[LOAD_COUNT]
         if WIDEST > WINDOW and stage.shuffle.picking == WIDE_BYTES:
-            run_pass(stage, tables, at, program, 1, WIDE_BYTES)
+            run_pass(stage, tables, at, prefetcher, program, 1, WIDE_BYTES)
         elif WIDEST > WINDOW and stage.shuffle.picking == WIDE_WORDS:
-            run_pass_unrolled(stage, tables, at, program, WIDE_WORDS)
+            run_pass_unrolled(stage, tables, at, prefetcher, program, WIDE_WORDS)
         else:
-            run_pass_unrolled(stage, tables, at, program, IN_WINDOWS)
+            run_pass_unrolled(stage, tables, at, prefetcher, program, IN_WINDOWS)
         program += PASS_WORDS + count * load_words(WINDOW, stage.shuffle.picking)
     return False
 
@@ -89,24 +92,25 @@ cdef inline void check_program(const Stage* stage, const Py_ssize_t* program) no
 
 
 cdef inline void run_pass_unrolled(
-    const Stage* stage, const Py_ssize_t* tables, const address* at, const Py_ssize_t* program, Picking picking
+    const Stage* stage, const Py_ssize_t* tables, const address* at, Prefetcher* prefetcher, const Py_ssize_t* program,
+    Picking picking,
 ) noexcept nogil:
     """Run one pass. A small number of loads is made a constant, so that the loop over them is unrolled."""
     if program[LOAD_COUNT] == 1:
-        run_pass(stage, tables, at, program, 1, picking)
+        run_pass(stage, tables, at, prefetcher, program, 1, picking)
     elif program[LOAD_COUNT] == 2:
-        run_pass(stage, tables, at, program, 2, picking)
+        run_pass(stage, tables, at, prefetcher, program, 2, picking)
     elif program[LOAD_COUNT] == 3:
-        run_pass(stage, tables, at, program, 3, picking)
+        run_pass(stage, tables, at, prefetcher, program, 3, picking)
     elif program[LOAD_COUNT] == 4:
-        run_pass(stage, tables, at, program, 4, picking)
+        run_pass(stage, tables, at, prefetcher, program, 4, picking)
     else:
-        run_pass(stage, tables, at, program, program[LOAD_COUNT], picking)
+        run_pass(stage, tables, at, prefetcher, program, program[LOAD_COUNT], picking)
 
 
 cdef inline void run_pass(
-    const Stage* stage, const Py_ssize_t* tables, const address* at, const Py_ssize_t* program, Py_ssize_t count,
-    Picking picking,
+    const Stage* stage, const Py_ssize_t* tables, const address* at, Prefetcher* prefetcher, const Py_ssize_t* program,
+    Py_ssize_t count, Picking picking,
 ) noexcept nogil:
     """Run one pass, which has `count` loads, over every row of the tile."""
     cdef Py_ssize_t window = window_of(WINDOW, picking)
@@ -128,6 +132,7 @@ cdef inline void run_pass(
 
     cdef Py_ssize_t fours = registers // 4 if count == 1 else 0  # A pass with one load is unrolled four times.
     cdef bint adjoin = target_group == window == size  # Then one store writes all the groups of a register.
+    cdef Py_ssize_t row_bytes = cells * target_step // stage.shuffle.passes
     cdef Loads loads
     read_loads(&loads, program + PASS_WORDS, count, picking)
     for start in range(stage.start_count):
@@ -156,6 +161,7 @@ cdef inline void run_pass(
             if done < cells:
                 groups = build_groups(&loads, count, source + rest * source_step, apart * source_step, picking)
                 store_groups(target + rest * target_step, apart * target_step, groups, size, picking)
+            note_progress(prefetcher, row_bytes)
             target += stage.outer.step[TARGET]
             source += stage.outer.step[SOURCE]
 

@@ -6,45 +6,29 @@
 #     for each of `stage.start_count` starts:        `row_at` looks up the start's offset in the plan's tables
 #         for each of `stage.outer.extent` rows:     each operand moves on by `stage.outer.step`
 #             work on one row                        this part differs from kernel to kernel
+#             report the row to the prefetcher       see `prefetches.pxd`
 #
-# A stage kernel gets the address of each operand's tile in `at`. Two kernels find more there:
-#
-#               at[0]     at[1]     at[2]             at[3]
-#     STREAM    target    source    a `Prefetcher`
-#     PICK      target    table     indices           how many indices after the tile's row it may read in order to
-#                                                     prefetch their picks, or -1 if it must not prefetch picks
+# A stage kernel gets the address of each operand's tile in `at`. PICK finds one more number there. `at[3]` says how
+# many indices after the tile's row it may read in order to prefetch their picks, and is -1 if it must not.
 
 from stridekit._engine.kernels.convert cimport Buffers, Factors
 from stridekit._engine.kernels.extremes cimport BlockBatch
 from stridekit._engine.kernels.nibbles cimport NibbleRuns
+from stridekit._engine.kernels.prefetches cimport LineCursor, Prefetcher
 from stridekit._engine.kernels.symmetric cimport RowToCode
 from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.codings cimport Scaling
 from stridekit._engine.plan.formats cimport Format
 from stridekit._engine.plan.loops cimport TileLoop
-from stridekit._engine.plan.machine cimport LINE
 from stridekit._engine.plan.pieces cimport Pieces
 from stridekit._engine.plan.plans cimport CHECK_INDICES, IndexTerm, Stage
 from stridekit._engine.plan.steps cimport Steps
 
 
-cdef extern from * nogil:
-    # The kernels always pass a `nearness` of 3, which asks for the line in the nearest cache. No address can fault.
-    void prefetch "__builtin_prefetch"(const void* place, int for_writing, int nearness)
-    # `expect` returns `value`, and tells the compiler which branch to lay out as the straight path.
-    bint expect "__builtin_expect"(bint value, bint likely)
-
 # A stage kernel runs one stage on one tile. It returns whether it met an index that is out of range.
-ctypedef bint (*StageKernel)(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil
-
-cdef struct Prefetcher:  # A cursor that prefetches runs of the source, one cache line at a time, between other work.
-    address base  # The offsets of the runs count from this address.
-    const Py_ssize_t* run  # This points to the offset of the next run, in a list of such offsets.
-    Py_ssize_t size  # Each run has this many bytes.
-    address next  # The line at this address is prefetched next.
-    address end  # The present run ends at this address.
-    Py_ssize_t lines  # This many lines remain to be prefetched before the present tile is done.
-    Py_ssize_t pace  # This many lines are prefetched for each line that is streamed to the target.
+ctypedef bint (*StageKernel)(
+    const Stage* stage, const Py_ssize_t* tables, const address* at, Prefetcher* prefetcher
+) noexcept nogil
 
 cdef enum:
     # Threads that share a scatter's target own stripes of it. The owners repeat after this many stripes, so that one
@@ -93,7 +77,7 @@ cdef struct Kernels:  # `isa.pyx` fills this table. The function that it puts in
     bint (*code_symmetric)(const BlockBatch* batch, const Steps* steps, RowToCode row, bint are_powers) noexcept nogil
     void (*repack)(NibbleRuns runs, address loose, bint packs) noexcept nogil
     void (*move_run)(address target, address source, Py_ssize_t size) noexcept nogil
-    void (*stream_run)(address target, address source, Py_ssize_t size, Prefetcher* prefetcher) noexcept nogil
+    void (*stream_run)(address target, address source, Py_ssize_t size, LineCursor* cursor) noexcept nogil
     void (*end_streaming)() noexcept nogil
     void (*mask_run)(address target, address source, address mask, Py_ssize_t size) noexcept nogil
     void (*join_rows)(const Pieces* pieces, address target, Py_ssize_t top, Py_ssize_t rows) noexcept nogil
@@ -103,34 +87,6 @@ cdef struct Kernels:  # `isa.pyx` fills this table. The function that it puts in
     ) noexcept nogil
     Py_ssize_t (*count_flags)(address mask, Py_ssize_t count) noexcept nogil
     Py_ssize_t (*pack)(const Packing* packing) noexcept nogil
-
-
-cdef inline void prefetch_rest(Prefetcher* prefetcher) noexcept nogil:
-    """Prefetch the lines that are still due when a tile's stages have run."""
-    cdef Prefetcher cursor = prefetcher[0]  # The compiler keeps a local copy in registers.
-    for _ in range(cursor.lines):
-        prefetch_line(&cursor)
-    prefetcher.run = cursor.run
-    prefetcher.next = cursor.next
-    prefetcher.end = cursor.end
-
-
-cdef inline void prefetch_line(Prefetcher* prefetcher) noexcept nogil:
-    """Prefetch the next line, which may be the first of the next run. The caller counts `lines` down."""
-    if expect(prefetcher.next >= prefetcher.end, False):
-        prefetcher.next = prefetcher.base + prefetcher.run[0]
-        prefetcher.run += 1
-        prefetcher.end = prefetcher.next + prefetcher.size
-    prefetch(<void*>prefetcher.next, 0, 3)
-    prefetcher.next += LINE
-
-
-cdef inline void prefetch_run(address start, Py_ssize_t size) noexcept nogil:
-    """Prefetch `size` bytes from `start` on, for reading."""
-    cdef address end = start + size
-    while start < end:
-        prefetch(<void*>start, 0, 3)
-        start += LINE
 
 
 cdef inline address row_at(

@@ -27,7 +27,8 @@
 # `run/ends.pxd` has the kernel read from a copy.
 
 from stridekit._engine.kernels.checks cimport CHECKED, require, require_overread, require_spill
-from stridekit._engine.kernels.table cimport expect, row_at
+from stridekit._engine.kernels.prefetches cimport Prefetcher, expect, note_progress
+from stridekit._engine.kernels.table cimport row_at
 from stridekit._engine.kernels.vectors cimport (
     VECTOR, load, load_lane, load_lanes, store, store_lane, vector, zip_rounds,
 )
@@ -41,19 +42,19 @@ from stridekit._engine.plan.plans cimport (
 
 
 cdef inline bint transpose_rows(
-    const Stage* stage, const Py_ssize_t* tables, const address* at, Kernel kernel
+    const Stage* stage, const Py_ssize_t* tables, const address* at, Prefetcher* prefetcher, Kernel kernel
 ) noexcept nogil:
     """Run a stage of one of the four kernels that transpose squares. Return False, as it reads no index."""
     if CHECKED:
         check_transpose(stage, tables, kernel)
     if stage.width == 4:
-        transpose_matrices(stage, tables, at, kernel, 4)
+        transpose_matrices(stage, tables, at, prefetcher, kernel, 4)
     elif stage.width == 8:
-        transpose_matrices(stage, tables, at, kernel, 8)
+        transpose_matrices(stage, tables, at, prefetcher, kernel, 8)
     elif stage.width == 2:
-        transpose_matrices(stage, tables, at, kernel, 2)
+        transpose_matrices(stage, tables, at, prefetcher, kernel, 2)
     else:
-        transpose_matrices(stage, tables, at, kernel, 1)
+        transpose_matrices(stage, tables, at, prefetcher, kernel, 1)
     return False
 
 
@@ -80,7 +81,8 @@ cdef inline void check_transpose(const Stage* stage, const Py_ssize_t* tables, K
 
 
 cdef inline void transpose_matrices(
-    const Stage* stage, const Py_ssize_t* tables, const address* at, Kernel kernel, Py_ssize_t width
+    const Stage* stage, const Py_ssize_t* tables, const address* at, Prefetcher* prefetcher, Kernel kernel,
+    Py_ssize_t width,
 ) noexcept nogil:
     """Transpose each matrix of a tile, one strip of squares at a time. `kernel` and `width` are constants."""
     cdef const i64[::1] sources = line(<i64*>&tables[stage.transpose.source_rows], stage.transpose.across)
@@ -94,25 +96,30 @@ cdef inline void transpose_matrices(
         for _ in range(stage.outer.extent):
             done = 0
             if (kernel == TRANSPOSE or kernel == TRANSPOSE_DOWN) and width < 8 and stage.transpose.is_even:
-                transpose_evenly(target + targets[0], source + sources[0], stage, kernel == TRANSPOSE_DOWN, width)
+                transpose_evenly(
+                    target + targets[0], source + sources[0], stage, prefetcher, kernel == TRANSPOSE_DOWN, width
+                )
             elif kernel == TRANSPOSE_DOWN:
                 while done < sources.shape[0]:
                     done = min(done, sources.shape[0] - wide)
                     strip_down(target + done * width, targets, source, &sources[done], width)
+                    note_progress(prefetcher, wide * width * targets.shape[0])
                     done += wide
             elif kernel != TRANSPOSE_TALL and width < 8 and targets.shape[0] < tall:
                 strip_across(target, &targets[0], targets.shape[0], source, sources, kernel, width)
+                note_progress(prefetcher, targets.shape[0] * width * sources.shape[0])
             else:
                 while done < targets.shape[0]:
                     done = min(done, targets.shape[0] - tall)
                     strip_across(target, &targets[done], tall, source + done * width, sources, kernel, width)
+                    note_progress(prefetcher, tall * width * sources.shape[0])
                     done += tall
             target += stage.outer.step[TARGET]
             source += stage.outer.step[SOURCE]
 
 
 cdef inline void transpose_evenly(
-    address target, address source, const Stage* stage, bint goes_down, Py_ssize_t width
+    address target, address source, const Stage* stage, Prefetcher* prefetcher, bint goes_down, Py_ssize_t width
 ) noexcept nogil:
     """Transpose one matrix whose rows are evenly spaced on both sides, which saves loading an offset for each row."""
     cdef Py_ssize_t wide = VECTOR // width
@@ -154,6 +161,7 @@ cdef inline void transpose_evenly(
                 into += (left - square) * target_move
                 read += (left - square) * source_move
                 left = square
+        note_progress(prefetcher, strip * length * width)
         done += strip
 
 

@@ -11,6 +11,7 @@
 from libc.string cimport memcpy
 
 from stridekit._engine.kernels.checks cimport require
+from stridekit._engine.kernels.prefetches cimport Prefetcher, note_progress
 from stridekit._engine.kernels.table cimport row_at
 from stridekit._engine.kernels.vectors cimport (
     VECTOR, load_in_each_lane, load_lanes, shuffle_lanes, store_lane, vector, zip_rounds,
@@ -28,7 +29,9 @@ cdef enum:
     LANE_REACH = 6  # A lane touches this many elements: five whole ones, and one byte of the sixth.
 
 
-cdef inline bint triple_rows(const Stage* stage, const Py_ssize_t* tables, const address* at) noexcept nogil:
+cdef inline bint triple_rows(
+    const Stage* stage, const Py_ssize_t* tables, const address* at, Prefetcher* prefetcher
+) noexcept nogil:
     """Run a TRANSPOSE_TRIPLES stage. Return False, as it reads no index."""
     require(stage.width == 3, "triples have three bytes")
     require(stage.transpose.across >= VECTOR // 4, "a transpose of triples has a source row for each load")
@@ -46,6 +49,7 @@ cdef inline bint triple_rows(const Stage* stage, const Py_ssize_t* tables, const
                 top = min(top, down - 4)
                 lead = SPARE_BYTES if top + LANE_REACH > down else 0
                 make_four_rows(target, &targets[top], source + 3 * top, sources, lead)
+                note_progress(prefetcher, SQUARE_BYTES * sources.shape[0])
                 top += 4
             target += stage.outer.step[TARGET]
             source += stage.outer.step[SOURCE]

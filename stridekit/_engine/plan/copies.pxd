@@ -16,6 +16,7 @@ from stridekit._engine.plan.plans cimport (
     ALIKE, BETWEEN, BUFFER, CONVERT, FIRST, LAST, MOVE, NEVER, PACKED, STREAM, TINY, UNBUFFERED, Buffering, Converting,
     Job, Kernel, Stage, Strategy, Tiling,
 )
+from stridekit._engine.plan.prefetches cimport plan_prefetching
 from stridekit._engine.plan.stages cimport add_cheapest_stage, add_conversion, plan_stage
 from stridekit._engine.plan.tiles cimport choose_tiles, finish_plan, plan_cost
 
@@ -141,5 +142,6 @@ cdef inline void offer_stages(Draft* draft, Strategy strategy) noexcept nogil:
     """Offer the plan's present stages to the search. If the plan is being built, finish it instead."""
     if draft.builds:
         finish_plan(draft)
+        plan_prefetching(draft)
     else:
         offer(&draft.search, strategy, plan_cost(draft))

@@ -104,14 +104,12 @@ cdef struct Machine:
     Py_ssize_t aliasing_bytes  # Rows of a buffer get a gap between them if their size is a multiple of this.
 
     # The thresholds of prefetching.
+    Py_ssize_t batch_lines  # About this many cache lines are prefetched between two rows of a kernel.
     Py_ssize_t bytes_ahead  # A prefetch reaches this many bytes ahead.
     Py_ssize_t fetch_bytes  # This many bytes of a row are prefetched in one go.
-    Py_ssize_t scattered_bytes  # From this footprint on, a copy whose tiles read many scattered runs is prefetched.
-    Py_ssize_t scattered_spacing  # Runs are scattered if they start more than this many times their size apart.
+    Py_ssize_t foreseen_row_bytes  # The CPU's own prefetch serves a kernel whose rows have more bytes than this.
     # A plan whose target elements are this many times wider than its source's reads too little to need prefetching.
     Py_ssize_t steady_widening
-    # A tile that reads over `prefetched_tiles * tile_bytes` bytes is prefetched only if the plan streams.
-    Py_ssize_t prefetched_tiles
     Py_ssize_t lookup_ahead_factor  # Tiles that an index displaces are prefetched this many times further ahead.
     Py_ssize_t far_table_bytes  # A gather or a scatter prefetches if its indices range over this many bytes.
     Py_ssize_t picks_ahead  # A gather or a scatter prefetches at most this many indices ahead.
@@ -257,12 +255,11 @@ cdef inline Machine described_machine(
     machine.crowded_share = 0.75
     machine.aliasing_bytes = 8 * LINE
 
+    machine.batch_lines = 16
     machine.bytes_ahead = 8192
     machine.fetch_bytes = 512
-    machine.scattered_bytes = last // 4
-    machine.scattered_spacing = 2
+    machine.foreseen_row_bytes = 1024
     machine.steady_widening = 4
-    machine.prefetched_tiles = 3
     machine.lookup_ahead_factor = 4
     machine.far_table_bytes = last // 8
     machine.picks_ahead = 128

@@ -24,6 +24,7 @@ from stridekit._engine.plan.machine cimport FAR, Machine, distance_of
 from stridekit._engine.plan.plans cimport (
     CHECK, COPY, GATHER, JOIN, MAX_LISTED, PIECES, IndexTerm, Job, Plan, Strategy, by_pieces,
 )
+from stridekit._engine.plan.prefetches cimport has_prefetches
 from stridekit._engine.plan.tiles cimport forget_tiles
 
 
@@ -147,7 +148,7 @@ cdef inline void review(
 
 cdef inline bint may_prefetch(const Plan* plan, const Draft* draft) noexcept nogil:
     """Return whether running a plan may prefetch, in which case a contest also tries the plan without prefetch."""
-    return draft.distances[SOURCE] == FAR or plan.prefetching.run_count or prefetches_picks(plan)
+    return draft.distances[SOURCE] == FAR or has_prefetches(plan) or prefetches_picks(plan)
 
 
 cdef inline void forget_uses(KeptPlan* entry) noexcept nogil:

@@ -215,6 +215,7 @@ cdef struct Prefetching:  # This says how the source of later tiles is prefetche
     Py_ssize_t advance  # Each tile's source starts this many bytes after that of the tile before.
     bint are_resumed  # This says whether the next panel continues each run, and so fetches the line that it ends in.
     Py_ssize_t distance  # The prefetch is this many tiles ahead of the work.
+    Py_ssize_t batch_lines  # This many lines are prefetched in each batch.
     Py_ssize_t pace  # This many lines are prefetched for each line that is streamed.
 
 cdef struct Plan:
@@ -225,7 +226,8 @@ cdef struct Plan:
     int listed_loop  # Along this loop over tiles, the job's list gives each tile's offset. It is -1 if there is none.
     int listed_operand  # The list's offsets apply to this operand.
     int lookups  # This many of the job's indices are read once for each tile, and displace its source.
-    Prefetching prefetching
+    Prefetching prefetching[2]  # These say how the target and the source are prefetched.
+    Py_ssize_t batch_credit  # The stages write this many bytes between two batches of prefetches.
     int stage_count  # This many entries of `stages` are in use.
     Py_ssize_t table_size  # This many words of `tables` are in use.
     Py_ssize_t tile[MAX_DIMS]  # A tile has this extent along each of `loops`.

@@ -1,4 +1,4 @@
-# Cutting a job into tiles: their shape, their order, what their memory costs, and how they are prefetched.
+# Cutting a job into tiles: their shape, their order, and what their memory costs.
 #
 # A tile starts as one element, and is doubled along one dim at a time until it is full. Each doubling lengthens its
 # runs in the target or in the source, and the `Tiling` says which. For a transpose, with the target's rows across:
@@ -14,7 +14,7 @@
 # A "run" is contiguous bytes, and is "resumed" if the next tile continues it. A "listed" dim takes its offsets from a
 # list instead of a stride.
 
-from stridekit._engine.plan.drafts cimport ILLEGAL, TILINGS, Draft, TileRuns, TileShape, Tiles, add_offsets
+from stridekit._engine.plan.drafts cimport ILLEGAL, TILINGS, Draft, TileRuns, TileShape, Tiles
 from stridekit._engine.plan.loops cimport (
     INDICES, LISTED, MAX_DIMS, SOURCE, TARGET, Loop, Loops, Span, TileLoops, ceil_div, count_of, drop_dim, is_listed,
     listed_span, magnitude, sort_dims, start_tile_loops, widen,
@@ -22,11 +22,9 @@ from stridekit._engine.plan.loops cimport (
 from stridekit._engine.plan.machine cimport FAR, LANE, LINE, Costs, Distance, Machine, may_stream
 from stridekit._engine.plan.moves cimport is_crowded
 from stridekit._engine.plan.plans cimport (
-    BAND, BUFFER, COLUMNS, CONVERT, COPY, GATHER, JOIN, JOINED, LARGE_SQUARE, LONG_ROWS, MAX_LISTED, PICK, ROWS,
-    SHORT_ROWS, SMALL_SQUARE, SQUARE, STREAM, STRIP, TABLE_WORDS, TINY, Job, Plan, Prefetching, Tiling, moves_indices,
-    step_in, width_in,
+    BAND, BUFFER, COLUMNS, COPY, GATHER, JOIN, JOINED, LARGE_SQUARE, LONG_ROWS, MAX_LISTED, ROWS, SHORT_ROWS,
+    SMALL_SQUARE, SQUARE, STREAM, STRIP, TABLE_WORDS, TINY, Job, Plan, Tiling, moves_indices, step_in, width_in,
 )
-from stridekit._engine.plan.steps cimport THROUGH_FLOAT32, Steps
 
 
 cdef inline bint choose_tiles(Draft* draft, Tiling tiling) noexcept nogil:
@@ -367,7 +365,7 @@ cdef inline double plan_cost(const Draft* draft) noexcept nogil:
 
 
 cdef inline void finish_plan(Draft* draft) noexcept nogil:
-    """Complete the winning plan with its loops over the tiles, and its prefetching."""
+    """Complete the winning plan with its loops over the tiles."""
     cdef Plan* plan = draft.plan
     cdef const Loops* loops = &draft.job.loops
     cdef int order[MAX_DIMS]
@@ -393,50 +391,3 @@ cdef inline void finish_plan(Draft* draft) noexcept nogil:
             plan.listed_operand = TARGET if loop.step[TARGET] == LISTED else SOURCE
             loop.step[plan.listed_operand] = 0
         plan.loops.ndim += 1
-    plan_prefetching(draft)
-
-
-cdef inline void plan_prefetching(Draft* draft) noexcept nogil:
-    """Decide whether and how the source of later tiles is prefetched.
-
-    The CPU's own prefetch follows only a few long runs, and stops while stores are streamed.
-    """
-    cdef Plan* plan = draft.plan
-    cdef Prefetching* prefetching = &plan.prefetching
-    cdef TileLoops starts
-    cdef TileRuns runs = runs_in(draft, SOURCE, &starts)
-    cdef bint streams = plan.stages[plan.stage_count - 1].kernel == STREAM
-    # The CPU's prefetch keeps up if one stage reads without a pause, or if far less is read than is written.
-    cdef bint reads_little = draft.job.target_width >= draft.machine.steady_widening * draft.job.width
-    cdef bint is_steady = plan.stage_count == 1 or reads_little
-    cdef bint is_foreseen = runs.are_resumed and runs.count <= draft.machine.foreseen_runs and is_steady
-    cdef bint is_scattered = draft.job.kind == COPY and runs.count > draft.machine.foreseen_runs
-    is_scattered = is_scattered and starts.dims[0].step[SOURCE] > draft.machine.scattered_spacing * runs.size
-    prefetching.run_count = 0
-    if draft.job.kind == JOIN or plan.strategy.kernel >= PICK:
-        return
-    if draft.distances[SOURCE] != FAR and not (is_scattered and draft.job.footprint >= draft.machine.scattered_bytes):
-        return
-    if runs.count == 1 and runs.are_resumed and plan.stages[0].kernel == CONVERT:
-        steps = <Steps*>&plan.tables[plan.stages[0].convert.steps]
-        if steps.step[0].action == THROUGH_FLOAT32 and draft.job.width > 1 and plan.loops.dims[0].step[SOURCE] > 0:
-            steps.ahead = draft.machine.bytes_ahead  # This conversion prefetches for itself, as it goes.
-            return
-    cdef bint is_large = runs.count * runs.size > draft.machine.prefetched_tiles * draft.machine.tile_bytes
-    if not streams and (is_foreseen or is_large):
-        return
-    if plan.table_size + runs.count > TABLE_WORDS or not plan.loops.ndim:
-        return
-    prefetching.runs = add_offsets(draft, &starts, SOURCE)
-    prefetching.run_count = runs.count
-    prefetching.run_bytes = runs.size
-    prefetching.panel = 1
-    prefetching.are_resumed = runs.are_resumed
-    prefetching.pace = <Py_ssize_t>(lines_of(runs) * LINE / (draft.tiles.shape.count * draft.job.target_width) + 0.99)
-    prefetching.advance = plan.loops.dims[0].step[SOURCE] * plan.tile[0]
-    if runs.are_resumed and prefetching.advance > 0:
-        prefetching.panel = ceil_div(draft.machine.fetch_bytes, prefetching.advance)
-    ahead = draft.machine.bytes_ahead
-    if plan.lookups:  # A tile whose address comes from an index is likely to miss the TLB.
-        ahead *= draft.machine.lookup_ahead_factor
-    prefetching.distance = prefetching.panel + ceil_div(ahead, runs.count * runs.size)

@@ -17,6 +17,7 @@ from stridekit._engine.plan.gathers cimport prefetches_picks
 from stridekit._engine.plan.loops cimport SOURCE, TARGET, Loop, normalize
 from stridekit._engine.plan.planner cimport KeptPlan, PlanCache, entry_for, kept_plan, make_plan
 from stridekit._engine.plan.plans cimport COPY, PIECES, STREAM, Job, Plan, Strategy, footprint_of, start_job
+from stridekit._engine.plan.prefetches cimport has_prefetches
 from stridekit._engine.plan.small cimport is_small_conversion, plan_small_stage
 from stridekit._engine.routes.routes cimport BY_TILES, NO_WAY, SMALL_CONVERSION, SMALL_STAGE, Route, new_route
 from stridekit._engine.routes.small cimport DenseShape, contiguous_bytes
@@ -94,7 +95,7 @@ cdef inline Route route_by_tiles(Scratch* scratch) noexcept:
         route.units = plan.tile_count
         route.cost = plan.cost
         route.streams = plan.stages[plan.stage_count - 1].kernel == STREAM
-        route.prefetches = plan.prefetching.run_count or prefetches_picks(plan)
+        route.prefetches = has_prefetches(plan) or prefetches_picks(plan)
     return route
 
 

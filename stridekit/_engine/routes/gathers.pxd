@@ -32,8 +32,9 @@ from stridekit._engine.routes.routes cimport BAD_INDEX, Route, dead_end
 from stridekit._engine.routes.small cimport (
     DenseShape, contiguous_bytes, is_simple, largest_small_result, set_extents, set_steps, small_target,
 )
+from stridekit._engine.run.places cimport read_index
 from stridekit._engine.run.scratch cimport Engine, Scratch
-from stridekit._engine.run.tiles cimport read_index, run_small_stage
+from stridekit._engine.run.tiles cimport run_small_stage
 from stridekit._primitives cimport Lookup
 from stridekit._view cimport INLINE_DIMS, Borrowed, View, borrow, bounds_meet
 

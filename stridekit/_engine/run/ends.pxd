@@ -19,6 +19,7 @@
 # `guard_ends` in `plan/stages.pxd` refuses any plan whose tile would not fit in a copy.
 
 from stridekit._engine.kernels.checks cimport require
+from stridekit._engine.kernels.prefetches cimport Prefetcher
 from stridekit._engine.kernels.table cimport Kernels
 from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.loops cimport SOURCE, TARGET, TileLoop, ceil_div
@@ -27,14 +28,14 @@ from stridekit._engine.run.scratch cimport BUFFER_ROOM, CANARY_BYTES, Scratch, h
 
 
 cdef inline void run_on_copies(
-    const Kernels* kernels, Stage stage, const Py_ssize_t* tables, address* at, bint overreads, bint spills,
-    Scratch* scratch,
+    const Kernels* kernels, Stage stage, const Py_ssize_t* tables, address* at, Prefetcher* prefetcher, bint overreads,
+    bint spills, Scratch* scratch,
 ) noexcept nogil:
     """Run a stage on one tile. The source's end is copied if the stage `overreads`, and the target's if it `spills`.
 
     The stage is passed by value, because it is cut down to the tile's end. The addresses in `at` are changed too.
     """
-    run_head(kernels, &stage, tables, at, stage.overread if overreads else 0, stage.spill if spills else 0)
+    run_head(kernels, &stage, tables, at, prefetcher, stage.overread if overreads else 0, stage.spill if spills else 0)
     cdef address target = at[TARGET]
     cdef address source_copy = <address>scratch.copies[SOURCE]
     cdef address target_copy = <address>scratch.copies[TARGET]
@@ -50,14 +51,15 @@ cdef inline void run_on_copies(
         )
         put_canary(target_copy + stage.target_bytes + stage.spill)
         at[TARGET] = target_copy
-    kernels.stages[<int>stage.kernel](&stage, tables, at)
+    kernels.stages[<int>stage.kernel](&stage, tables, at, prefetcher)
     if spills:
         require(has_canary(target_copy + stage.target_bytes + stage.spill), "a kernel spills no more than is planned")
         kernels.move_run(target, target_copy, stage.target_bytes)
 
 
 cdef inline void run_head(
-    const Kernels* kernels, Stage* stage, const Py_ssize_t* tables, address* at, Py_ssize_t overread, Py_ssize_t spill
+    const Kernels* kernels, Stage* stage, const Py_ssize_t* tables, address* at, Prefetcher* prefetcher,
+    Py_ssize_t overread, Py_ssize_t spill,
 ) noexcept nogil:
     """Run as much of a tile as is safe where it lies, and change `stage` and `at` to describe the end that is left.
 
@@ -89,7 +91,7 @@ cdef inline void run_head(
         return
 
     loop.extent = head_extent
-    kernels.stages[<int>stage.kernel](stage, tables, at)
+    kernels.stages[<int>stage.kernel](stage, tables, at, prefetcher)
     loop.extent = end_extent
     at[TARGET] += head_extent * target_step
     at[SOURCE] += head_extent * source_step

@@ -18,7 +18,8 @@
 # then overwrite the excess.
 
 from stridekit._engine.kernels.checks cimport require
-from stridekit._engine.kernels.table cimport Kernels, prefetch_run
+from stridekit._engine.kernels.prefetches cimport prefetch_run
+from stridekit._engine.kernels.table cimport Kernels
 from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.loops cimport ceil_div
 from stridekit._engine.plan.machine cimport LINE, Machine

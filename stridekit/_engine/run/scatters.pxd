@@ -23,8 +23,9 @@ from stridekit._engine.plan.machine cimport LANE, Machine
 from stridekit._engine.plan.plans cimport BUFFER_BYTES, RAISE, RESOLVE, IndexTerm, Job, Stage, is_read_in_place
 from stridekit._engine.plan.scatters cimport Scatter
 from stridekit._engine.plan.small cimport start_small_stage
+from stridekit._engine.run.places cimport read_index
 from stridekit._engine.run.scratch cimport Execution, Scratch
-from stridekit._engine.run.tiles cimport move_spaced, read_index, run_small_stage
+from stridekit._engine.run.tiles cimport move_spaced, run_small_stage
 from stridekit._engine.run.walks cimport Walker, start_walk, walk
 from stridekit._engine.runtime.system cimport atomic_set
 

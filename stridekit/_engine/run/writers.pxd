@@ -11,7 +11,8 @@
 
 from stridekit._engine.kernels.checks cimport require
 from stridekit._engine.kernels.convert cimport Factors
-from stridekit._engine.kernels.table cimport Kernels, Prefetcher
+from stridekit._engine.kernels.prefetches cimport LineCursor
+from stridekit._engine.kernels.table cimport Kernels
 from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.loops cimport ceil_div
 from stridekit._engine.plan.machine cimport LINE, Machine
@@ -73,10 +74,10 @@ cdef inline void stream_and_prefetch(
 ) noexcept nogil:
     """Stream `size` bytes, and spread the prefetches of `upcoming_size` bytes evenly between the stores."""
     cdef Py_ssize_t lines = upcoming_size // LINE if upcoming else 0
-    cdef Prefetcher prefetcher = Prefetcher(0, NULL, 0, upcoming, upcoming + upcoming_size, lines, 1)
+    cdef LineCursor cursor = LineCursor(0, NULL, 0, upcoming, upcoming + upcoming_size, lines, 1)
     if upcoming_size > size:
-        prefetcher.pace = ceil_div(upcoming_size, size)
-    kernels.stream_run(target, source, size, &prefetcher)
+        cursor.pace = ceil_div(upcoming_size, size)
+    kernels.stream_run(target, source, size, &cursor)
 
 
 cdef inline void convert_run(

@@ -9,7 +9,7 @@ cdef enum:
 cdef struct Sharing:  # How one job is to be shared.
     Py_ssize_t threads  # At most this many threads are worth using. It is no more than `thread_limit()`.
     Py_ssize_t tasks  # The units are cut into about this many tasks. A thread takes one task at a time.
-    Py_ssize_t wakes  # This many workers are worth waking or starting. Calls in a tight loop wake all that they can use.
+    Py_ssize_t wakes  # This many workers are worth waking or starting. A tight loop wakes all that it can use.
     bint goes_back  # Each thread takes the tasks of its own range of units from the last to the first.
     Py_ssize_t spin_microseconds  # After the job, a worker looks for another for this long before it sleeps.
 
