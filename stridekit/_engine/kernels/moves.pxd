@@ -115,7 +115,8 @@ cdef inline bint choose_word_count(
 
 
 cdef inline bint choose_row_loop(
-    word* kind, Py_ssize_t words, const Stage* stage, const Py_ssize_t* tables, const address* at, Prefetcher* prefetcher, Finding finding
+    word* kind, Py_ssize_t words, const Stage* stage, const Py_ssize_t* tables, const address* at,
+    Prefetcher* prefetcher, Finding finding,
 ) noexcept nogil:
     """Describe a row, and choose how far its loop is unrolled.
 

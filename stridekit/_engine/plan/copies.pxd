@@ -33,13 +33,13 @@ cdef inline void plan_copy(Draft* draft) noexcept nogil:
     if draft.search.is_decided:
         try_copy(draft, draft.search.best.strategy)
         return
-    for number in range(BUFFER_SCHEMES):
-        if find_buffer_scheme(&candidate, number):
-            for tiling in range(TINY):
-                candidate.tiling = <Tiling>tiling
+    for tiling in range(TINY):
+        candidate.tiling = <Tiling>tiling
+        for number in range(BUFFER_SCHEMES):
+            if find_buffer_scheme(&candidate, number):
                 try_copy(draft, candidate)
-        if draft.search.is_cut_short:
-            return
+            if draft.search.is_cut_short:
+                return
     # One of these last resorts is always legal: the first for a plain copy, and the second for a conversion.
     try_copy(draft, Strategy(TINY, UNBUFFERED, UNBUFFERED, NEVER, MOVE))
     try_copy(draft, Strategy(TINY, UNBUFFERED, ALIKE, BETWEEN, MOVE))

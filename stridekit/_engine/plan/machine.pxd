@@ -144,6 +144,8 @@ cdef struct Machine:
     # The thresholds of stages.
     # A stage whose table would need more starting offsets than this loops over its longest dim instead.
     Py_ssize_t most_starts
+    # MOVE_LISTED adds no more dims to a row that has this many bytes, since it prefetches only between rows.
+    Py_ssize_t listed_row_bytes
     Py_ssize_t least_widened_row  # A row needs this many elements for each to be moved as one oversized word.
     Py_ssize_t least_converted  # A conversion needs runs of this many numbers, unless the whole tile is one run.
     Py_ssize_t least_scaled_run  # Scales that cut a conversion's runs below this many numbers go through a buffer.
@@ -206,6 +208,9 @@ cdef struct Machine:
     # The thresholds of threading, which apply to a job's estimated cycles.
     double thread_cycles  # A job of this many cycles is shared with the workers that are awake.
     double wake_cycles  # A job wakes one sleeping worker for each this many cycles that it takes.
+    # A job with this footprint wakes a worker whatever its estimate, which assumes data in the caches. A new job wakes
+    # that worker before it is planned.
+    Py_ssize_t wake_bytes
     double task_cycles  # A thread takes at least this many cycles of work at a time.
     double unlock_cycles  # A job of this many cycles releases the GIL.
     Py_ssize_t tasks_per_thread  # A long job is cut into about this many tasks for each thread.
@@ -283,6 +288,7 @@ cdef inline Machine described_machine(
     machine.tiles_in_a_row = 8
 
     machine.most_starts = 64
+    machine.listed_row_bytes = 512
     machine.least_widened_row = 4
     machine.least_converted = 8
     machine.least_scaled_run = 256
@@ -332,6 +338,7 @@ cdef inline Machine described_machine(
 
     machine.thread_cycles = 8e3
     machine.wake_cycles = 200e3
+    machine.wake_bytes = 2560 << 10
     machine.task_cycles = 4e3
     machine.unlock_cycles = 2e3
     machine.tasks_per_thread = 32

@@ -136,6 +136,8 @@ cdef inline double plan_listed_move(Draft* draft, Stage* stage, TileLoops* loops
     while loops.ndim and loops.dims[0].step[TARGET] == stage.inner.extent * stage.inner.step[TARGET]:
         if stage.inner.extent * loops.dims[0].extent > TABLE_WORDS // 4:
             break
+        if stage.inner.extent * stage.width >= draft.machine.listed_row_bytes:
+            break
         stage.inner.extent *= loops.dims[0].extent
         move_dim(&row, loops, 0)
     if row.ndim == 1 and not is_listed(&row, 0):

@@ -246,6 +246,7 @@ cdef inline void start_job(
     job.kind = kind
     job.width = width
     job.target_width = target_width
+    job.footprint = 0
     job.converts = recipe != NULL
     job.listed = NULL
     job.lists_arrays = False

@@ -7,7 +7,8 @@ from stridekit._engine.plan.drafts cimport Draft, TileRuns, add_offsets
 from stridekit._engine.plan.loops cimport SOURCE, TARGET, TileLoops, ceil_div
 from stridekit._engine.plan.machine cimport FAR, LINE, Machine
 from stridekit._engine.plan.plans cimport (
-    CONVERT, JOIN, PICK, STREAM, TABLE_WORDS, TRANSPOSE, TRANSPOSE_TRIPLES, Plan, Prefetching, Stage,
+    CONVERT, JOIN, MOVE_LISTED, MOVE_TURNED, PICK, STREAM, TABLE_WORDS, TRANSPOSE, TRANSPOSE_TRIPLES, Plan, Prefetching,
+    Stage,
 )
 from stridekit._engine.plan.steps cimport THROUGH_FLOAT32, Steps
 from stridekit._engine.plan.tiles cimport lines_of, runs_in
@@ -100,6 +101,8 @@ cdef inline bint is_foreseen(const Draft* draft, TileRuns runs, int operand) noe
     cdef bint reads_little = draft.job.target_width >= machine.steady_widening * draft.job.width
     if not runs.are_resumed or runs.count > machine.foreseen_runs or plan.stage_count > 1 and not reads_little:
         return False
-    if TRANSPOSE <= stage.kernel <= TRANSPOSE_TRIPLES or stage.kernel != CONVERT and stage.inner.step[operand] < 0:
+    if stage.kernel in (MOVE_TURNED, MOVE_LISTED) or TRANSPOSE <= stage.kernel <= TRANSPOSE_TRIPLES:
+        return False  # These kernels jump about within a tile.
+    if stage.start_count > 1 or stage.kernel != CONVERT and stage.inner.step[operand] < 0:
         return False
-    return runs.count * runs.size > stage.start_count * stage.outer.extent * machine.foreseen_row_bytes
+    return runs.count * runs.size > stage.outer.extent * machine.foreseen_row_bytes

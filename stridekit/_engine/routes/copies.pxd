@@ -22,6 +22,7 @@ from stridekit._engine.plan.small cimport is_small_conversion, plan_small_stage
 from stridekit._engine.routes.routes cimport BY_TILES, NO_WAY, SMALL_CONVERSION, SMALL_STAGE, Route, new_route
 from stridekit._engine.routes.small cimport DenseShape, contiguous_bytes
 from stridekit._engine.run.scratch cimport Engine, Explainer, Scratch
+from stridekit._engine.runtime.pool cimport wake_early
 from stridekit._view cimport Borrowed
 
 
@@ -85,6 +86,9 @@ cdef inline Route route_by_tiles(Scratch* scratch) noexcept:
     if engine == &scratch.explainer.engine:
         plan_afresh(&route, scratch, cache)
     else:
+        is_large = scratch.job.footprint >= engine.machine.wake_bytes
+        if is_large and entry_for(cache, &scratch.job, engine.edition, False) == NULL:
+            wake_early()
         entry = kept_plan(cache, &scratch.draft, &scratch.job, &engine.machine, engine.edition, engine.forced)
         route.plan = &entry.plan
         route.contest = &entry.contest

@@ -82,7 +82,7 @@ cdef inline bint run_units(Scratch* scratch, const Route* route) noexcept:
         released = PyEval_SaveThread()
     cdef double start = perf_counter() if is_timed else 0
     if route.cost >= machine.thread_cycles and not switches & NO_THREADS:
-        sharing = sharing_for(machine, route.cost, route.units)
+        sharing = sharing_for(machine, route.cost, route.units, scratch.job.footprint)
         sharing.goes_back = scratch.job.kind == CHECK
         share(work, &execution, route.units, sharing, scratch)
     else:

@@ -14,7 +14,7 @@ from stridekit._engine.run.scratch cimport Scratch
 
 cdef inline dict report_route(const Scratch* scratch, const Route* route):
     cdef int switches = 0 if route.contest == NULL else route.contest.switches
-    sharing = sharing_for(&scratch.engine.machine, route.cost, route.units)
+    sharing = sharing_for(&scratch.engine.machine, route.cost, route.units, scratch.job.footprint)
     return {
         "loops": [] if route.way == BY_PIECES else described_loops(&scratch.job.loops),
         "strategy": chosen_strategy(route),

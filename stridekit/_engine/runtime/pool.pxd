@@ -15,4 +15,5 @@ cdef struct Sharing:  # How one job is to be shared.
 
 cdef Py_ssize_t thread_limit() noexcept nogil
 cdef void* thread_scratch() noexcept nogil
+cdef void wake_early() noexcept nogil
 cdef void share(Work work, const void* job, Py_ssize_t units, Sharing sharing, void* scratch) noexcept nogil

@@ -144,6 +144,14 @@ cdef void share(Work work, const void* job, Py_ssize_t units, Sharing sharing, v
     atomic_set(&pool.is_busy, 0)
 
 
+cdef void wake_early() noexcept nogil:
+    """Wake the first worker for a job that is still being planned, so that the two delays overlap."""
+    if thread_limit() > 1 and not atomic_swap(&pool.is_busy, 1):
+        if pool.worker_count and not pool.has_borrowed:
+            wake(&workers[1])
+        atomic_set(&pool.is_busy, 0)
+
+
 cdef Py_ssize_t ready_threads(Py_ssize_t wanted, Py_ssize_t wakes) noexcept nogil:
     """Return how many threads can take part, counting the caller: the first `wakes` workers, and any more that spin.
 
