@@ -112,6 +112,17 @@ def test_a_short_job_leaves_the_threads_if_it_is_quicker_alone(wake_cycles, thre
         assert sk.explain(sk.permute_copy, *args).threads == threads
 
 
+@pytest.mark.parametrize(("changes", "prefetches"), [(RIVALS_WIN, True), (RIVALS_LOSE, False)])
+def test_a_small_job_that_repeats_prefetches_only_if_that_is_quicker(changes, prefetches):
+    x = values(200, 150, dtype="u4").T
+    later_contest = {"least_search_cycles": 4 * EAGER["planning_share"] * estimated(sk.copy, x).cycles}
+    with machine_with(changes | later_contest | {"rival_factor": 0, "thread_cycles": 1e12}):
+        assert sk.explain(sk.copy, x).prefetches
+        for _ in range(30):
+            assert np.array_equal(sk.copy(x), x)
+        assert sk.explain(sk.copy, x).prefetches == prefetches
+
+
 @pytest.mark.parametrize(("changes", "prefetches"), [(RIVALS_WIN, False), (RIVALS_LOSE, True)])
 def test_a_large_job_leaves_the_prefetch_if_it_is_quicker_without(changes, prefetches):
     x = values(900_000, dtype="u1")[::3]

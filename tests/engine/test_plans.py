@@ -87,7 +87,9 @@ def test_memory_costs_more_past_each_cache(plan, machine, threshold):
 
 
 def test_tiles_are_prefetched_unless_the_cpu_foresees_them(plan, machine):
-    assert copy_of(plan, blank(300, 200, dtype="u4").T).prefetches
+    rows = machine["least_prefetched"] // 1024
+    assert not copy_of(plan, blank(rows - 1, 128, dtype="u4").T).prefetches
+    assert copy_of(plan, blank(rows, 128, dtype="u4").T).prefetches
     row = machine["foreseen_row_bytes"] // 4
     with forcing(Strategy("move", "square")):
         assert copy_of(plan, blank(900, row, dtype="u2")[:, :-2:2]).prefetches
@@ -293,7 +295,8 @@ def test_small_matrices_take_a_mask(plan):
 )
 def test_a_long_job_is_shared(plan, machine, threshold, attribute, values):
     sizes = [round(8000 * 1.1**power) for power in range(75)]
-    explanations = [plan(sk.cat, [blank(size)] * 2, changes={"task_cycles": 1}) for size in sizes]
+    changes = {"task_cycles": 1, "wake_bytes": 1 << 40}
+    explanations = [plan(sk.cat, [blank(size)] * 2, changes=changes) for size in sizes]
     assert {getattr(each, attribute) for each in explanations if each.cycles < machine[threshold]} == {values[0]}
     assert {getattr(each, attribute) for each in explanations if each.cycles >= machine[threshold]} == {values[1]}
 
@@ -302,6 +305,18 @@ def test_each_thread_gets_a_task_at_least(plan):
     parts = [blank(MIB)] * 2
     cycles = plan(sk.cat, parts).cycles
     assert [plan(sk.cat, parts, changes={"task_cycles": cycles / share}).threads for share in (2.9, 3.1)] == [2, 3]
+
+
+def test_a_large_footprint_wakes_a_worker_whatever_the_estimate(plan, machine):
+    size, changes = machine["wake_bytes"] // 2, {"wake_cycles": 1e12}
+    assert not copy_of(plan, blank(size - 1), changes=changes).wakes
+    assert copy_of(plan, blank(size), changes=changes).wakes
+
+
+def test_a_short_job_takes_its_first_legal_strategy(plan):
+    x = blank(400, 300).T
+    assert {strategy.tiling for strategy in copy_of(plan, x, uses=1).strategies} == {"square"}
+    assert len({strategy.tiling for strategy in copy_of(plan, x).strategies}) > 1
 
 
 def test_a_search_takes_a_share_of_the_time_that_its_plan_has_run(plan):

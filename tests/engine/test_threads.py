@@ -35,6 +35,19 @@ def test_threads_start_with_the_first_large_call_and_no_sooner():
     assert run(script) == "0 True True"
 
 
+def test_a_job_starts_only_the_workers_that_its_length_pays_for():
+    script = """
+        from stridekit._engine import control
+        sk.set_num_threads(16)
+        x = np.ones((700, 900), "float32").T
+        cycles = sk.explain(sk.copy, x).cycles
+        control.use_machine(control.current_machine() | {"wake_cycles": cycles / 3.5, "planning_share": 1e9})
+        before = thread_count()
+        print(np.array_equal(sk.copy(x), x), thread_count() - before)
+    """
+    assert run(script, STRIDEKIT_MEMORY_CACHE_LIMIT="0") == "True 3"
+
+
 def test_one_thread_starts_no_worker():
     script = "sk.set_num_threads(1); before = thread_count(); print(works(), thread_count() == before)"
     assert run(script, STRIDEKIT_MEMORY_CACHE_LIMIT="0") == "True True"

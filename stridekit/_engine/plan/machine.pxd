@@ -104,6 +104,7 @@ cdef struct Machine:
     Py_ssize_t aliasing_bytes  # Rows of a buffer get a gap between them if their size is a multiple of this.
 
     # The thresholds of prefetching.
+    Py_ssize_t least_prefetched  # A job needs this footprint for its tiles to be prefetched.
     Py_ssize_t batch_lines  # About this many cache lines are prefetched between two rows of a kernel.
     Py_ssize_t bytes_ahead  # A prefetch reaches this many bytes ahead.
     Py_ssize_t fetch_bytes  # This many bytes of a row are prefetched in one go.
@@ -260,6 +261,7 @@ cdef inline Machine described_machine(
     machine.crowded_share = 0.75
     machine.aliasing_bytes = 8 * LINE
 
+    machine.least_prefetched = 128 << 10
     machine.batch_lines = 16
     machine.bytes_ahead = 8192
     machine.fetch_bytes = 512

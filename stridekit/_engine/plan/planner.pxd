@@ -13,14 +13,14 @@ from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.math cimport INFINITY
 from libc.string cimport memcmp, memcpy
 
-from stridekit._engine.plan.contests cimport Contest, contender, is_open, skip_contest, start_contest
+from stridekit._engine.plan.contests cimport NO_PREFETCH, Contest, contender, is_open, skip_contest, start_contest
 from stridekit._engine.plan.copies cimport plan_copy
 from stridekit._engine.plan.drafts cimport ILLEGAL, Draft, Search, is_same_strategy, offer, start_search
 from stridekit._engine.plan.formats cimport Format
 from stridekit._engine.plan.gathers cimport picked_bytes, plan_check, plan_gather, prefetches_picks
 from stridekit._engine.plan.joins cimport plan_join
 from stridekit._engine.plan.loops cimport INDICES, SOURCE, TARGET, Loops, is_listed
-from stridekit._engine.plan.machine cimport FAR, Machine, distance_of
+from stridekit._engine.plan.machine cimport FAR, NEAR, Machine, distance_of
 from stridekit._engine.plan.plans cimport (
     CHECK, COPY, GATHER, JOIN, MAX_LISTED, PIECES, IndexTerm, Job, Plan, Strategy, by_pieces,
 )
@@ -134,7 +134,8 @@ cdef inline void review(
 
     The winner of the last contest keeps the job, whatever the estimates say, until a rival beats it.
     """
-    make_plan(&entry.plan, draft, job, machine, uses, &entry.contest.holder if entry.is_contested else forced)
+    cdef bint was_contested = entry.is_contested
+    make_plan(&entry.plan, draft, job, machine, uses, &entry.contest.holder if was_contested else forced)
     entry.searched_uses = uses
     entry.next_review = entry.uses * machine.review_factor
     entry.is_contested = not (draft.search.is_cut_short or draft.search.was_hasty) and forced == NULL
@@ -142,6 +143,9 @@ cdef inline void review(
         start_contest(&entry.contest, &draft.search, machine, may_prefetch(&entry.plan, draft))
     else:
         skip_contest(&entry.contest, entry.plan.strategy)
+    # A small job that keeps coming is likely to find its data in the caches. A contest may turn prefetch on again.
+    if entry.uses > 1 and not was_contested and draft.distances[TARGET] == NEAR and has_prefetches(&entry.plan):
+        entry.contest.switches |= NO_PREFETCH
     if forced != NULL:
         entry.next_review = PY_SSIZE_T_MAX
 

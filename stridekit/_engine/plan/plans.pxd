@@ -207,12 +207,12 @@ cdef struct Stage:
     Span source_span  # The bytes that the tile covers in its source. It is set only if `overread` is not 0.
     Py_ssize_t last_safe  # A tile whose source starts further than this into its array would read past the array.
 
-cdef struct Prefetching:  # This says how the source of later tiles is prefetched, a "panel" of tiles at a time.
+cdef struct Prefetching:  # This says how one operand of later tiles is prefetched, a "panel" of tiles at a time.
     Py_ssize_t runs  # The offsets of a tile's runs start at this position in the tables.
-    Py_ssize_t run_count  # A tile has this many runs in the source. It is 0 if nothing is prefetched.
+    Py_ssize_t run_count  # A tile has this many runs in the operand. It is 0 if nothing is prefetched.
     Py_ssize_t run_bytes  # Each run of one tile has this many bytes.
     Py_ssize_t panel  # A panel has this many tiles.
-    Py_ssize_t advance  # Each tile's source starts this many bytes after that of the tile before.
+    Py_ssize_t advance  # Each tile starts this many bytes after the tile before.
     bint are_resumed  # This says whether the next panel continues each run, and so fetches the line that it ends in.
     Py_ssize_t distance  # The prefetch is this many tiles ahead of the work.
     Py_ssize_t batch_lines  # This many lines are prefetched in each batch.

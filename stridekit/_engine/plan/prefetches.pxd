@@ -52,6 +52,8 @@ cdef inline double plan_operand(Draft* draft, int operand) noexcept nogil:
     prefetching.pace = 0
     if draft.job.kind == JOIN or plan.strategy.kernel >= PICK or not plan.loops.ndim:
         return 0
+    if draft.job.footprint < machine.least_prefetched and not streams:
+        return 0
     if operand == TARGET and streams:  # Non-temporal stores do not read their lines.
         return 0
     cdef TileRuns runs = runs_in(draft, operand, &starts)
