@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from benchmarks.jobs import describe, parts
-from benchmarks.timing import best_times
+from benchmarks.timing import best_times, single_times
 from peers.with_numpy import NumPy
 
 import stridekit as sk
 
 REST = 0.02  # Seconds for the threads of one library to stop spinning, before the next is timed.
+PLAIN = ", plain"  # This follows a peer's name, for its call without `out` in a case that has one.
 
 
 @dataclass
@@ -46,8 +47,11 @@ def use_one_core():
     sk.set_num_threads(1)
 
 
-def measure(name, job, make_out, peers, seconds):
-    """`make_out` gives an `out` like the array that it is passed. Without it, results are new."""
+def measure(name, job, make_out, peers, seconds, single_calls=False):
+    """`make_out` gives an `out` like the array that it is passed. Without it, results are new.
+
+    Each library runs in a tight loop for about `seconds`, or else makes a few single calls.
+    """
     expected, out = job.bind(NumPy())(), None
     if make_out:
         out = [make_out(part) for part in expected] if isinstance(expected, list) else make_out(expected)
@@ -57,9 +61,12 @@ def measure(name, job, make_out, peers, seconds):
         raise AssertionError(f"wrong result for {name}: {text}")
     calls = {"stridekit": job.bind(out=out), "copy": _plain_copy(job, expected, out is not None)}
     calls |= _contenders(peers, job, out, expected)
+    if out is not None:  # A peer's user would take its plain call, where that is quicker than filling an array.
+        calls |= {peer + PLAIN: call for peer, call in _contenders(peers, job, None, expected).items()}
     nbytes = sum(part.nbytes for part in parts(expected))
     rest = REST if len(peers) > 1 and nbytes > 1e5 else 0
-    return Row(name, best_times(calls, seconds, rest=rest), text, nbytes)
+    times = single_times(calls, rest=rest) if single_calls else best_times(calls, seconds, rest=rest)
+    return Row(name, _quicker_ways(times), text, nbytes)
 
 
 def identical(result, expected):
@@ -68,6 +75,15 @@ def identical(result, expected):
         a.shape == b.shape and a.dtype == b.dtype and np.array_equal(_bits(a), _bits(b))
         for a, b in zip(parts(result), parts(expected), strict=True)
     )
+
+
+def _quicker_ways(times: dict[str, float]) -> dict[str, float]:
+    """One time for each library: that of its plain call or of its call with `out`, whichever is less."""
+    best = {}
+    for way, seconds in times.items():
+        library = way.removesuffix(PLAIN)
+        best[library] = min(seconds, best.get(library, seconds))
+    return best
 
 
 def _spoil(out):

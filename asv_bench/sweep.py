@@ -66,8 +66,9 @@ def main():
     add("--max-bytes", type=float, default=50e6, help="roughly the largest array")
     add("--only", nargs="+", type=int, metavar="DRAW", help="repeat these draws; give the same sizes")
     add("--one-thread", action="store_true", help="hold every library to one core")
+    add("--single-calls", action="store_true", help="time each call alone: cold caches, a new plan, sleeping threads")
     add("--families", nargs="+", choices=names, default=names, metavar="FAMILY", help="what users bring")
-    add("--seconds", type=float, default=0.02, help="how long to time each call")
+    add("--seconds", type=float, default=0.02, help="how long each tight loop runs")
     add("--top", type=int, default=20, help="how many of the furthest to list")
     add("--verbose", action="store_true", help="print every draw")
     options = parser.parse_args()
@@ -87,7 +88,7 @@ def main():
             print(f"{done}/{count}", end="\r", file=sys.stderr)
         for make_out in (None, contiguous_like):
             try:
-                row = measure(number, job, make_out, rivals, options.seconds)
+                row = measure(number, job, make_out, rivals, options.seconds, options.single_calls)
             except Exception as error:
                 error.add_note(f"in draw {number}: {job}")
                 raise

@@ -11,6 +11,7 @@ import stridekit.numpy
 
 from . import cases
 from .jobs import sample, shuffled
+from .timing import RHYTHMS
 
 
 class Small:
@@ -35,6 +36,10 @@ class Large(Small):
 class Drawn(Small):
     jobs = cases.DRAWN
     params = (list(jobs), ["new", "out"])
+    unit = "seconds"
+
+    def track_single_call(self, case: str, result: str) -> float:
+        return RHYTHMS["single calls"](self.call)
 
 
 class Assignments:

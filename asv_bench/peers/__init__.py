@@ -1,5 +1,6 @@
 """The ops as users of other libraries write them, under stridekit's names and signatures."""
 
+import ctypes.util
 import importlib
 import importlib.util
 
@@ -9,12 +10,17 @@ NEEDS = {"onnxruntime": ["onnx"]}  # It writes the models.
 
 def installed():
     """A peer for each library that is there, by name."""
-    return {
+    peers = {
         name: getattr(importlib.import_module(f"peers.with_{package}"), name)()
         for name, package in PEERS.items()
         if all(map(importlib.util.find_spec, [package, *NEEDS.get(package, ())]))
     }
+    # oneDNN is a C library with no Python package. Its peer is written for version 3 of the C API.
+    if "libdnnl.so.3" in (ctypes.util.find_library("dnnl") or ""):
+        peers["oneDNN"] = importlib.import_module("peers.with_dnnl").OneDNN()
+    return peers
 
 
 def versions(peers):
-    return ", ".join(f"{name} {importlib.import_module(PEERS[name]).__version__}" for name in peers)
+    modules = PEERS | {"oneDNN": "peers.with_dnnl"}
+    return ", ".join(f"{name} {importlib.import_module(modules[name]).__version__}" for name in peers)
