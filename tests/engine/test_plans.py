@@ -278,6 +278,15 @@ def test_a_scatter_is_shared_by_a_free_dim_or_else_by_stripes(plan):
     assert (rows.kernel, rows.tiles, rows.threads) == ("place", 4, 4)
 
 
+def test_two_threads_share_a_scatter_of_words_only_past_the_nearer_caches(plan, machine):
+    def threads(size):
+        x = blank(size // 8, dtype="f8")
+        return plan(sk.index_copy, x, 0, np.arange(len(x)), blank(len(x), dtype="f8"), out=x).threads
+
+    sk.set_num_threads(2)
+    assert (threads(machine["far_table_bytes"] // 2), threads(machine["far_table_bytes"] * 2)) == (1, 2)
+
+
 def test_small_matrices_take_a_mask(plan):
     assert plan(sk.tril, blank(900, 8, 8)).kernel == "triangle mask"
     assert kernels(plan(sk.tril, blank(900, 64, 64))) == {"triangle", "triangle mask"}

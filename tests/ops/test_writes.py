@@ -194,3 +194,22 @@ def test_the_last_of_repeated_rows_wins_over_many_batches(width, engine):
     for place, row in zip(index, source, strict=True):
         expected[place] = row
     assert np.array_equal(sk.index_copy(x, 0, index, source, out=x), expected)
+
+
+@pytest.mark.parametrize("threads", [2, 3, 7])
+@pytest.mark.parametrize("dtype", ["u1", "u2", "u4", "u8", "S12"])
+def test_both_names_of_a_place_have_one_owner_among_the_threads(dtype, threads, engine):
+    rng = np.random.default_rng(threads)
+    index, source = rng.integers(-5003, 5003, 20_014), rng.integers(256, size=20_014).astype(dtype)
+    before = sk.get_num_threads()
+    sk.set_num_threads(threads)
+    try:
+        for target_step, index_step, source_step in (1, 1, 1), (-3, 1, 1), (1, 2, 1), (1, 1, -2):
+            places, values = index[::index_step][:10_007], source[::source_step][:10_007]
+            whole, expected = np.zeros((2, 5003 * abs(target_step)), dtype)
+            for place, value in zip(places, values, strict=True):
+                expected[::target_step][place] = value
+            sk.assign(whole[::target_step], places, values)
+            assert np.array_equal(whole, expected)
+    finally:
+        sk.set_num_threads(before)

@@ -2,30 +2,42 @@
 #
 # It takes the elements in order, so the last one wins where an index repeats. It writes only the elements' own bytes.
 #
-# Threads that cannot divide the indices divide the target into stripes instead. Each thread then reads all the indices,
-# and moves only the elements that fall in its stripes:
+# Threads that cannot divide the indices divide the target into stripes instead. A stripe is a range of the values of an
+# index. Each thread reads all the indices, with vectors, and then visits only the elements that fall in its stripes:
 #
-#     the target     | thread 0 | thread 1 | thread 0 | thread 1 | ...
+#     index              0 to 3     4 to 7     8 to 11    12 to 15
+#     owner            | thread 0 | thread 1 | thread 0 | thread 1 |
 #
-# The kernel reads an index once and uses the value that it has checked. So it stays within the target even if another
+#     indices            9   5  14   2   6  11
+#     thread 0's bits    1   0   0   1   0   1
+#
+# The kernel makes an address only from a value that it has just checked. So it stays within the target even if another
 # thread changes the indices meanwhile.
 #
 # The argument `word` is the element width as a constant (1, 2, 4 or 8), or 0 for any other width.
+
+from libc.string cimport memset
 
 from stridekit._engine.kernels.cells cimport move_cell
 from stridekit._engine.kernels.checks cimport require
 from stridekit._engine.kernels.prefetches cimport LineCursor, expect, prefetch
 from stridekit._engine.kernels.runs cimport stream_run
-from stridekit._engine.kernels.table cimport STRIPES, Placing
-from stridekit._engine.kernels.words cimport i64
+from stridekit._engine.kernels.table cimport Placing
+from stridekit._engine.kernels.vectors cimport VECTOR, load, top_bits, trailing_zeros
+from stridekit._engine.kernels.words cimport i32, i64, u8, u32, u64
 from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.loops cimport INDICES, SOURCE, TARGET, ceil_div
-from stridekit._engine.plan.machine cimport LIBRARY_RUN, LINE, SCATTER_BATCH, SCATTER_READ_AHEAD
-from stridekit._engine.plan.plans cimport mended_index
+from stridekit._engine.plan.machine cimport LIBRARY_RUN, LINE, SCATTER_QUEUE, SCATTER_READ_AHEAD
+from stridekit._engine.plan.plans cimport CLIP, mended_index
 
 
 cdef enum:
     LINE_INDICES = LINE // 8  # A cache line holds this many indices.
+    BATCH = 64  # A thread finds its own elements among this many at a time, as the bits of one word.
+
+cdef struct Move:  # The addresses of one element that is yet to be written.
+    address target
+    address source
 
 
 cdef inline bint place_rows(const Placing* placing) noexcept nogil:
@@ -33,7 +45,8 @@ cdef inline bint place_rows(const Placing* placing) noexcept nogil:
     require(placing.width > 0, "the elements of a scatter have bytes")
     require(placing.term.width == 8, "the indices of a scatter are int64")
     require(placing.ahead >= 0, "a scatter reads no index before its row")
-    require(0 <= placing.stripe_bits < 64, "the size of a stripe fits an address")
+    require(placing.term.mode != CLIP, "a scatter clips no index")
+    require(placing.stripes.period & (placing.stripes.period - 1) == 0, "the period of stripes is a power of two")
     if placing.width == 1:
         return place_rows_of(placing[0], 1)
     if placing.width == 2:
@@ -48,15 +61,22 @@ cdef inline bint place_rows(const Placing* placing) noexcept nogil:
 cdef inline bint place_rows_of(Placing row, Py_ssize_t word) noexcept nogil:
     """Do the work of `place_rows` for a constant `word`."""
     for _ in range(row.outer.extent):
-        if ~row.stripes or (not word and row.streams):  # Some stripes belong to other threads, or stores are streamed.
+        if row.stripes.size == row.stripes.period and (word or not row.streams):
+            is_good = place_all(&row, word)
+        elif is_dense(&row, word):  # In this branch the compiler knows the row's steps, and multiplies by none of them.
             is_good = place_in_stripes(&row, word)
         else:
-            is_good = place_all(&row, word)
+            is_good = place_in_stripes(&row, word)
         if not is_good:
             return True
         for operand in range(INDICES + 1):
             row.at[operand] += row.outer.step[operand]
     return False
+
+
+cdef inline bint is_dense(const Placing* row, Py_ssize_t word) noexcept nogil:
+    """Return whether a row's values are contiguous words, its indices are contiguous, and only they move the target."""
+    return word and row.inner.step[TARGET] == 0 and row.inner.step[SOURCE] == word and row.inner.step[INDICES] == 8
 
 
 cdef inline Py_ssize_t index_at(const Placing* row, Py_ssize_t i) noexcept nogil:
@@ -80,11 +100,6 @@ cdef inline bint find_target(address* target, const Placing* row, Py_ssize_t i) 
             return False
     target[0] = target_at(row, i, index)
     return True
-
-
-cdef inline bint is_in_stripes(const Placing* row, address target) noexcept nogil:
-    """Return whether an address lies in one of the stripes that this thread may write to."""
-    return (row.stripes >> ((target >> row.stripe_bits) & (STRIPES - 1))) & 1
 
 
 cdef inline void prefetch_cell(address target, address source, Py_ssize_t width, Py_ssize_t word) noexcept nogil:
@@ -139,7 +154,7 @@ cdef inline bint place_all(const Placing* row, Py_ssize_t word) noexcept nogil:
             return False
         move_cell(target, source_at(row, i), row.width, word)
         i += 1
-    if word and row.inner.step[TARGET] == 0 and row.inner.step[SOURCE] == word and row.inner.step[INDICES] == 8:
+    if is_dense(row, word):
         stride = row.term.stride
         i = place_groups(row, i, word, word) if stride == word else place_groups(row, i, stride, word)
     while i < row.inner.extent:
@@ -153,52 +168,79 @@ cdef inline bint place_all(const Placing* row, Py_ssize_t word) noexcept nogil:
 cdef inline bint place_in_stripes(const Placing* row, Py_ssize_t word) noexcept nogil:
     """Scatter the elements of one row that fall in this thread's stripes. Return False at an index out of range.
 
-    For each batch of indices, it first lists the elements that are this thread's, and then moves them.
+    Each element is prefetched when it is found. A word is stored at once, since the CPU queues many stores by itself.
+    Any other element waits in a queue until `row.ahead` more have been found.
     """
-    cdef address targets[2 * SCATTER_BATCH]
-    cdef address sources[2 * SCATTER_BATCH]
-    cdef Py_ssize_t i = 0
-    cdef Py_ssize_t listed = 0
-    cdef Py_ssize_t due
-    cdef Py_ssize_t ahead = min(row.ahead, <Py_ssize_t>SCATTER_BATCH)
-    cdef address target
-    while i < row.inner.extent:
-        end = min(i + SCATTER_BATCH, row.inner.extent)
-        while i < end:
-            if not find_target(&target, row, i):
+    cdef Move queue[SCATTER_QUEUE]  # Move number n is at `n % SCATTER_QUEUE`.
+    cdef size_t delay = 0 if word else min(row.ahead, <Py_ssize_t>SCATTER_QUEUE - 1)
+    cdef size_t found = 0
+    cdef size_t number
+    cdef Py_ssize_t first = 0
+    cdef u64 owned
+    cdef Move move
+    while first < row.inner.extent:
+        owned = owned_in_batch(row, first, word)
+        while owned:
+            i = first + trailing_zeros(owned)
+            owned &= owned - 1
+            if not find_target(&move.target, row, i):
                 return False
+            move.source = source_at(row, i)
+            if word or (delay and not row.streams):
+                prefetch_cell(move.target, move.source, row.width, word)
             if word:
-                prefetch(<void*>(row.at[INDICES] + (i + 2 * SCATTER_BATCH) * row.inner.step[INDICES]), 0, 3)
-                prefetch(<void*>source_at(row, i + 2 * SCATTER_BATCH), 0, 3)
-            targets[listed] = target
-            sources[listed] = source_at(row, i)
-            listed += is_in_stripes(row, target)  # A branch here would be mispredicted too often.
-            i += 1
-
-        # The last `ahead` elements wait for the next batch, so that their prefetches have time to arrive.
-        due = max(listed - ahead, 0)
-        place_listed(row, targets, sources, due, ahead, word)
-        listed -= due
-        for k in range(listed):
-            targets[k] = targets[due + k]
-            sources[k] = sources[due + k]
-    place_listed(row, targets, sources, listed, 0, word)
+                move_cell(move.target, move.source, word, word)
+                continue
+            queue[found % SCATTER_QUEUE] = move
+            if found >= delay:
+                make_move(row, queue[(found - delay) % SCATTER_QUEUE], move.source)
+            found += 1
+        first += BATCH
+    for number in range(found - min(found, delay), found):
+        move = queue[number % SCATTER_QUEUE]
+        make_move(row, move, move.source)
     return True
 
 
-cdef inline void place_listed(
-    const Placing* row, const address* targets, const address* sources, Py_ssize_t count, Py_ssize_t ahead,
-    Py_ssize_t word,
-) noexcept nogil:
-    """Move or stream the first `count` listed elements. With each, prefetch the one `ahead` places later."""
-    require(count + ahead <= 2 * SCATTER_BATCH, "a scatter stays within its list of elements")
-    for k in range(count):
-        if not word and row.streams:
-            stream_cell(targets[k], sources[k], row.width, sources[k + ahead])
-        else:
-            if ahead:
-                prefetch_cell(targets[k + ahead], sources[k + ahead], row.width, word)
-            move_cell(targets[k], sources[k], row.width, word)
+cdef inline u64 owned_in_batch(const Placing* row, Py_ssize_t first, Py_ssize_t word) noexcept nogil:
+    """Return a bit for each of up to BATCH elements from `first` on, which is set if the element is this thread's."""
+    cdef Py_ssize_t count = min(row.inner.extent - first, <Py_ssize_t>BATCH)
+    cdef Py_ssize_t step = row.inner.step[INDICES]
+    cdef address indices = row.at[INDICES] + first * step
+    cdef u8 flags[BATCH]
+    if step == 8 and count == BATCH:
+        for line in range(BATCH // LINE_INDICES):
+            prefetch(<void*>(indices + SCATTER_READ_AHEAD * 8 + line * LINE), 0, 3)
+        for line in range(BATCH * word // LINE):
+            prefetch(<void*>(source_at(row, first + SCATTER_READ_AHEAD) + line * LINE), 0, 3)
+        for k in range(BATCH):  # This loop has no branch, so the compiler vectorises it.
+            flags[k] = ownership(row, (<i64*>indices)[k])
+    else:
+        memset(flags, 0, BATCH)
+        for k in range(count):
+            flags[k] = ownership(row, index_at(row, first + k))
+    cdef u64 owned = 0
+    for k in range(BATCH // VECTOR):
+        owned |= <u64>top_bits(load(flags + k * VECTOR)) << (k * VECTOR)
+    return owned
+
+
+cdef inline u8 ownership(const Placing* row, i64 index) noexcept nogil:
+    """Return 255 if an index lies in one of this thread's stripes, or else 0. A bad index has an owner too.
+
+    The period of the stripes is a power of two, so the low 32 bits of a place in the target decide its owner.
+    """
+    cdef u32 place = <u32>index + (<u32>(index >> 63) & <u32>row.term.extent)  # A negative index counts from the end.
+    cdef i32 past_start = (place - row.stripes.start) & (row.stripes.period - 1)
+    return -(past_start < row.stripes.size)
+
+
+cdef inline void make_move(const Placing* row, Move move, address later) noexcept nogil:
+    """Copy or stream an element that is no word. While it streams, the source at `later` is prefetched."""
+    if row.streams:
+        stream_cell(move.target, move.source, row.width, later)
+    else:
+        move_cell(move.target, move.source, row.width, 0)
 
 
 cdef inline void stream_cell(address target, address source, Py_ssize_t width, address later) noexcept nogil:

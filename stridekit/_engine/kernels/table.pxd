@@ -30,10 +30,10 @@ ctypedef bint (*StageKernel)(
     const Stage* stage, const Py_ssize_t* tables, const address* at, Prefetcher* prefetcher
 ) noexcept nogil
 
-cdef enum:
-    # Threads that share a scatter's target own stripes of it. The owners repeat after this many stripes, so that one
-    # 64-bit word can list a thread's stripes.
-    STRIPES = 64
+cdef struct Stripes:  # The values of a scatter's index that one thread writes to. They lie in evenly spaced ranges.
+    int start  # The first range starts at this value.
+    int size  # Each range has this many values. If that is the whole period, the thread writes to all.
+    int period  # Each range starts this many values after the one before. It is a power of two.
 
 cdef struct Placing:  # The arguments of `place`: rows of elements to scatter, with one int64 index for each element.
     address at[3]  # The target, the source and the indices start at these addresses.
@@ -45,8 +45,7 @@ cdef struct Placing:  # The arguments of `place`: rows of elements to scatter, w
     Py_ssize_t sweep  # With each element, the kernel prefetches this many more bytes of a later row of the target.
     Py_ssize_t lead  # That later row of the target starts this many bytes after the present row.
     bint streams  # Wide elements are written with non-temporal stores if this is set.
-    unsigned long long stripes  # Bit n is set if this thread may write to stripe n of the target.
-    int stripe_bits  # A stripe has 2 ** stripe_bits bytes.
+    Stripes stripes  # This thread writes only the elements whose indices lie in these stripes.
 
 cdef struct Packing:  # The arguments of `pack`: one row of elements, of which a mask marks some.
     address packed  # The marked elements lie here, one after the other.

@@ -22,7 +22,7 @@ cdef enum:
     PREFETCHED_PICK_BYTES = 2048  # A gather prefetches this much of a wide element. The CPU then follows by itself.
     INDEX_BATCH_BYTES = 8 * LINE  # A check of indices reads this many bytes between two rounds of prefetches.
     SCATTER_READ_AHEAD = 1024  # A scatter prefetches its indices and values this many elements ahead.
-    SCATTER_BATCH = 256  # A scatter by stripes reads this many indices before it moves their elements.
+    SCATTER_QUEUE = 256  # A scatter by stripes has room for this many elements that wait for their prefetches.
     PACK_AHEAD = 2048  # The kernel that packs by a mask prefetches this many bytes ahead.
     HELD_ROWS = 8  # A transpose keeps the offsets of up to this many rows in registers.
     WORDS_PER_PASS = 6  # A join by pieces keeps the addresses of this many words in registers.
@@ -169,8 +169,8 @@ cdef struct Machine:
     Py_ssize_t least_widened_table  # A table needs this many entries for each pick to be moved as one oversized word.
     Py_ssize_t least_index_reuse  # A short list of indices is turned into offsets if this many rows use it.
     Py_ssize_t scatter_units  # A scatter with fewer units than this for each thread may be shared by stripes instead.
-    Py_ssize_t stripes_per_thread  # Each thread of a scatter gets this many stripes, even if the writes are one run.
-    Py_ssize_t widest_unhalved  # Two threads do not share a scatter by stripes if its runs have up to this many bytes.
+    Py_ssize_t stripes_per_thread  # Each thread of a scatter gets about this many stripes, so that all have work.
+    Py_ssize_t widest_unhalved  # Two threads do not share a cached scatter whose runs have up to this many bytes.
     Py_ssize_t shared_stream_divisor  # With threads, a scatter may stream runs from `least_streamed / this` bytes on.
     # If threads split a scatter along a dim on which the indices change, a unit of work spans `tile_bytes / this` bytes
     # of the target.
@@ -309,7 +309,7 @@ cdef inline Machine described_machine(
     machine.least_widened_table = 64
     machine.least_index_reuse = 64
     machine.scatter_units = 4
-    machine.stripes_per_thread = 8
+    machine.stripes_per_thread = 16
     machine.widest_unhalved = 2 * LINE
     machine.shared_stream_divisor = 4
     machine.indexed_unit_divisor = 16

@@ -16,16 +16,13 @@ from stridekit._engine.plan.machine cimport LINE, Costs, Distance, Machine, dist
 from stridekit._engine.plan.plans cimport Job
 
 
-cdef enum:
-    MOST_STRIPE_BITS = 29  # A stripe has at most 2**29 bytes.
-
 cdef struct Scatter:
     int shared  # Threads share this free dim. It is -1 if they share by stripes, or not at all.
     Py_ssize_t grain  # One unit of work takes this many steps along the shared dim.
     Py_ssize_t units  # The job has this many units of work. With stripes, there is one for each owner.
     Py_ssize_t ahead  # The target is prefetched this many indices ahead, or not at all if this is 0.
     bint streams  # This says whether the stores are non-temporal.
-    int stripe_bits  # A stripe has 2**stripe_bits bytes.
+    Py_ssize_t stripe_bytes  # A stripe has about this many bytes. It is 0 if threads do not share by stripes.
     double cost  # The job is estimated to take this many cycles on one thread.
 
 
@@ -42,6 +39,7 @@ cdef inline void plan_scatter(Scatter* plan, Job* job, const Machine* machine, P
     cdef double moving = width * (costs.read_line[<int>distance] + costs.written_line[<int>distance]) / LINE
     cdef double run_cost = finding + moving
     plan.ahead = 0
+    plan.stripe_bytes = 0
     if reach >= machine.far_table_bytes:
         plan.ahead = max(min(machine.picks_ahead, machine.bytes_ahead // width), 1)
         run_cost += costs.written_run[<int>distance_of(machine, reach)] / 2
@@ -55,17 +53,14 @@ cdef inline void plan_scatter(Scatter* plan, Job* job, const Machine* machine, P
     if plan.units < machine.scatter_units * threads and reach > machine.tile_bytes:
         # Every owner must compute the address of every run, which limits the number of useful owners.
         owners = min(threads, <Py_ssize_t>(run_cost / finding))
-        if owners == 2 and width <= machine.widest_unhalved and not plan.streams:
-            return  # Stripes are not used: picking out half of such short runs takes as long as moving them all.
+        if owners == 2 and width <= machine.widest_unhalved and not plan.ahead:
+            return  # Within the caches, picking out half of such short runs takes as long as moving them all.
         if owners > plan.units or owners == threads and plan.units % threads:
             plan.shared = -1
             plan.units = owners
-            plan.stripe_bits = 0
             # Wide stripes reduce false sharing at their edges, but each owner needs several stripes.
             stripe = min(reach, job.footprint // 2) // (machine.stripes_per_thread * owners)
-            stripe = max(stripe, spacing, machine.tile_bytes // machine.small_tile_divisor)
-            while 2 << plan.stripe_bits <= min(stripe, <Py_ssize_t>1 << MOST_STRIPE_BITS):
-                plan.stripe_bits += 1
+            plan.stripe_bytes = max(stripe, spacing, machine.tile_bytes // machine.small_tile_divisor)
 
 
 cdef inline Py_ssize_t least_stride(const Job* job) noexcept nogil:

@@ -1,6 +1,5 @@
 # The router of scatters. They have one way, PLACING, whose plan says how threads share the writes.
 
-from stridekit._engine.kernels.table cimport STRIPES
 from stridekit._engine.plan.plans cimport GATHER, IndexTerm, Job
 from stridekit._engine.plan.scatters cimport Scatter, plan_scatter
 from stridekit._engine.routes.jobs cimport add_lookups, describe_pair
@@ -18,7 +17,7 @@ cdef inline Route route_scatter(Scatter* plan, Scratch* scratch, View target, Vi
     for number in range(len(lookups)):
         read_as_signed_if_alike(&job.terms[number])
     job.footprint = 2 * target.count() * target.itemsize
-    plan_scatter(plan, job, &scratch.engine.machine, min(thread_limit(), <Py_ssize_t>STRIPES))
+    plan_scatter(plan, job, &scratch.engine.machine, thread_limit())
     cdef Route route = new_route(PLACING, plan, plan.units, plan.cost)
     route.streams = plan.streams
     route.prefetches = plan.ahead > 0

@@ -13,11 +13,11 @@
 from libc.string cimport memcpy
 
 from stridekit._engine.kernels.checks cimport require
-from stridekit._engine.kernels.table cimport STRIPES, Placing
+from stridekit._engine.kernels.table cimport Placing, Stripes
 from stridekit._engine.kernels.words cimport i64
 from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.loops cimport (
-    INDICES, SOURCE, TARGET, Loop, Loops, Span, ceil_div, fold_run, take_loop, unit_loop, widen,
+    INDICES, SOURCE, TARGET, Loop, Loops, Span, ceil_div, fold_run, magnitude, take_loop, unit_loop, widen,
 )
 from stridekit._engine.plan.machine cimport LANE, Machine
 from stridekit._engine.plan.plans cimport BUFFER_BYTES, RAISE, RESOLVE, IndexTerm, Job, Stage, is_read_in_place
@@ -32,6 +32,7 @@ from stridekit._engine.runtime.system cimport atomic_set
 
 cdef enum:
     OFFSET_BYTES = 8  # The kernel's indices and the resolved offsets are int64.
+    LONGEST_PERIOD = 1 << 30  # The period of a thread's stripes must fit an int.
 
 cdef struct ScatterRows:  # The two innermost loops of a scatter, as the kernel is to run them.
     Loop inner  # This loop goes along a row.
@@ -54,8 +55,10 @@ cdef inline void run_scatter(const void* shared, Py_ssize_t first, Py_ssize_t la
     # The copy of the loops is kept in the scratch, to spare the stack. Only the dims that are in use are copied.
     cdef Loops* loops = <Loops*>scratch.copies[0]
     memcpy(loops, &job.loops, <char*>&loops.dims[job.loops.ndim] - <char*>loops)
-    narrow_to_units(loops, &rows.placing, plan, first, last)
+    if plan.shared >= 0:
+        narrow_to_units(loops, plan, first, last)
     take_rows(&rows, loops, plan, job, execution.machine)
+    rows.placing.stripes = stripes_of_units(plan, rows.placing.term.stride, first, last)
 
     cdef Py_ssize_t count = 1
     for dim in range(loops.ndim):
@@ -70,26 +73,27 @@ cdef inline void run_scatter(const void* shared, Py_ssize_t first, Py_ssize_t la
         execution.kernels.end_streaming()
 
 
-cdef inline void narrow_to_units(
-    Loops* loops, Placing* placing, const Scatter* plan, Py_ssize_t first, Py_ssize_t last
+cdef inline void narrow_to_units(Loops* loops, const Scatter* plan, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    """Shorten the dim that the threads share to a range of units."""
+    cdef Loop* loop = &loops.dims[plan.shared]
+    start = first * plan.grain
+    end = loop.extent if last == plan.units else last * plan.grain  # The last unit also takes the remainder.
+    loop.extent = end - start
+    for operand in range(loops.operands):
+        loops.start[operand] += start * loop.step[operand]
+
+
+cdef inline Stripes stripes_of_units(
+    const Scatter* plan, Py_ssize_t stride, Py_ssize_t first, Py_ssize_t last
 ) noexcept nogil:
-    """Limit the work to a range of units, by shortening the shared dim or by choosing the stripes to write to."""
-    cdef Loop* loop
-    placing.stripes = ~0ULL
-    placing.stripe_bits = 0
-    if plan.shared >= 0:
-        loop = &loops.dims[plan.shared]
-        start = first * plan.grain
-        end = loop.extent if last == plan.units else last * plan.grain  # The last unit also takes the remainder.
-        loop.extent = end - start
-        for operand in range(loops.operands):
-            loops.start[operand] += start * loop.step[operand]
-    elif last - first < plan.units:
-        placing.stripes = 0
-        placing.stripe_bits = plan.stripe_bits
-        for stripe in range(STRIPES):
-            if first <= stripe % plan.units < last:
-                placing.stripes |= 1ULL << stripe
+    """Return the stripes of a range of units, for an index that moves the target by `stride` bytes."""
+    if not plan.stripe_bytes:
+        return Stripes(0, 1, 1)
+    cdef Py_ssize_t period = 1
+    while period < LONGEST_PERIOD and period * max(magnitude(stride), 1) < plan.stripe_bytes * plan.units:
+        period *= 2
+    cdef Py_ssize_t start = period * first // plan.units
+    return Stripes(start, period * last // plan.units - start, period)
 
 
 cdef inline void take_rows(
