@@ -287,6 +287,14 @@ def test_two_threads_share_a_scatter_of_words_only_past_the_nearer_caches(plan, 
     assert (threads(machine["far_table_bytes"] // 2), threads(machine["far_table_bytes"] * 2)) == (1, 2)
 
 
+def test_short_rows_of_words_are_not_shared_by_stripes(plan, machine):
+    def threads(columns):
+        x = blank(machine["far_bytes"] // 2 // columns, columns, dtype="f4")
+        return plan(sk.scatter, x, 0, np.zeros(x.shape, "i8"), blank(*x.shape, dtype="f4"), out=x).threads
+
+    assert (threads(63), threads(64)) == (1, 4)
+
+
 def test_small_matrices_take_a_mask(plan):
     assert plan(sk.tril, blank(900, 8, 8)).kernel == "triangle mask"
     assert kernels(plan(sk.tril, blank(900, 64, 64))) == {"triangle", "triangle mask"}

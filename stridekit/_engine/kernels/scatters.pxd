@@ -16,8 +16,6 @@
 #
 # The argument `word` is the element width as a constant (1, 2, 4 or 8), or 0 for any other width.
 
-from libc.string cimport memset
-
 from stridekit._engine.kernels.cells cimport move_cell
 from stridekit._engine.kernels.checks cimport require
 from stridekit._engine.kernels.prefetches cimport LineCursor, expect, prefetch
@@ -27,13 +25,12 @@ from stridekit._engine.kernels.vectors cimport VECTOR, load, top_bits, trailing_
 from stridekit._engine.kernels.words cimport i32, i64, u8, u32, u64
 from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.loops cimport INDICES, SOURCE, TARGET, ceil_div
-from stridekit._engine.plan.machine cimport LIBRARY_RUN, LINE, SCATTER_QUEUE, SCATTER_READ_AHEAD
+from stridekit._engine.plan.machine cimport LIBRARY_RUN, LINE, SCATTER_BATCH, SCATTER_QUEUE, SCATTER_READ_AHEAD
 from stridekit._engine.plan.plans cimport CLIP, mended_index
 
 
 cdef enum:
     LINE_INDICES = LINE // 8  # A cache line holds this many indices.
-    BATCH = 64  # A thread finds its own elements among this many at a time, as the bits of one word.
 
 cdef struct Move:  # The addresses of one element that is yet to be written.
     address target
@@ -195,7 +192,7 @@ cdef inline bint place_in_stripes(const Placing* row, Py_ssize_t word) noexcept 
             if found >= delay:
                 make_move(row, queue[(found - delay) % SCATTER_QUEUE], move.source)
             found += 1
-        first += BATCH
+        first += SCATTER_BATCH
     for number in range(found - min(found, delay), found):
         move = queue[number % SCATTER_QUEUE]
         make_move(row, move, move.source)
@@ -203,24 +200,23 @@ cdef inline bint place_in_stripes(const Placing* row, Py_ssize_t word) noexcept 
 
 
 cdef inline u64 owned_in_batch(const Placing* row, Py_ssize_t first, Py_ssize_t word) noexcept nogil:
-    """Return a bit for each of up to BATCH elements from `first` on, which is set if the element is this thread's."""
-    cdef Py_ssize_t count = min(row.inner.extent - first, <Py_ssize_t>BATCH)
-    cdef Py_ssize_t step = row.inner.step[INDICES]
-    cdef address indices = row.at[INDICES] + first * step
-    cdef u8 flags[BATCH]
-    if step == 8 and count == BATCH:
-        for line in range(BATCH // LINE_INDICES):
-            prefetch(<void*>(indices + SCATTER_READ_AHEAD * 8 + line * LINE), 0, 3)
-        for line in range(BATCH * word // LINE):
-            prefetch(<void*>(source_at(row, first + SCATTER_READ_AHEAD) + line * LINE), 0, 3)
-        for k in range(BATCH):  # This loop has no branch, so the compiler vectorises it.
-            flags[k] = ownership(row, (<i64*>indices)[k])
-    else:
-        memset(flags, 0, BATCH)
-        for k in range(count):
-            flags[k] = ownership(row, index_at(row, first + k))
+    """Return a bit for each element of the batch that starts at `first`. It is set if the element is this thread's."""
+    cdef Py_ssize_t count = min(row.inner.extent - first, <Py_ssize_t>SCATTER_BATCH)
     cdef u64 owned = 0
-    for k in range(BATCH // VECTOR):
+    if count < SCATTER_BATCH or row.inner.step[INDICES] != 8:
+        for k in range(count):
+            owned |= <u64>(ownership(row, index_at(row, first + k)) & 1) << k
+        return owned
+
+    cdef const i64* indices = <i64*>row.at[INDICES] + first
+    cdef u8 flags[SCATTER_BATCH]
+    for line in range(SCATTER_BATCH // LINE_INDICES):
+        prefetch(indices + SCATTER_READ_AHEAD + line * LINE_INDICES, 0, 3)
+    for line in range(SCATTER_BATCH * word // LINE):
+        prefetch(<void*>(source_at(row, first + SCATTER_READ_AHEAD) + line * LINE), 0, 3)
+    for k in range(SCATTER_BATCH):  # This loop has no branch, so the compiler vectorises it.
+        flags[k] = ownership(row, indices[k])
+    for k in range(SCATTER_BATCH // VECTOR):
         owned |= <u64>top_bits(load(flags + k * VECTOR)) << (k * VECTOR)
     return owned
 

@@ -22,6 +22,7 @@ cdef enum:
     PREFETCHED_PICK_BYTES = 2048  # A gather prefetches this much of a wide element. The CPU then follows by itself.
     INDEX_BATCH_BYTES = 8 * LINE  # A check of indices reads this many bytes between two rounds of prefetches.
     SCATTER_READ_AHEAD = 1024  # A scatter prefetches its indices and values this many elements ahead.
+    SCATTER_BATCH = 64  # A scatter by stripes tests this many indices at a time, each for one bit of a word.
     SCATTER_QUEUE = 256  # A scatter by stripes has room for this many elements that wait for their prefetches.
     PACK_AHEAD = 2048  # The kernel that packs by a mask prefetches this many bytes ahead.
     HELD_ROWS = 8  # A transpose keeps the offsets of up to this many rows in registers.
@@ -170,7 +171,7 @@ cdef struct Machine:
     Py_ssize_t least_index_reuse  # A short list of indices is turned into offsets if this many rows use it.
     Py_ssize_t scatter_units  # A scatter with fewer units than this for each thread may be shared by stripes instead.
     Py_ssize_t stripes_per_thread  # Each thread of a scatter gets about this many stripes, so that all have work.
-    Py_ssize_t widest_unhalved  # Two threads do not share a cached scatter whose runs have up to this many bytes.
+    Py_ssize_t widest_unhalved  # A scatter's runs of up to this many bytes count as short. See `stripes_pay`.
     Py_ssize_t shared_stream_divisor  # With threads, a scatter may stream runs from `least_streamed / this` bytes on.
     # If threads split a scatter along a dim on which the indices change, a unit of work spans `tile_bytes / this` bytes
     # of the target.
@@ -312,7 +313,7 @@ cdef inline Machine described_machine(
     machine.stripes_per_thread = 16
     machine.widest_unhalved = 2 * LINE
     machine.shared_stream_divisor = 4
-    machine.indexed_unit_divisor = 16
+    machine.indexed_unit_divisor = 64
     machine.select_row_bytes = 8 * LINE
 
     machine.wide_piece = 4 * LINE

@@ -12,7 +12,7 @@ from stridekit._engine.plan.gathers cimport reach_of
 from stridekit._engine.plan.loops cimport (
     INDICES, TARGET, Loops, ceil_div, count_of, flip, has_run, magnitude, merge_dims,
 )
-from stridekit._engine.plan.machine cimport LINE, Costs, Distance, Machine, distance_of, may_stream
+from stridekit._engine.plan.machine cimport LINE, SCATTER_BATCH, Costs, Distance, Machine, distance_of, may_stream
 from stridekit._engine.plan.plans cimport Job
 
 
@@ -53,14 +53,26 @@ cdef inline void plan_scatter(Scatter* plan, Job* job, const Machine* machine, P
     if plan.units < machine.scatter_units * threads and reach > machine.tile_bytes:
         # Every owner must compute the address of every run, which limits the number of useful owners.
         owners = min(threads, <Py_ssize_t>(run_cost / finding))
-        if owners == 2 and width <= machine.widest_unhalved and not plan.ahead:
-            return  # Within the caches, picking out half of such short runs takes as long as moving them all.
+        if not stripes_pay(plan, job, machine, width, owners):
+            return
         if owners > plan.units or owners == threads and plan.units % threads:
             plan.shared = -1
             plan.units = owners
             # Wide stripes reduce false sharing at their edges, but each owner needs several stripes.
             stripe = min(reach, job.footprint // 2) // (machine.stripes_per_thread * owners)
             plan.stripe_bytes = max(stripe, spacing, machine.tile_bytes // machine.small_tile_divisor)
+
+
+cdef inline bint stripes_pay(
+    const Scatter* plan, const Job* job, const Machine* machine, Py_ssize_t width, Py_ssize_t owners
+) noexcept nogil:
+    """Return whether a thread finds its own runs of `width` bytes in less time than it saves on the others."""
+    if width > machine.widest_unhalved:
+        return True
+    cdef int row = has_run(&job.loops, job.width)  # The kernel's rows go along this dim.
+    if row >= job.loops.ndim or job.loops.dims[row].extent < SCATTER_BATCH:  # Only whole batches are tested by vectors.
+        return False
+    return owners > 2 or plan.ahead > 0  # Within the caches, finding half of the runs takes as long as moving them all.
 
 
 cdef inline Py_ssize_t least_stride(const Job* job) noexcept nogil:
