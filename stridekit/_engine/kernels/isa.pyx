@@ -21,7 +21,7 @@ from stridekit._engine.kernels.nibbles cimport repack
 from stridekit._engine.kernels.pieces cimport join_rows
 from stridekit._engine.kernels.prefetches cimport Prefetcher
 from stridekit._engine.kernels.runs cimport mask_run, move_run, stream_rows, stream_run
-from stridekit._engine.kernels.scatters cimport place_rows
+from stridekit._engine.kernels.scatters cimport place_rows, place_stripes
 from stridekit._engine.kernels.shuffles cimport shuffle_rows
 from stridekit._engine.kernels.symmetric cimport code_symmetric
 from stridekit._engine.kernels.table cimport Kernels
@@ -146,6 +146,7 @@ table.end_streaming = fence
 table.mask_run = mask_run
 table.join_rows = join_rows
 table.place = place_rows
+table.place_stripes = place_stripes
 table.select = select
 table.count_flags = count_flags
 table.pack = pack

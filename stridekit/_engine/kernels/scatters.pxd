@@ -1,6 +1,6 @@
-# The kernel of scatters. It copies each element of a row to the place in the target that its index names.
+# The kernels of scatters. They copy each element of a row to the place in the target that its index names.
 #
-# It takes the elements in order, so the last one wins where an index repeats. It writes only the elements' own bytes.
+# They take the elements in order, so the last one wins where an index repeats. They write only the elements' own bytes.
 #
 # Threads that cannot divide the indices divide the target into stripes instead. A stripe is a range of the values of an
 # index. Each thread reads all the indices, with vectors, and then visits only the elements that fall in its stripes:
@@ -11,7 +11,7 @@
 #     indices            9   5  14   2   6  11
 #     thread 0's bits    1   0   0   1   0   1
 #
-# The kernel makes an address only from a value that it has just checked. So it stays within the target even if another
+# A kernel makes an address only from a value that it has just checked. So it stays within the target even if another
 # thread changes the indices meanwhile.
 #
 # The argument `word` is the element width as a constant (1, 2, 4 or 8), or 0 for any other width.
@@ -39,31 +39,43 @@ cdef struct Move:  # The addresses of one element that is yet to be written.
 
 cdef inline bint place_rows(const Placing* placing) noexcept nogil:
     """Scatter all the rows. Stop and return True at an index that is out of range, and otherwise return False."""
+    require(placing.stripes.size == placing.stripes.period, "only a scatter by stripes leaves elements out")
+    return place_by_width(placing, False)
+
+
+cdef inline bint place_stripes(const Placing* placing) noexcept nogil:
+    """Do as `place_rows` does, but only for the elements in `placing.stripes`. Only this kernel can stream.
+
+    It is a function of its own because the loops of `place_rows` would otherwise run short of registers.
+    """
+    require(placing.stripes.period & (placing.stripes.period - 1) == 0, "the period of stripes is a power of two")
+    return place_by_width(placing, True)
+
+
+cdef inline bint place_by_width(const Placing* placing, bint in_stripes) noexcept nogil:
     require(placing.width > 0, "the elements of a scatter have bytes")
     require(placing.term.width == 8, "the indices of a scatter are int64")
     require(placing.ahead >= 0, "a scatter reads no index before its row")
     require(placing.term.mode != CLIP, "a scatter clips no index")
-    require(placing.stripes.period & (placing.stripes.period - 1) == 0, "the period of stripes is a power of two")
     if placing.width == 1:
-        return place_rows_of(placing[0], 1)
+        return place_rows_of(placing[0], 1, in_stripes)
     if placing.width == 2:
-        return place_rows_of(placing[0], 2)
+        return place_rows_of(placing[0], 2, in_stripes)
     if placing.width == 4:
-        return place_rows_of(placing[0], 4)
+        return place_rows_of(placing[0], 4, in_stripes)
     if placing.width == 8:
-        return place_rows_of(placing[0], 8)
-    return place_rows_of(placing[0], 0)
+        return place_rows_of(placing[0], 8, in_stripes)
+    return place_rows_of(placing[0], 0, in_stripes)
 
 
-cdef inline bint place_rows_of(Placing row, Py_ssize_t word) noexcept nogil:
-    """Do the work of `place_rows` for a constant `word`."""
+cdef inline bint place_rows_of(Placing row, Py_ssize_t word, bint in_stripes) noexcept nogil:
+    """Scatter the rows, for a constant `word` and a constant `in_stripes`. Return True at an index out of range."""
     for _ in range(row.outer.extent):
-        if row.stripes.size == row.stripes.period and (word or not row.streams):
-            is_good = place_all(&row, word)
-        elif is_dense(&row, word):  # In this branch the compiler knows the row's steps, and multiplies by none of them.
-            is_good = place_in_stripes(&row, word)
+        # Both branches do the same. In the first, the compiler knows the row's steps and multiplies by none of them.
+        if is_dense(&row, word):
+            is_good = place_in_stripes(&row, word) if in_stripes else place_all(&row, word)
         else:
-            is_good = place_in_stripes(&row, word)
+            is_good = place_in_stripes(&row, word) if in_stripes else place_all(&row, word)
         if not is_good:
             return True
         for operand in range(INDICES + 1):
@@ -224,7 +236,7 @@ cdef inline u64 owned_in_batch(const Placing* row, Py_ssize_t first, Py_ssize_t 
 cdef inline u8 ownership(const Placing* row, i64 index) noexcept nogil:
     """Return 255 if an index lies in one of this thread's stripes, or else 0. A bad index has an owner too.
 
-    The period of the stripes is a power of two, so the low 32 bits of a place in the target decide its owner.
+    The period of the stripes is a power of two, so the low 32 bits of an index decide its owner.
     """
     cdef u32 place = <u32>index + (<u32>(index >> 63) & <u32>row.term.extent)  # A negative index counts from the end.
     cdef i32 past_start = (place - row.stripes.start) & (row.stripes.period - 1)
@@ -232,7 +244,7 @@ cdef inline u8 ownership(const Placing* row, i64 index) noexcept nogil:
 
 
 cdef inline void make_move(const Placing* row, Move move, address later) noexcept nogil:
-    """Copy or stream an element that is no word. While it streams, the source at `later` is prefetched."""
+    """Copy or stream an element that is not a single word. While it streams, the source at `later` is prefetched."""
     if row.streams:
         stream_cell(move.target, move.source, row.width, later)
     else:

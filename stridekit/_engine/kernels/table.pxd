@@ -81,6 +81,7 @@ cdef struct Kernels:  # `isa.pyx` fills this table. The function that it puts in
     void (*mask_run)(address target, address source, address mask, Py_ssize_t size) noexcept nogil
     void (*join_rows)(const Pieces* pieces, address target, Py_ssize_t top, Py_ssize_t rows) noexcept nogil
     bint (*place)(const Placing* placing) noexcept nogil
+    bint (*place_stripes)(const Placing* placing) noexcept nogil
     void (*select)(
         address target, address mask, address chosen, address other, Py_ssize_t count, Py_ssize_t width
     ) noexcept nogil

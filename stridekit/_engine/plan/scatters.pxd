@@ -51,7 +51,7 @@ cdef inline void plan_scatter(Scatter* plan, Job* job, const Machine* machine, P
     plan.cost = run_cost * (count_of(loops) * job.width // width)
     share_free_dim(plan, loops, machine)
     if plan.units < machine.scatter_units * threads and reach > machine.tile_bytes:
-        # Every owner must compute the address of every run, which limits the number of useful owners.
+        # Every owner must read the index of every run, which limits the number of useful owners.
         owners = min(threads, <Py_ssize_t>(run_cost / finding))
         if not stripes_pay(plan, job, machine, width, owners):
             return

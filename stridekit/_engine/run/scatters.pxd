@@ -154,6 +154,10 @@ cdef inline bint place_rows(
                 block_rows = 1
     placing.outer.extent = block_rows
 
+    kernel = execution.kernels.place
+    if placing.stripes.size < placing.stripes.period or placing.streams:
+        kernel = execution.kernels.place_stripes
+
     cdef Py_ssize_t row = 0
     cdef Py_ssize_t column
     while row < rows.outer.extent:
@@ -167,7 +171,7 @@ cdef inline bint place_rows(
                 placing.at[INDICES] = <address>scratch.buffers[0]
                 if not resolve_block(execution, rows, at, row, column, scratch):
                     return False
-            if execution.kernels.place(placing):
+            if kernel(placing):
                 return False
             column += block_columns
         row += block_rows
