@@ -250,7 +250,7 @@ cpdef bint join_padded(View whole, list items, View constant, Py_ssize_t lead, C
 
 cpdef small_take(table, indices, bint wraps, out):
     """Do all of a small ``table[indices]``, and return its result. Return None to leave it to the op."""
-    return take_small_rows(start_call().engine, table, indices, wraps, out)
+    return take_small_rows(start_call(), table, indices, wraps, out)
 
 
 cpdef bint gather(View target, View source, tuple lookups, bint casts) except -1:

@@ -234,15 +234,23 @@ def test_tiles_have_the_size_that_the_machine_gives(plan, machine):
 
 
 def test_a_large_table_is_prefetched(plan, machine):
-    rows, indices = machine["far_table_bytes"] // 8, np.zeros(1 << 18, "i8")
+    rows, indices = machine["far_table_bytes"] // 8, np.zeros(1 << 19, "i8")
     assert not plan(sk.index_select, blank(rows - 2, dtype="u8"), 0, indices).prefetches
     assert plan(sk.index_select, blank(rows, dtype="u8"), 0, indices).prefetches
-    assert not plan(sk.index_select, blank(rows, dtype="u8"), 0, indices[: rows // 8 - 1]).prefetches
+
+
+def test_so_is_a_smaller_table_whose_lines_are_seldom_picked_again(plan, machine):
+    def prefetches(lines, picks):
+        return plan(sk.index_select, blank(8 * lines, dtype="u8"), 0, np.zeros(picks, "i8")).prefetches
+
+    lines, reuse = 2 * machine["nearest_cache"] // 64, machine["fresh_reuse"]
+    assert prefetches(lines, reuse * lines) and not prefetches(lines, (reuse + 1) * lines)
+    assert not prefetches(lines // 4, reuse * lines // 4)
 
 
 def test_the_same_few_indices_are_a_listed_dim(plan):
     def is_listed(rows, picks):
-        explanation = plan(sk.index_select, blank(rows, 300, dtype="f4"), 1, np.zeros(picks, "i8"))
+        explanation = plan(sk.index_select, blank(rows, 3000, dtype="f4"), 1, np.zeros(picks, "i8"))
         return explanation.loops[-1][1][1] is None
 
     assert is_listed(64, 256) and not is_listed(63, 256) and not is_listed(64, 257)

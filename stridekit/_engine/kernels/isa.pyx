@@ -11,6 +11,7 @@ unrolls the loops over them, so each entry of the table gets machine code of its
 from cpython.pycapsule cimport PyCapsule_New
 
 from stridekit._engine.kernels.checks cimport require
+from stridekit._engine.kernels.columns cimport pick_columns
 from stridekit._engine.kernels.convert cimport convert
 from stridekit._engine.kernels.extremes cimport find_scales, find_shifts, measure
 from stridekit._engine.kernels.indices cimport index_rows
@@ -145,6 +146,7 @@ table.stream_run = stream_run
 table.end_streaming = fence
 table.mask_run = mask_run
 table.join_rows = join_rows
+table.pick_columns = pick_columns
 table.place = place_rows
 table.place_stripes = place_stripes
 table.select = select

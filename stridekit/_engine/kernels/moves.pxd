@@ -257,6 +257,11 @@ cdef inline bint pick_row(
             if expect(not pick_group(kind, words, row, finding, unrolled), False):
                 break
             advance(&row, unrolled, finding)
+        else:
+            if 2 * (end - row.offsets) > group and stage.inner.extent - spills >= unrolled:
+                # Most of a group is left. Step back, so that one more group ends where the row does.
+                advance(&row, (end - row.offsets) // index_width(finding) - unrolled, finding)
+                continue
         # The row is nearly done, or this group has an index outside [0, row.extent). Pick one group's elements singly.
         stop = min(end, row.offsets + group)
         while row.offsets < stop:

@@ -18,6 +18,7 @@ from stridekit._engine.kernels.prefetches cimport LineCursor, Prefetcher
 from stridekit._engine.kernels.symmetric cimport RowToCode
 from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.codings cimport Scaling
+from stridekit._engine.plan.direct_gathers cimport Banding
 from stridekit._engine.plan.formats cimport Format
 from stridekit._engine.plan.loops cimport TileLoop
 from stridekit._engine.plan.pieces cimport Pieces
@@ -80,6 +81,7 @@ cdef struct Kernels:  # `isa.pyx` fills this table. The function that it puts in
     void (*end_streaming)() noexcept nogil
     void (*mask_run)(address target, address source, address mask, Py_ssize_t size) noexcept nogil
     void (*join_rows)(const Pieces* pieces, address target, Py_ssize_t top, Py_ssize_t rows) noexcept nogil
+    void (*pick_columns)(const Banding* banding, address target, address table, address buffer) noexcept nogil
     bint (*place)(const Placing* placing) noexcept nogil
     bint (*place_stripes)(const Placing* placing) noexcept nogil
     void (*select)(

@@ -22,7 +22,7 @@ from stridekit._engine.plan.loops cimport (
     INDICES, SOURCE, TARGET, Loops, Span, TileLoops, ceil_div, count_of, distinct_count, fold_run, has_run, magnitude,
     span_of, take_loop, widen,
 )
-from stridekit._engine.plan.machine cimport FAR, LINE, NEAR, Costs, Machine, distance_of
+from stridekit._engine.plan.machine cimport FAR, LINE, NEAR, Costs, Distance, Machine, distance_of
 from stridekit._engine.plan.moves cimport choose_words, element_cost
 from stridekit._engine.plan.plans cimport (
     BETWEEN, BUFFER, CHECK_INDICES, COLUMNS, FIRST, KEPT, MAX_LISTED, NEVER, PICK, PLANAR, RAISE, RESOLVE, ROWS,
@@ -159,21 +159,35 @@ cdef inline bint add_picks(Draft* draft, Strategy candidate) noexcept nogil:
     stage.indices.term = term
     stage.width = fold_run(&loops, job.width)
     take_loop(&stage.inner, &loops, 0)
-    # A load that is wider than an element reads into the table's next entry. The last entry has no next entry, so the
-    # kernel moves it with loads of the exact size.
-    cdef bint is_long = term.extent >= machine.least_widened_table and stage.inner.extent >= machine.least_widened_row
-    choose_words(stage, term.stride >= stage.width and is_long)
+    choose_pick_words(stage, machine)
     stage.pick.looks_beyond = indices.place == INDICES and not loops.ndim and shape.ndim == row + 1
     stage.pick.looks_beyond = stage.pick.looks_beyond and shape.dims[row] == draft.tiles.first_loop
     cost = plan_fetching(stage, draft, shape.dims[row] + 1 if row < shape.ndim else job.loops.ndim)
     stage.cost = add_rows(draft, stage, &loops, cost)
-    stage.indices.bytes_ahead = machine.bytes_ahead // machine.pick_ahead_divisor
-    size = stage.inner.extent * term.width
-    if stage.outer.step[INDICES] > size:  # The rows of indices lie apart, so the prefetch goes whole rows ahead.
-        stage.indices.bytes_ahead = ceil_div(stage.indices.bytes_ahead, size) * stage.outer.step[INDICES]
+    stage.indices.bytes_ahead = index_lead(stage, machine)
     if distinct_count(&job.loops, INDICES) * term.width > draft.machine.nearest_cache:
         stage.cost += memory_cost(&draft.machine.costs, runs_in(draft, INDICES, NULL), SOURCE, draft.distances[TARGET])
     return not candidate.after or add_ending(draft, &shape, &after, candidate.converting)
+
+
+cdef inline void choose_pick_words(Stage* stage, const Machine* machine) noexcept nogil:
+    """Choose the words of a PICK stage, whose width, row and term are set.
+
+    A load that is wider than an element reads into the table's next entry. The last entry has no next entry, so the
+    kernel moves it with loads of the exact size.
+    """
+    cdef const IndexTerm* term = &stage.indices.term
+    cdef bint is_long = term.extent >= machine.least_widened_table and stage.inner.extent >= machine.least_widened_row
+    choose_words(stage, term.stride >= stage.width and is_long)
+
+
+cdef inline Py_ssize_t index_lead(const Stage* stage, const Machine* machine) noexcept nogil:
+    """Return how many bytes ahead a stage prefetches its indices, once its two loops are set."""
+    cdef Py_ssize_t lead = machine.bytes_ahead // machine.pick_ahead_divisor
+    cdef Py_ssize_t row_bytes = stage.inner.extent * stage.indices.term.width
+    if stage.outer.step[INDICES] > row_bytes:  # The rows of indices lie apart, so the prefetch goes whole rows ahead.
+        return ceil_div(lead, row_bytes) * stage.outer.step[INDICES]
+    return lead
 
 
 cdef inline bint lead_with_indices(TileShape* shape, const Job* job) noexcept nogil:
@@ -228,29 +242,19 @@ cdef inline Py_ssize_t working_set(const Draft* draft) noexcept nogil:
 cdef inline double plan_fetching(Stage* stage, Draft* draft, int next_dim) noexcept nogil:
     """Choose how a PICK stage prefetches, and return the cycles for one row of picks.
 
-    If each row picks from a small table of its own, the whole table of a later row is prefetched. Otherwise, if the
-    table is large, single picks are prefetched. `next_dim` is the job's dim that leads from row to row. This function
-    also corrects the tile's runs in the source, which `runs_in` cannot know.
+    `next_dim` is the job's dim that leads from row to row. This function also corrects the tile's runs in the source,
+    which `runs_in` cannot know.
     """
     cdef const Job* job = draft.job
     cdef const Machine* machine = draft.machine
     cdef const Costs* costs = &machine.costs
-    cdef Py_ssize_t reach = reach_of(job)
     cdef Py_ssize_t working_bytes = working_set(draft)
     cdef Py_ssize_t step = 0
     cdef Py_ssize_t count = stage.inner.extent
     cdef double pick = element_cost(machine, stage) + costs.pick
-    stage.pick.ahead = 0
-    stage.pick.next_table = 0
-    stage.pick.sweep = 0
-    if next_dim < job.loops.ndim and stage.inner.step[SOURCE] == 0 and stage.indices.term.stride > 0:
-        step = job.loops.dims[next_dim].step[SOURCE] if draft.distances[TARGET] != NEAR else 0
-    cdef Py_ssize_t sparsest = machine.far_sweep_bytes if draft.distances[SOURCE] == FAR else machine.cached_sweep_bytes
-    if step and stage.move.word and machine.fetch_bytes <= reach <= sparsest * count:
-        stage.pick.next_table = step * ceil_div(machine.bytes_ahead // machine.pick_ahead_divisor, reach)
-        stage.pick.sweep = ceil_div(reach, count)
-    elif working_bytes >= machine.far_table_bytes:
-        stage.pick.ahead = max(min(machine.picks_ahead, machine.bytes_ahead // stage.width), 1)
+    if next_dim < job.loops.ndim and draft.distances[TARGET] != NEAR:
+        step = job.loops.dims[next_dim].step[SOURCE]
+    plan_pick_prefetches(stage, job, machine, step, working_bytes, draft.distances[SOURCE])
     if working_bytes > machine.nearest_cache:
         pick += costs.picked_line[<int>distance_of(machine, working_bytes)] * (1 + stage.width / <double>LINE)
     draft.tiles.runs[SOURCE] = TileRuns(1, picked_bytes(job) // draft.tiles.count, True, False)
@@ -258,6 +262,32 @@ cdef inline double plan_fetching(Stage* stage, Draft* draft, int next_dim) noexc
         return count * pick
     # Nothing has prefetched the first picks of each row, so they wait for memory.
     return count * pick + min(stage.pick.ahead, count) * costs.picked_line[<int>FAR]
+
+
+cdef inline void plan_pick_prefetches(
+    Stage* stage, const Job* job, const Machine* machine, Py_ssize_t step, Py_ssize_t working_bytes, Distance distance
+) noexcept nogil:
+    """Set the fields with which a PICK stage prefetches from its table.
+
+    If each row picks from a small table of its own, `step` bytes after that of the row before, then the whole table of
+    a later row is prefetched. Otherwise single picks are prefetched, if many of them are likely to miss the caches.
+    The picks fall within `working_bytes` bytes, and `distance` says where these are likely to be.
+    """
+    cdef Py_ssize_t reach = reach_of(job)
+    cdef Py_ssize_t count = stage.inner.extent
+    cdef Py_ssize_t sparsest = machine.far_sweep_bytes if distance == FAR else machine.cached_sweep_bytes
+    cdef bint has_own_table = step and stage.inner.step[SOURCE] == 0 and stage.indices.term.stride > 0
+    # A new job's table is seldom in the caches, so the first pick from each of its lines is likely to miss them.
+    cdef double line_uses = <double>count_of(&job.loops) * job.width / min(stage.width, <Py_ssize_t>LINE)
+    cdef bint has_little_reuse = line_uses * LINE <= machine.fresh_reuse * working_bytes
+    stage.pick.ahead = 0
+    stage.pick.next_table = 0
+    stage.pick.sweep = 0
+    if has_own_table and stage.move.word and machine.fetch_bytes <= reach <= sparsest * count:
+        stage.pick.next_table = step * ceil_div(machine.bytes_ahead // machine.pick_ahead_divisor, reach)
+        stage.pick.sweep = ceil_div(reach, count)
+    elif working_bytes >= machine.far_table_bytes or has_little_reuse and working_bytes > machine.nearest_cache:
+        stage.pick.ahead = max(min(machine.picks_ahead, machine.bytes_ahead // stage.width), 1)
 
 
 cdef inline bint prefetches_picks(const Plan* plan) noexcept nogil:

@@ -169,6 +169,8 @@ cdef struct Machine:
     Py_ssize_t least_copied_slice  # A gather whose slices have this many bytes may be planned as a copy of each.
     Py_ssize_t least_widened_table  # A table needs this many entries for each pick to be moved as one oversized word.
     Py_ssize_t least_index_reuse  # A short list of indices is turned into offsets if this many rows use it.
+    Py_ssize_t fresh_reuse  # Picks are prefetched if they use each line of their table at most this many times.
+    double checked_job_factor  # A check of indices and the job that follows it take this many times the check alone.
     Py_ssize_t scatter_units  # A scatter with fewer units than this for each thread may be shared by stripes instead.
     Py_ssize_t stripes_per_thread  # Each thread of a scatter gets about this many stripes, so that all have work.
     Py_ssize_t widest_unhalved  # A scatter's runs of up to this many bytes count as short. See `stripes_pay`.
@@ -177,6 +179,21 @@ cdef struct Machine:
     # of the target.
     Py_ssize_t indexed_unit_divisor
     Py_ssize_t select_row_bytes  # A select's tile takes several rows if one has fewer bytes than this.
+
+    # The thresholds of gathers by bands and by strips, which direct_gathers.pxd defines.
+    Py_ssize_t least_banded_rows  # A gather by bands needs this many rows.
+    Py_ssize_t least_banded_bytes  # Each row of its target and of its table needs this many bytes.
+    Py_ssize_t most_banded_bytes  # A row of its table may have at most this many bytes.
+    Py_ssize_t banded_bytes_per_pick  # That row may have at most this many bytes for each element that is picked.
+    # A job that repeats stays with bands if it has narrower elements than this, and at most this many bytes for each.
+    Py_ssize_t dense_bytes_per_pick
+    Py_ssize_t shuffled_row_windows  # A job that repeats leaves bands if a row of its table has fewer windows.
+    Py_ssize_t banded_spacing  # The rows of a band may start at most this many times their size apart.
+    Py_ssize_t least_packed_bytes  # A gather by strips needs this many bytes in each row of a strip.
+    Py_ssize_t most_packed_columns  # A strip has at most this many columns.
+    double packed_share  # Strips are packed only if the result has at least this share of the table's count of rows.
+    Py_ssize_t strip_picks  # A strip is packed once for at most this many picks, which make one unit of work.
+    Py_ssize_t strip_batch_rows  # This many rows are picked from a strip between two rounds of prefetches.
 
     # The thresholds of joins by pieces. A "piece" is one part's run in a row of the joined array, the "whole".
     Py_ssize_t wide_piece  # Pieces of this many bytes on average are copied in the order of the whole.
@@ -190,6 +207,7 @@ cdef struct Machine:
     # The routers' thresholds.
     # An array of at most two dims, with up to this many elements of 4 or 8 bytes, is copied directly, without a job.
     Py_ssize_t small_words
+    Py_ssize_t small_take_bytes  # The engine does all of a `table[indices]` whose result has up to this many bytes.
     Py_ssize_t small_join_parts  # A join is small up to `small_bytes * (1 + parts // small_join_parts)` bytes.
     # A padded join is not done by pieces if an item has more runs than this, and the runs are short.
     Py_ssize_t padded_runs
@@ -272,7 +290,7 @@ cdef inline Machine described_machine(
     machine.far_table_bytes = last // 8
     machine.picks_ahead = 128
     machine.index_ahead_divisor = 2
-    machine.pick_ahead_divisor = 4
+    machine.pick_ahead_divisor = 2
     machine.far_sweep_bytes = 2 * LINE
     machine.cached_sweep_bytes = LANE
 
@@ -309,12 +327,27 @@ cdef inline Machine described_machine(
     machine.least_copied_slice = LINE
     machine.least_widened_table = 64
     machine.least_index_reuse = 64
+    machine.fresh_reuse = 4
+    machine.checked_job_factor = 3
     machine.scatter_units = 4
     machine.stripes_per_thread = 16
     machine.widest_unhalved = 2 * LINE
     machine.shared_stream_divisor = 4
     machine.indexed_unit_divisor = 64
     machine.select_row_bytes = 8 * LINE
+
+    machine.least_banded_rows = 16
+    machine.least_banded_bytes = 2 * LANE
+    machine.most_banded_bytes = 16 << 10
+    machine.banded_bytes_per_pick = 24
+    machine.dense_bytes_per_pick = 8
+    machine.shuffled_row_windows = 8
+    machine.banded_spacing = 2
+    machine.least_packed_bytes = 2 * LANE
+    machine.most_packed_columns = 128
+    machine.packed_share = 0.5
+    machine.strip_picks = 256 << 10
+    machine.strip_batch_rows = 8
 
     machine.wide_piece = 4 * LINE
     machine.least_block_rows = 16
@@ -324,6 +357,7 @@ cdef inline Machine described_machine(
     machine.wide_word_share = 0.75
 
     machine.small_words = 128
+    machine.small_take_bytes = 4 << 20
     machine.small_join_parts = 32
     machine.padded_runs = 256
     machine.padded_run_bytes = 256

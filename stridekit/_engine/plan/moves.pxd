@@ -117,6 +117,8 @@ cdef inline double plan_move(const Machine* machine, Stage* stage, TileLoops* lo
                 inner = dim
         if inner == 0:  # The stage would be the same as MOVE.
             return ILLEGAL
+        if loops.dims[0].step[SOURCE] == LISTED and loops.dims[0].extent * stage.width >= LINE:
+            return ILLEGAL  # Each store would go to another line. MOVE_LISTED writes such rows in order.
     start_tile_loops(&row, 2)
     # A dim whose offsets come from a list has no step, so it cannot be the row. The row is then one element.
     move_dim(&row, loops, loops.ndim if loops.ndim and is_listed(loops, inner) else inner)

@@ -14,11 +14,12 @@ from stridekit._engine.plan.plans cimport CHECK, Stage
 from stridekit._engine.plan.steps cimport Steps, plan_steps
 from stridekit._engine.routes.reports cimport report_route
 from stridekit._engine.routes.routes cimport (
-    BAD_INDEX, BY_PIECES, BY_TILES, BY_TRIANGLE, CODING, COUNTING, NO_WAY, PLACING, SELECTING, SMALL_CONVERSION,
-    SMALL_STAGE, Route,
+    BAD_INDEX, BY_PIECES, BY_TILES, BY_TRIANGLE, CODING, COUNTING, DIRECT_GATHER, NO_WAY, PLACING, SELECTING,
+    SMALL_CONVERSION, SMALL_STAGE, Route,
 )
 from stridekit._engine.routes.sharing cimport sharing_for
 from stridekit._engine.run.codings cimport run_coding
+from stridekit._engine.run.direct_gathers cimport run_direct_gather
 from stridekit._engine.run.masks cimport run_compress, run_count, run_select
 from stridekit._engine.run.pieces cimport run_pieces
 from stridekit._engine.run.scatters cimport run_scatter
@@ -83,7 +84,7 @@ cdef inline bint run_units(Scratch* scratch, const Route* route) noexcept:
     cdef double start = perf_counter() if is_timed else 0
     if route.cost >= machine.thread_cycles and not switches & NO_THREADS:
         sharing = sharing_for(machine, route.cost, route.units, scratch.job.footprint)
-        sharing.goes_back = scratch.job.kind == CHECK
+        sharing.goes_back = work == run_backwards
         share(work, &execution, route.units, sharing, scratch)
     else:
         work(&execution, 0, route.units, scratch)
@@ -100,6 +101,8 @@ cdef inline Work work_for(const Scratch* scratch, const Route* route) noexcept:
         return run_backwards
     if route.way == BY_TILES:
         return run_tiles
+    if route.way == DIRECT_GATHER:
+        return run_direct_gather
     if route.way == BY_PIECES:
         return run_pieces
     if route.way == BY_TRIANGLE:

@@ -1,12 +1,13 @@
 # Describes a route in Python's values, for `explain`. Enums stay numbers here, and `_explain.py` has their names.
 
 from stridekit._engine.plan.contests cimport NO_PREFETCH, NO_THREADS
+from stridekit._engine.plan.direct_gathers cimport BY_BANDS, BY_STRIPS, DirectGather
 from stridekit._engine.plan.loops cimport LISTED, Loops
 from stridekit._engine.plan.plans cimport CONVERT, Plan, Stage, Strategy, by_pieces
 from stridekit._engine.plan.tiles cimport extent_in
 from stridekit._engine.routes.routes cimport (
-    BY_PIECES, BY_TILES, BY_TRIANGLE, CODING, COMPRESSING, COUNTING, EXPANDING, PLACING, SELECTING, SMALL_CONVERSION,
-    SMALL_STAGE, Route,
+    BY_PIECES, BY_TILES, BY_TRIANGLE, CODING, COMPRESSING, COUNTING, DIRECT_GATHER, EXPANDING, PLACING, SELECTING,
+    SMALL_CONVERSION, SMALL_STAGE, Route,
 )
 from stridekit._engine.routes.sharing cimport sharing_for
 from stridekit._engine.run.scratch cimport Scratch
@@ -20,7 +21,7 @@ cdef inline dict report_route(const Scratch* scratch, const Route* route):
         "strategy": chosen_strategy(route),
         "strategies": legal_strategies(route),
         "stages": kernels_of(route),
-        "tile": tile_extents(scratch) if route.way == BY_TILES else [],
+        "tile": tile_extents(scratch, route),
         "tiles": route.units,
         "cycles": route.cost,
         "threads": 1 if switches & NO_THREADS else sharing.threads,
@@ -40,8 +41,12 @@ cdef inline list described_loops(const Loops* loops):
     return described
 
 
-cdef inline list tile_extents(const Scratch* scratch):
-    return [extent_in(&scratch.draft.tiles.shape, dim) for dim in range(scratch.job.loops.ndim)]
+cdef inline list tile_extents(const Scratch* scratch, const Route* route):
+    if route.way == BY_TILES:
+        return [extent_in(&scratch.draft.tiles.shape, dim) for dim in range(scratch.job.loops.ndim)]
+    if route.way == DIRECT_GATHER:
+        return [(<const DirectGather*>route.plan).tile[dim] for dim in range(scratch.job.loops.ndim)]
+    return []
 
 
 cdef inline tuple strategy_fields(Strategy strategy):
@@ -75,6 +80,11 @@ cdef inline list kernels_of(const Route* route):
         return [plan.stages[number].kernel for number in range(plan.stage_count)]
     if route.way == SMALL_STAGE:
         return [(<const Stage*>route.plan).kernel]
+    if route.way == DIRECT_GATHER:
+        direct = <const DirectGather*>route.plan
+        if direct.method == BY_BANDS:
+            return ["band pick"]
+        return ["strip pick" if direct.method == BY_STRIPS else direct.stage.kernel]
     if route.way == SMALL_CONVERSION:
         return [CONVERT]
     if route.way == BY_PIECES or route.way == BY_TRIANGLE:

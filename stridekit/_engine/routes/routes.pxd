@@ -10,6 +10,7 @@ cdef enum Way:
     SMALL_STAGE  # One kernel does all of a small job. The plan is a `Stage`.
     SMALL_CONVERSION  # One call converts a short run of numbers. There is no plan.
     BY_TILES  # The stages of a `Plan` run on each tile.
+    DIRECT_GATHER  # The plan is a `DirectGather`.
     BY_PIECES  # A join or a cut passes over the rows of the whole once. The plan is a `Pieces`.
     BY_TRIANGLE  # The plan is a `Triangle`.
     PLACING  # The plan is a `Scatter`.

@@ -8,6 +8,7 @@ from stridekit._engine.kernels.convert cimport Buffers
 from stridekit._engine.kernels.table cimport Kernels
 from stridekit._engine.kernels.words cimport u8
 from stridekit._engine.plan.address cimport address
+from stridekit._engine.plan.direct_gathers cimport DirectGather
 from stridekit._engine.plan.drafts cimport Draft
 from stridekit._engine.plan.machine cimport LINE, Machine
 from stridekit._engine.plan.planner cimport PlanCache
@@ -49,6 +50,7 @@ cdef struct Scratch:
     bint holds_gil  # Whether this thread's jobs keep the GIL, however long they take.
     PlanCache* lent_cache  # The plans of a `KeptPlans`, which stand in for the thread's own, or NULL.
     Stage small_stage  # The whole plan of a job that is small enough for one kernel call.
+    DirectGather direct_gather
     Job job
     Draft draft
     Triangle triangle
