@@ -8,6 +8,7 @@ cdef int end_gil_hold(bint was_held) except -1
 cpdef small_copy(View source, out)
 cpdef move(View target, View source)
 cpdef convert(View target, View source, Conversion conversion)
+cpdef bint copy_into_blocks(View target, View source, tuple digits, Conversion conversion) except -1
 cpdef triangle(View target, View source, Py_ssize_t diagonal, bint upper)
 cpdef small_join(list items, bint stacks, out)
 cpdef Py_ssize_t join(Parts parts, Conversion conversion, bint are_uniform) except -1

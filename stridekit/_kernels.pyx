@@ -17,6 +17,7 @@ Those folders are in `_engine/`. Each router opens with a table of its ways:
 
     primitive                         router
     move, convert, small_copy         routes/copies.pxd
+    copy_into_blocks                  routes/blockings.pxd
     join, small_join                  routes/joins.pxd
     join_padded                       routes/padded.pxd
     gather, check, small_take         routes/gathers.pxd
@@ -35,6 +36,7 @@ from cpython.mem cimport PyMem_Free
 from stridekit._engine.control cimport engine
 from stridekit._engine.kernels.words cimport point_view, u32, u64
 from stridekit._engine.plan.address cimport address
+from stridekit._engine.plan.blockings cimport Blocking
 from stridekit._engine.plan.codings cimport GIVEN, CodingPlan, Scaling, Scheme, plan_cast
 from stridekit._engine.plan.formats cimport Format
 from stridekit._engine.plan.loops cimport MAX_PARTS, ceil_div
@@ -45,6 +47,7 @@ from stridekit._engine.plan.plans cimport COPY
 from stridekit._engine.plan.scatters cimport Scatter
 from stridekit._engine.plan.steps cimport Recipe, plan_steps
 from stridekit._engine.recipes cimport bounds_of, conversion_recipe, format_of, recipe_for
+from stridekit._engine.routes.blockings cimport route_blocking
 from stridekit._engine.routes.codings cimport route_coding
 from stridekit._engine.routes.copies cimport AS_FEW_WORDS, AS_ONE_RUN, describe_small_copy, route_copy, route_small_copy
 from stridekit._engine.routes.follow cimport follow
@@ -175,6 +178,22 @@ cpdef convert(View target, View source, Conversion conversion):
             add_view(&scratch.job.loops, conversion.scale)
             add_view(&scratch.job.loops, conversion.shift)
         follow(scratch, route_copy(scratch))
+
+
+cpdef bint copy_into_blocks(View target, View source, tuple digits, Conversion conversion) except -1:
+    """Copy into a blocked layout, and pad with zeros. `digits` has (source dim, weight) for each dim of the target.
+
+    Return False, having written nothing, if the array is better copied box by box.
+    """
+    cdef Recipe recipe
+    cdef Blocking plan
+    if not (source.itemsize and target.count() and target.is_contiguous()):
+        return False
+    if conversion is not None:
+        recipe = conversion_recipe(conversion, source.dtype, target.dtype)
+    cdef Scratch* scratch = start_call()
+    cdef Route route = route_blocking(&plan, scratch, target, source, digits, NULL if conversion is None else &recipe)
+    return route.way != NO_WAY and follow(scratch, route)
 
 
 cpdef triangle(View target, View source, Py_ssize_t diagonal, bint upper):

@@ -130,6 +130,17 @@ class Driver:
         """
         return False
 
+    def copy_into_blocks(
+        self, target: View, source: View, digits: tuple[tuple[int, int], ...], conversion: Conversion | None
+    ) -> bool:
+        """Copy `source` into a blocked layout, and fill the padding with zeros in the same pass.
+
+        For each dim of `target`, `digits` has the dim of `source` that it runs along, and the indices that one step
+        passes. The conversion has no scales, and turns zero into bits that are all clear.
+        Return False, having written nothing, if the backend has no quicker way than to go box by box.
+        """
+        return False
+
     def gather(self, target: View, source: View, lookups: tuple[Lookup, ...]) -> None:
         """Gather into `target`. If its dtype is not the source's, gather into a temporary array and cast that."""
         if target.dtype == source.dtype:

@@ -169,6 +169,21 @@ def named_sizes(sizes: Any, digits: tuple[Digit, ...], name: str) -> dict[str, i
 
 
 @functools.lru_cache(256)
+def blocked_digits(src: str, dst: str) -> tuple[int, tuple[tuple[int, int], ...], tuple[int, ...]] | None:
+    """Describe a change from a layout without blocks to one with blocks. Return `None` for any other pair of tags.
+
+    The result has the number of letters, a (dim of `src`, weight) pair for each dim of `dst`, and the blocks' extents.
+    """
+    before = parse(src, "src")
+    after = parse(dst, "dst")
+    names = letters(before)
+    if len(before) > len(names) or len(after) == len(names) or set(names) != set(letters(after)):
+        return None
+    digits = tuple((names.index(digit.letter), digit.weight) for digit in after)
+    return len(names), digits, tuple(digit.block for digit in after[len(names) :])
+
+
+@functools.lru_cache(256)
 def true_sizes(
     src: str, dst: str, shape: tuple[int, ...], given: tuple[tuple[str, int], ...]
 ) -> tuple[tuple[str, int], ...]:

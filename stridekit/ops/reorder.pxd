@@ -11,6 +11,8 @@ from stridekit.ops._support.scales cimport checked_factor
 from stridekit.ops._support.sources cimport scaled_source, source_view, outline_if_dataless
 from stridekit.ops._support.transfers cimport run_with_transfer
 
+cdef object _CPU
+
 @cython.locals(total=Py_ssize_t, dim=Py_ssize_t, amount=Py_ssize_t)
 cdef Py_ssize_t byte_distance(View view, tuple terms) except? -1
 cdef View as_vector(View factor, View source, str name)
@@ -22,6 +24,10 @@ cpdef tuple placed_factors(factors, View target, out)
 cpdef Conversion rounding_conversion(source, target, factors, nan)
 cpdef checked_nan(nan, source, target)
 cpdef refuse_nan(nan, View target)
+
+@cython.locals(described=tuple, digits=tuple, blocks=tuple, shape=list, dim=Py_ssize_t, weight=Py_ssize_t, target=View)
+cdef blocked_copy(View source, src, dst, dtype, out)
+cdef bint lacks_zero(dtype) except -1
 
 @cython.locals(target=View, zeros=View, into=View, shape=tuple, boxes=tuple)
 cpdef run_boxes(plan, factors, nan, View source, dtype, out, order)

@@ -17,6 +17,7 @@ from stridekit._errors import raise_if_foreign
 from stridekit._faults import end_watch, report, start_watch
 from stridekit._primitives import Conversion, parts
 from stridekit._view import View
+from stridekit.backends import registry
 from stridekit.backends.limits import factor_limits
 from stridekit.backends.table import foreign_backend, host_backend, view_of
 from stridekit.ops._support.arguments import Array, checked_dtype, integer, result_dtype
@@ -29,9 +30,10 @@ from stridekit.ops._support.scales import checked_factor
 from stridekit.ops._support.sources import asked_dtype, outline_if_dataless, scaled_source, source_view
 from stridekit.ops._support.transfers import run_with_transfer
 from stridekit.ops.casts import to_copy
-from stridekit.ops.layouts import Layout, checked_tag, named_sizes, parse, true_sizes
+from stridekit.ops.layouts import Layout, blocked_digits, checked_tag, named_sizes, parse, true_sizes
 
 _ROUND = Conversion("round")
+_CPU = registry.CPU  # Compiled code reads this C variable faster than a module's attribute.
 
 
 @op("x", "out", place="backend")
@@ -79,6 +81,9 @@ def reorder(
         source = source_view(outline_if_dataless(x, backend, out), "x", dtype, out, "round", nan)
     else:
         source = view_of(scaled_source(outline_if_dataless(x, backend, out), "x", asked_dtype(dtype, out)))
+    is_plain = sizes is None and scale is None and shift is None and dim is None and nan is None and backend is None
+    if is_plain and (result := blocked_copy(source, src, dst, dtype, out)) is not None:
+        return result
     src = checked_tag(src, "src")
     dst = checked_tag(dst, "dst")
     given = () if sizes is None else tuple(named_sizes(sizes, parse(src, "src"), "sizes").items())
@@ -140,6 +145,7 @@ class Reorder:
             self._scaling["nan"] = nan
         plain = factors is None and self._dtype == self._src_dtype
         plan = cached_plan(src.tag, dst.tag, extents, letter, plain)
+        self._is_plain = factors is None and nan is None
         self._plans = KeptPlans()
         factor_views = [view_of(factor) for factor in factor_copies] or None
         self._run = functools.partial(self._plans.run, run_boxes, plan, factor_views, nan)
@@ -170,7 +176,11 @@ class Reorder:
             if not overridden:
                 # This call does not pass through `@op`, so it reports floating-point faults itself.
                 outer = start_watch()
-                result = run_with_transfer(self._run, source, self._dtype, out, None, None)
+                result = None
+                if self._is_plain:
+                    result = blocked_copy(source, self._src.tag, self._dst.tag, self._dtype, out)
+                if result is None:
+                    result = run_with_transfer(self._run, source, self._dtype, out, None, None)
                 report(end_watch(outer))
                 return result
             tags = self._src.tag, self._dst.tag
@@ -293,6 +303,36 @@ def rounding_conversion(source: np.dtype, target: np.dtype, factors: Any, nan: i
     if nan is not None:
         return Conversion("round", None, None, nan)
     return None if source is target or source == target else _ROUND
+
+
+def blocked_copy(source: View, src: Any, dst: Any, dtype: Any, out: Any) -> Any:
+    """Copy an array without blocks into blocks in one pass on the CPU, with no plan of boxes, and return the result.
+
+    Return `None`, having written nothing, to leave the call to the boxes and to the checks that come before them.
+    """
+    if source.backend is not _CPU or type(src) is not str or type(dst) is not str:
+        return None
+    if out is not None and foreign_backend(type(out)) is not None:
+        return None
+    described = blocked_digits(src, dst)
+    if described is None or described[0] != source.ndim:
+        return None
+    _, digits, blocks = described
+    kind = result_dtype(dtype, out, source.dtype)
+    conversion = rounding_conversion(source.dtype, kind, None, None)
+    if conversion is not None and (lacks_zero(source.dtype) or lacks_zero(kind)):
+        return None
+    shape = []
+    for dim, weight in digits[: source.ndim]:
+        shape.append(-(-source.extent(dim) // weight))
+    shape.extend(blocks)
+    target = destination(source.restrided(shape, None), kind, out, source)
+    return deliver(target, out) if driver_for(source).copy_into_blocks(target, source, digits, conversion) else None
+
+
+def lacks_zero(dtype: np.dtype) -> bool:
+    """Return whether `dtype` holds only powers of two, so that the bits of its padding do not stand for zero."""
+    return dtype.type.__name__ == "float8_e8m0fnu"
 
 
 def run_boxes(

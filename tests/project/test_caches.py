@@ -36,6 +36,7 @@ MEMOIZED = {
     axes.pattern_plan: [PATTERNS, [(6, 2), (6, 3)], [(("a", 2),), (("a", 3),), (("b", 2),)], [None, "a", "c"]],
     codes.is_code: [DTYPES],
     layouts._parse: [["nc", "cn", "nC4c", "nC8c", "Nc4n"]],
+    layouts.blocked_digits: [["ab", "ba", "aB4b"], ["ab", "aB4b", "aB8b", "Ba2b2a", "aC4c"]],
     layouts.true_sizes: [["aB4b", "aB4B"], ["ab", "ba"], [(2, 2, 4), (3, 2, 4)], [(("b", 7),), (("b", 8),)]],
     limits.factor_limits: [[F4, F8], [None, *NUMBERS]],
     records.has_gaps: [[*GAPPED, np.dtype("u1,f4"), np.dtype((ALIGNED, 2)), np.dtype("V8")]],

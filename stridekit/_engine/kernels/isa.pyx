@@ -10,6 +10,7 @@ unrolls the loops over them, so each entry of the table gets machine code of its
 
 from cpython.pycapsule cimport PyCapsule_New
 
+from stridekit._engine.kernels.blockings cimport fill_blocks
 from stridekit._engine.kernels.checks cimport require
 from stridekit._engine.kernels.columns cimport pick_columns
 from stridekit._engine.kernels.convert cimport convert
@@ -147,6 +148,7 @@ table.end_streaming = fence
 table.mask_run = mask_run
 table.join_rows = join_rows
 table.pick_columns = pick_columns
+table.fill_blocks = fill_blocks
 table.place = place_rows
 table.place_stripes = place_stripes
 table.select = select

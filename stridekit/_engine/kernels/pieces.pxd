@@ -11,14 +11,18 @@
 # One pass over the rows moves up to WORDS_PER_PASS words of each. A later pass would leave junk on the start of the
 # next row, which the first pass has already written. So the later pass saves that word first, and restores it.
 #
+# A join reads many arrays by turns, which the CPU's own prefetch follows badly. So each word can prefetch its part and
+# the target some rows ahead, which keeps the memory busy while the words are moved.
+#
 # Words also pass the end of the last row, in the parts and in the target. So the caller holds back the last
 # `pieces.margin` rows of each thread's range, and joins them afterwards by another kernel. That margin keeps the words
 # within the arrays, and prevents a race with the thread that writes the following rows.
 
 from stridekit._engine.kernels.checks cimport CHECKED, require
+from stridekit._engine.kernels.prefetches cimport prefetch
 from stridekit._engine.kernels.words cimport u128, u256
 from stridekit._engine.plan.address cimport address
-from stridekit._engine.plan.machine cimport WORDS_PER_PASS
+from stridekit._engine.plan.machine cimport LINE, WORDS_PER_PASS
 from stridekit._engine.plan.pieces cimport Pieces
 
 
@@ -28,12 +32,17 @@ ctypedef fused wide_word:
 
 cdef struct Group:  # The words that one pass moves in each row.
     Py_ssize_t count  # The pass has this many words.
+    bint prefetches  # Each word prefetches later rows if this is set.
+    Py_ssize_t source_ahead  # The sources are prefetched this many bytes ahead.
+    Py_ssize_t target_ahead  # The target is prefetched this many bytes ahead.
     address sources[WORDS_PER_PASS]  # Each word is read from this address for the first row.
     Py_ssize_t steps[WORDS_PER_PASS]  # Each word's source moves by this many bytes from row to row.
     Py_ssize_t places[WORDS_PER_PASS]  # Each word is written at this offset in a row of the target.
 
 
-cdef inline void join_rows(const Pieces* pieces, address target, Py_ssize_t top, Py_ssize_t rows) noexcept nogil:
+cdef inline void join_rows(
+    const Pieces* pieces, address target, Py_ssize_t top, Py_ssize_t rows, bint prefetches
+) noexcept nogil:
     """Join `rows` rows of all the pieces, from the row `top` on, and write them at `target`."""
     if CHECKED:
         check_pieces(pieces, top + rows)
@@ -43,6 +52,9 @@ cdef inline void join_rows(const Pieces* pieces, address target, Py_ssize_t top,
     cdef Py_ssize_t offset, most_words
     cdef bint is_first = True
     cdef Group group
+    group.prefetches = prefetches
+    group.source_ahead = pieces.source_ahead
+    group.target_ahead = pieces.target_ahead
     while number < pieces.count:
         group.count = 0
         most_words = WORDS_PER_PASS if is_first else WORDS_PER_PASS - 1  # A later pass may need a word to put back.
@@ -103,8 +115,21 @@ cdef inline void move_group(
 cdef inline void move_words(
     wide_word* kind, const Group* group, Py_ssize_t count, address target, Py_ssize_t step, Py_ssize_t rows
 ) noexcept nogil:
+    """Make it a constant whether the words prefetch."""
+    if group.prefetches:
+        pass_over_rows(kind, group, count, target, step, rows, True)
+    else:
+        pass_over_rows(kind, group, count, target, step, rows, False)
+
+
+cdef inline void pass_over_rows(
+    wide_word* kind, const Group* group, Py_ssize_t count, address target, Py_ssize_t step, Py_ssize_t rows,
+    bint prefetches,
+) noexcept nogil:
     """Move `count` words in each row. The last word is read before any is stored, as it may be the one to put back."""
     cdef address end = target + rows * step
+    cdef Py_ssize_t source_ahead = group.source_ahead
+    cdef Py_ssize_t target_ahead = group.target_ahead
     cdef address sources[WORDS_PER_PASS]
     for k in range(count):
         sources[k] = group.sources[k]
@@ -112,5 +137,9 @@ cdef inline void move_words(
         last = (<wide_word*>sources[count - 1])[0]
         for k in range(count):
             (<wide_word*>(target + group.places[k]))[0] = last if k == count - 1 else (<wide_word*>sources[k])[0]
+            if prefetches:
+                prefetch(<void*>(sources[k] + source_ahead), 0, 3)
+            if prefetches and k * sizeof(wide_word) % LINE == 0:
+                prefetch(<void*>(target + target_ahead + group.places[k]), 1, 3)
             sources[k] += group.steps[k]
         target += step

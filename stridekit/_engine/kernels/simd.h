@@ -112,6 +112,7 @@ typedef vector windows;
 #endif
 
 typedef uint8_t bytewise __attribute__((vector_size(sizeof(vector))));
+#define common_bits(a, b) ((a) & (b))
 #define low_nibbles(v) (vector)((bytewise)(v) & 15)
 #define doubled_bytes(v) (vector)((bytewise)(v) + (bytewise)(v))
 #define VECTOR ((ptrdiff_t)sizeof(vector))

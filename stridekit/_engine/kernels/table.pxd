@@ -17,6 +17,7 @@ from stridekit._engine.kernels.nibbles cimport NibbleRuns
 from stridekit._engine.kernels.prefetches cimport LineCursor, Prefetcher
 from stridekit._engine.kernels.symmetric cimport RowToCode
 from stridekit._engine.plan.address cimport address
+from stridekit._engine.plan.blockings cimport Blocking
 from stridekit._engine.plan.codings cimport Scaling
 from stridekit._engine.plan.direct_gathers cimport Banding
 from stridekit._engine.plan.formats cimport Format
@@ -60,6 +61,17 @@ cdef struct Packing:  # The arguments of `pack`: one row of elements, of which a
     bint unpacks  # Elements move from `packed` to `spread` if this is set, and otherwise the other way.
     bint is_dense  # This is set if so many elements are marked that shuffling all of them beats visiting each.
 
+cdef struct Matrices:  # The arguments of `fill_blocks`: one unit of work, in the terms of `plan/blockings.pxd`.
+    address target  # The first block goes to this address.
+    address source  # The first block's first element lies at this address.
+    Py_ssize_t count  # The unit has this many matrices, which adjoin in the target.
+    Py_ssize_t length  # This many blocks of each matrix are filled.
+    Py_ssize_t source_step  # The matrices start this many bytes apart in the source.
+    int edges  # All the matrices but the last have these edges.
+    int last_edges  # The last matrix has these edges.
+    address upcoming  # If blocks are copied whole, the source is prefetched from this address on.
+    address spare  # The kernel may copy short rows to this address, a lane for each element of a block.
+
 cdef struct Kernels:  # `isa.pyx` fills this table. The function that it puts in a slot says what the slot does.
     Py_ssize_t vector  # A vector has this many bytes.
     Py_ssize_t window  # One shuffle picks from this many bytes.
@@ -80,8 +92,11 @@ cdef struct Kernels:  # `isa.pyx` fills this table. The function that it puts in
     void (*stream_run)(address target, address source, Py_ssize_t size, LineCursor* cursor) noexcept nogil
     void (*end_streaming)() noexcept nogil
     void (*mask_run)(address target, address source, address mask, Py_ssize_t size) noexcept nogil
-    void (*join_rows)(const Pieces* pieces, address target, Py_ssize_t top, Py_ssize_t rows) noexcept nogil
+    void (*join_rows)(
+        const Pieces* pieces, address target, Py_ssize_t top, Py_ssize_t rows, bint prefetches
+    ) noexcept nogil
     void (*pick_columns)(const Banding* banding, address target, address table, address buffer) noexcept nogil
+    void (*fill_blocks)(const Blocking* plan, const Matrices* matrices) noexcept nogil
     bint (*place)(const Placing* placing) noexcept nogil
     bint (*place_stripes)(const Placing* placing) noexcept nogil
     void (*select)(

@@ -38,6 +38,7 @@ cdef extern from "simd.h" nogil:
     vector shuffle_lanes(vector bytes, vector picks)
     vector blend(vector a, vector b, vector where_b)  # Each byte of `where_b` is 0 to take from a, or 0xFF for b.
     vector blend_by_sign(vector a, vector b, vector negative_where_b)
+    vector common_bits(vector a, vector b)  # This is the bitwise AND.
     vector low_nibbles(vector bytes)
     vector doubled_bytes(vector bytes)
     vector zero_bytes(vector bytes)  # The result has 0xFF where a byte is zero, and 0 elsewhere.

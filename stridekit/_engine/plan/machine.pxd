@@ -197,12 +197,20 @@ cdef struct Machine:
 
     # The thresholds of joins by pieces. A "piece" is one part's run in a row of the joined array, the "whole".
     Py_ssize_t wide_piece  # Pieces of this many bytes on average are copied in the order of the whole.
+    Py_ssize_t least_alike_piece  # Parts that are alike go by tiles if their pieces have fewer bytes than this.
+    Py_ssize_t piece_ahead_bytes  # A join by words prefetches each part this many bytes ahead.
     Py_ssize_t least_block_rows  # A block of narrow pieces that are not converted has at least this many rows.
     Py_ssize_t least_streamed_rows  # A block is not shortened below this many rows for the sake of streaming.
     Py_ssize_t least_worded_rows  # A join needs this many rows to be done word by word.
     Py_ssize_t words_per_piece  # A join by words needs pieces that average at most this many 32-byte words.
     # A join uses 32-byte words if a row needs fewer of them than this share of its count of 16-byte words.
     double wide_word_share
+
+    # The thresholds of blockings, which copy an array into a blocked layout. blockings.pxd defines their terms.
+    Py_ssize_t least_matrix_blocks  # A blocking needs matrices of this many blocks.
+    # From this footprint on, a copy into blocks that needs no padding goes by tiles, whose planning then pays.
+    Py_ssize_t unpadded_blocking_bytes
+    Py_ssize_t shared_chunk_bytes  # A chunk spans at most this many bytes of a source that its matrices share.
 
     # The routers' thresholds.
     # An array of at most two dims, with up to this many elements of 4 or 8 bytes, is copied directly, without a job.
@@ -350,11 +358,17 @@ cdef inline Machine described_machine(
     machine.strip_batch_rows = 8
 
     machine.wide_piece = 4 * LINE
+    machine.least_alike_piece = LANE
+    machine.piece_ahead_bytes = 2048
     machine.least_block_rows = 16
     machine.least_streamed_rows = 32
     machine.least_worded_rows = 128
     machine.words_per_piece = 4
     machine.wide_word_share = 0.75
+
+    machine.least_matrix_blocks = 4
+    machine.shared_chunk_bytes = second // 16
+    machine.unpadded_blocking_bytes = second
 
     machine.small_words = 128
     machine.small_take_bytes = 4 << 20

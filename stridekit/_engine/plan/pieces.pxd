@@ -44,6 +44,8 @@ cdef struct Pieces:  # Places and widths count bytes in the parts' dtype, even i
     # The last `margin` rows of each thread's range are not joined by words. A word there could pass the end of an
     # array, or race with the thread that writes the next rows.
     Py_ssize_t margin
+    Py_ssize_t source_ahead  # Words prefetch each part this many bytes ahead.
+    Py_ssize_t target_ahead  # Words prefetch the whole this many bytes ahead, which is a whole number of rows.
     bint streams  # This says whether the stores are non-temporal.
     bint prefetches  # This says whether the source of later blocks is prefetched.
     double cost  # The job is estimated to take this many cycles on one thread.
@@ -84,7 +86,8 @@ cdef inline void plan_pieces(Pieces* pieces, const Job* job, const Machine* mach
         if words := choose_word(pieces, job, machine):
             work = pieces.rows * words * costs.joined_word
             calls = ceil_div(calls, 3)
-            pieces.prefetches &= pieces.count > machine.foreseen_runs or pieces.streams
+            if not pieces.streams:  # A first call finds its data in memory whatever its size.
+                pieces.prefetches = job.footprint > machine.small_bytes
         else:
             work += runs * vector
         if pieces.streams:  # A block is joined in a buffer, and then copied once more.
@@ -114,5 +117,7 @@ cdef inline Py_ssize_t choose_word(Pieces* pieces, const Job* job, const Machine
     if wide > machine.words_per_piece * pieces.count:
         return 0
     pieces.word = machine.vector if wide < machine.wide_word_share * narrow else LANE
+    pieces.source_ahead = machine.piece_ahead_bytes
+    pieces.target_ahead = ceil_div(machine.bytes_ahead, pieces.width) * pieces.width
     pieces.margin = ceil_div(pieces.word, least)
     return narrow if pieces.word == LANE else wide

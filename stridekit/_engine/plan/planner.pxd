@@ -152,6 +152,8 @@ cdef inline void review(
 
 cdef inline bint may_prefetch(const Plan* plan, const Draft* draft) noexcept nogil:
     """Return whether running a plan may prefetch, in which case a contest also tries the plan without prefetch."""
+    if plan.strategy.kernel == PIECES:
+        return True
     return draft.distances[SOURCE] == FAR or has_prefetches(plan) or prefetches_picks(plan)
 
 

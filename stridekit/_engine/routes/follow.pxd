@@ -14,10 +14,11 @@ from stridekit._engine.plan.plans cimport CHECK, Stage
 from stridekit._engine.plan.steps cimport Steps, plan_steps
 from stridekit._engine.routes.reports cimport report_route
 from stridekit._engine.routes.routes cimport (
-    BAD_INDEX, BY_PIECES, BY_TILES, BY_TRIANGLE, CODING, COUNTING, DIRECT_GATHER, NO_WAY, PLACING, SELECTING,
+    BAD_INDEX, BLOCKING, BY_PIECES, BY_TILES, BY_TRIANGLE, CODING, COUNTING, DIRECT_GATHER, NO_WAY, PLACING, SELECTING,
     SMALL_CONVERSION, SMALL_STAGE, Route,
 )
 from stridekit._engine.routes.sharing cimport sharing_for
+from stridekit._engine.run.blockings cimport run_blocking
 from stridekit._engine.run.codings cimport run_coding
 from stridekit._engine.run.direct_gathers cimport run_direct_gather
 from stridekit._engine.run.masks cimport run_compress, run_count, run_select
@@ -107,6 +108,8 @@ cdef inline Work work_for(const Scratch* scratch, const Route* route) noexcept:
         return run_pieces
     if route.way == BY_TRIANGLE:
         return run_triangle
+    if route.way == BLOCKING:
+        return run_blocking
     if route.way == PLACING:
         return run_scatter
     if route.way == SELECTING:

@@ -114,7 +114,7 @@ cdef inline Route route_join(Join* join, Scratch* scratch, Parts parts) except *
     cdef double share = 1  # The fraction of the whole that the groups so far cover.
     if join.tries_tiles and describe_group(join, scratch, parts):
         share = join.cursor.start / <double>extent
-        scratch.job.pieces_cost = join.pieces.cost * share if is_first_group and join.has_pieces else 0
+        scratch.job.pieces_cost = join.pieces.cost * share if is_first_group and pieces_compete(join, scratch) else 0
         tiles = route_by_tiles(scratch)
         if tiles.way != NO_WAY:
             join.is_done = join.cursor.start == extent
@@ -129,6 +129,17 @@ cdef inline Route route_join(Join* join, Scratch* scratch, Parts parts) except *
     route.contest_share = share
     join.is_done = True
     return route
+
+
+cdef inline bint pieces_compete(const Join* join, const Scratch* scratch) noexcept:
+    """Return whether pieces could beat the tiles of the group in the scratch.
+
+    Tiles move many of the narrowest pieces in one vector, if the parts are alike.
+    """
+    if not join.has_pieces:
+        return False
+    cdef bint are_alike = scratch.job.lists_arrays
+    return not are_alike or join.pieces.width >= join.pieces.count * scratch.engine.machine.least_alike_piece
 
 
 cdef inline Route route_pieces(const Pieces* pieces, const Machine* machine) noexcept:

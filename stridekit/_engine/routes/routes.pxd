@@ -13,6 +13,7 @@ cdef enum Way:
     DIRECT_GATHER  # The plan is a `DirectGather`.
     BY_PIECES  # A join or a cut passes over the rows of the whole once. The plan is a `Pieces`.
     BY_TRIANGLE  # The plan is a `Triangle`.
+    BLOCKING  # An array is copied into a blocked layout, and padded in the same pass. The plan is a `Blocking`.
     PLACING  # The plan is a `Scatter`.
     SELECTING  # The plan is a `Select`.
     COUNTING  # The true flags of a mask are counted. The plan of this way and the next two is a `Compress`.

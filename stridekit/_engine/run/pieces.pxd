@@ -73,16 +73,17 @@ cdef inline void move_block(
         block = <address>writer.scratch.buffers[0]
         step = plan.width
 
-    # The next block is prefetched either now, or between the stores that stream this one.
+    # Later rows are prefetched between the stores that stream this block, or else by its words, or else now.
     cdef bint prefetches_between_stores = prefetches and writer.streams and not writer.converts
-    if prefetches and plan.joins and not prefetches_between_stores:
+    cdef bint prefetches_by_words = prefetches and plan.word and not writer.streams
+    if prefetches and plan.joins and not (prefetches_between_stores or prefetches_by_words):
         prefetch_block(plan, top + rows, rows)
 
     # A word may pass the end of its piece. Near the end of this thread's range it could leave an array, or race with
     # the thread that writes the next rows. So the last `margin` rows of the range are moved part by part.
     cdef Py_ssize_t word_rows = max(min(rows, end_row - plan.margin - top), 0) if plan.word else 0
     if word_rows:
-        writer.kernels.join_rows(plan, block, top, word_rows)
+        writer.kernels.join_rows(plan, block, top, word_rows, prefetches_by_words)
     if word_rows < rows:
         move_each_part(plan, writer.kernels, block + word_rows * step, step, top + word_rows, rows - word_rows)
     if not is_buffered:

@@ -2,8 +2,8 @@ cimport cython
 
 from stridekit._engine.recipes cimport has_format
 from stridekit._kernels cimport (
-    allocate, check, convert, gather, join, join_padded, move, scatter, select, small_copy, small_join, small_take,
-    triangle, widest_marked,
+    allocate, check, convert, copy_into_blocks, gather, join, join_padded, move, scatter, select, small_copy,
+    small_join, small_take, triangle, widest_marked,
 )
 from stridekit._primitives cimport Conversion, Lookup, Parts, shared_dtype
 from stridekit._view cimport View, host_view
@@ -22,6 +22,7 @@ cdef class KernelDriver(Driver):
     cpdef small_join(self, list items, bint stacks, out)
     cpdef small_take(self, table, indices, bint wraps, out)
     cpdef bint join_padded(self, View whole, list items, View constant, lead, Conversion conversion) except -1
+    cpdef bint copy_into_blocks(self, View target, View source, tuple digits, Conversion conversion) except -1
     cpdef gather(self, View target, View source, tuple lookups)
     cpdef triangle(self, View target, View source, Py_ssize_t diagonal, bint upper)
     cpdef check(self, Lookup term)

@@ -14,6 +14,7 @@ from stridekit._kernels import (
     allocate,
     check,
     convert,
+    copy_into_blocks,
     gather,
     join,
     join_padded,
@@ -74,6 +75,14 @@ class KernelDriver(Driver):
             not whole.has_references() if conversion is None else has_recipe(conversion, items[0].dtype, whole.dtype)
         )
         return is_for_kernels and join_padded(whole, items, constant, lead, conversion)
+
+    def copy_into_blocks(
+        self, target: View, source: View, digits: tuple[tuple[int, int], ...], conversion: Conversion | None
+    ) -> bool:
+        is_for_kernels = (
+            not source.has_references() if conversion is None else has_recipe(conversion, source.dtype, target.dtype)
+        )
+        return is_for_kernels and copy_into_blocks(target, source, digits, conversion)
 
     def gather(self, target: View, source: View, lookups: tuple[Lookup, ...]) -> None:
         if target.dtype is source.dtype or (has_format(target.dtype) and has_format(source.dtype)):

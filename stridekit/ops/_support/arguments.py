@@ -17,7 +17,9 @@ Ints: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | np.ndarray
 _INT64_MAX = 2**63 - 1
 _dtype_type = np.dtype  # Compiled code reads this C variable faster than an attribute of `np`.
 _COMMON_DTYPES = {  # Parsing a name costs more than a tiny copy.
-    name: np.dtype(name) for name in ("uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
+    name: dtype
+    for dtype in map(np.dtype, ("uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64"))
+    for name in (dtype.name, f"{dtype.kind}{dtype.itemsize}")
 }
 
 
