@@ -114,7 +114,7 @@ def test_a_short_job_leaves_the_threads_if_it_is_quicker_alone(wake_cycles, thre
 
 @pytest.mark.parametrize(("changes", "prefetches"), [(RIVALS_WIN, True), (RIVALS_LOSE, False)])
 def test_a_small_job_that_repeats_prefetches_only_if_that_is_quicker(changes, prefetches):
-    x = values(200, 150, dtype="u4").T
+    x = values(300, 250, dtype="u4").T
     later_contest = {"least_search_cycles": 4 * EAGER["planning_share"] * estimated(sk.copy, x).cycles}
     with machine_with(changes | later_contest | {"rival_factor": 0, "thread_cycles": 1e12}):
         assert sk.explain(sk.copy, x).prefetches

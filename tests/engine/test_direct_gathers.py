@@ -58,7 +58,15 @@ def check(op, x, dim, index, expected):
 @pytest.mark.parametrize("dtype", WIDTHS)
 @pytest.mark.parametrize(
     ("rows", "columns", "picks"),
-    [(1100, 32, 32), (1101, 33, 47), (531, 95, 65), (16, 2047, 700), (17, 2048, 3000), (35, 40, 16384), (16, 40, 16385)],
+    [
+        (1100, 32, 32),
+        (1101, 33, 47),
+        (531, 95, 65),
+        (16, 2047, 700),
+        (17, 2048, 3000),
+        (35, 40, 16384),
+        (16, 40, 16385),
+    ],
 )
 def test_columns_by_bands(rows, columns, picks, dtype, engine):
     x, index = fenced(0, noise((rows, columns), dtype)), indices(columns, picks)
@@ -118,7 +126,8 @@ def test_every_remainder_of_a_row_of_picks(dtype, engine):
 
 
 @pytest.mark.parametrize(
-    ("table_rows", "width", "picks"), [(90, 1, 40001), (5000, 3, 9001), (40000, 13, 5003), (70, 600, 701), (9, 20000, 30)]
+    ("table_rows", "width", "picks"),
+    [(90, 1, 40001), (5000, 3, 9001), (40000, 13, 5003), (70, 600, 701), (9, 20000, 30)],
 )
 def test_rows_of_a_table_on_the_first_call_and_on_later_ones(table_rows, width, picks, engine):
     x, index = fenced(0, noise((table_rows, width), "u2")), fenced(2, indices(table_rows, picks))

@@ -30,8 +30,8 @@ def test_it_prints_a_few_lines():
 
 
 def test_a_call_may_have_several_jobs_or_none():
-    plan = sk.Reorder(sk.Layout("nc", n=900, c=20), sk.Layout("Cn8c", n=900, c=20), "f4")
-    explanation = sk.explain(plan, np.empty((900, 20), "f4"))
+    plan = sk.Reorder(sk.Layout("Cn8c", n=900, c=20), sk.Layout("nc", n=900, c=20), "f4")
+    explanation = sk.explain(plan, np.empty((3, 900, 8), "f4"))
     assert len(explanation.jobs) == 2 and explanation.cycles == max(job.cycles for job in explanation.jobs)
     assert repr(explanation).startswith("job 1\n  loops")
     assert sk.explain(sk.copy, np.empty(0)).kernel == "none"

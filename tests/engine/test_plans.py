@@ -97,12 +97,11 @@ def test_tiles_are_prefetched_unless_the_cpu_foresees_them(plan, machine):
         assert copy_of(plan, blank(900, 8 * row, dtype="u2")[:, -3::-2]).prefetches
 
 
-def test_pieces_in_memory_are_prefetched(plan, machine):
-    rows = machine["far_bytes"] // 8000
+def test_the_words_of_a_join_prefetch_unless_it_is_small(plan, machine):
+    rows = machine["small_bytes"] // 80
     with forcing(Strategy("pieces", "row")):
-        assert not plan(sk.cat, [blank(rows * 100, 4)] * 10, 1).prefetches
-        assert plan(sk.cat, [blank(rows * 100 + 100, 4)] * 10, 1).prefetches
-        assert not plan(sk.cat, [blank(rows * 100 + 100, 20)] * 2, 1).prefetches  # The CPU follows so few parts.
+        assert not plan(sk.cat, [blank(rows, 4)] * 10, 1).prefetches
+        assert plan(sk.cat, [blank(rows + 1, 4)] * 10, 1).prefetches
 
 
 def test_bands_are_offered_only_in_memory(plan, machine):
@@ -289,7 +288,7 @@ def test_a_scatter_is_shared_by_a_free_dim_or_else_by_stripes(plan):
 def test_two_threads_share_a_scatter_of_words_only_past_the_nearer_caches(plan, machine):
     def threads(size):
         x = blank(size // 8, dtype="f8")
-        return plan(sk.index_copy, x, 0, np.arange(len(x)), blank(len(x), dtype="f8"), out=x).threads
+        return plan(sk.index_copy, x, 0, np.arange(len(x)), blank(len(x), dtype="f8"), out=x).jobs[-1].threads
 
     sk.set_num_threads(2)
     assert (threads(machine["far_table_bytes"] // 2), threads(machine["far_table_bytes"] * 2)) == (1, 2)

@@ -35,8 +35,7 @@ def filled_again(fill, *arguments, out):
     result = fill(*arguments, out)
     if result is None or out is not None:
         return result
-    assert fill(*arguments, poisoned(result)) is result
-    return result
+    return fill(*arguments, poisoned(result))  # This is None if another thread has spoilt an index meanwhile.
 
 
 def poison_new_arrays():

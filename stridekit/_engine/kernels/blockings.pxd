@@ -151,7 +151,7 @@ cdef inline void copy_last_rows(
 cdef inline void transpose_by_bands(
     const Blocking* plan, address target, address source, const Py_ssize_t* offsets, Py_ssize_t length, Py_ssize_t width
 ) noexcept nogil:
-    """Fill a matrix of short rows in the order of the target. A "band" is the blocks that one lane of each row fills."""
+    """Fill a matrix of short rows in the target's order. A "band" is the blocks that one lane of each row fills."""
     cdef Py_ssize_t side = LANE // width
     cdef Py_ssize_t top = 0  # The band starts at this block.
     if length < side:

@@ -23,7 +23,7 @@ from stridekit._engine.run.scratch cimport Scratch
 from stridekit._view cimport View
 
 
-cdef struct Digit:  # One dim of the target.
+cdef struct TargetDigit:  # One dim of the target.
     Py_ssize_t extent
     Py_ssize_t source_dim
     Py_ssize_t weight
@@ -36,7 +36,7 @@ cdef inline Route route_blocking(
 ) except *:
     """Route the copy to a contiguous target that is not empty. `digits` has (source dim, weight) for its dims."""
     cdef Py_ssize_t dim
-    cdef Digit digit
+    cdef TargetDigit digit
     start_job(&scratch.job, COPY, source.itemsize, target.itemsize, recipe)
     scratch.job.footprint = source.count() * source.itemsize + target.count() * target.itemsize
     if target.count() == source.count() and scratch.job.footprint >= scratch.engine.machine.unpadded_blocking_bytes:
@@ -66,7 +66,7 @@ cdef inline Route route_blocking(
     if loops.ndim == 0 or plan.loop_edges[ALONG_MATRIX]:  # All the blocks of a matrix must have the same padding.
         return dead_end(NO_WAY)
     if loops.ndim == ALONG_BATCH:
-        digit = Digit(1, 0, 1, 0, 0)
+        digit = TargetDigit(1, 0, 1, 0, 0)
         append_loop(plan, loops, &digit, 0)
 
     plan.block_step = loops.dims[ALONG_MATRIX].step[SOURCE]
@@ -78,17 +78,17 @@ cdef inline Route route_blocking(
     return route
 
 
-cdef inline Digit digit_of(View target, View source, tuple digits, Py_ssize_t dim) except *:
+cdef inline TargetDigit digit_of(View target, View source, tuple digits, Py_ssize_t dim) except *:
     cdef tuple pair = <tuple>digits[dim]
     cdef Py_ssize_t source_dim = pair[0]
     cdef Py_ssize_t weight = pair[1]
-    return Digit(target.extents[dim], source_dim, weight, target.steps[dim], weight * source.steps[source_dim])
+    return TargetDigit(target.extents[dim], source_dim, weight, target.steps[dim], weight * source.steps[source_dim])
 
 
 cdef inline bint describe_block(Blocking* plan, View target, View source, tuple digits) except -1:
     """List the offsets of a block's elements, none of which is padding yet. Return False if there are too many."""
     cdef Py_ssize_t dim
-    cdef Digit digit
+    cdef TargetDigit digit
     plan.width = source.itemsize
     plan.count = 1
     plan.offsets[0] = 0
@@ -113,7 +113,7 @@ cdef inline int mark_padding(
     cdef unsigned char indices[MAX_BLOCK]  # Each element of a block has this index along the dim.
     cdef Py_ssize_t count = 1
     cdef Py_ssize_t dim
-    cdef Digit digit
+    cdef TargetDigit digit
     indices[0] = 0
     for dim in reversed(range(source.ndim, target.ndim)):
         digit = digit_of(target, source, digits, dim)
@@ -125,7 +125,7 @@ cdef inline int mark_padding(
     return 0
 
 
-cdef inline void add_loop(Blocking* plan, Loops* loops, const Digit* digit, int edge) noexcept:
+cdef inline void add_loop(Blocking* plan, Loops* loops, const TargetDigit* digit, int edge) noexcept:
     """Add the next outer digit to the loops. It joins the last loop if the two act as one, and neither has an edge."""
     cdef int number = max(loops.ndim - 1, 0)
     cdef Loop* last = &loops.dims[number]
@@ -138,7 +138,7 @@ cdef inline void add_loop(Blocking* plan, Loops* loops, const Digit* digit, int 
         append_loop(plan, loops, digit, edge)
 
 
-cdef inline void append_loop(Blocking* plan, Loops* loops, const Digit* digit, int edge) noexcept:
+cdef inline void append_loop(Blocking* plan, Loops* loops, const TargetDigit* digit, int edge) noexcept:
     cdef Loop* loop = &loops.dims[loops.ndim]
     loop.extent = digit.extent
     loop.step[TARGET] = digit.target_step
