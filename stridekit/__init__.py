@@ -17,6 +17,8 @@ except ModuleNotFoundError as error:
     ) from None
 
 from stridekit._accelerate.switch import accelerate
+from stridekit._accelerate.switch import load_ipython_extension as load_ipython_extension
+from stridekit._accelerate.switch import unload_ipython_extension as unload_ipython_extension
 from stridekit._explain import Explanation, explain
 from stridekit._primitives import Conversion, Lookup
 from stridekit._settings import get_num_threads, release_memory, set_memory_cache_limit, set_num_threads, show_config

@@ -47,5 +47,9 @@ cpdef int end_watch(int outer) noexcept:
 
 cpdef int report(int faults) except -1:
     """Warn of the faults, raise an error or call a handler, as `np.errstate` says."""
-    faults &= steps.OVERFLOW | steps.INVALID
-    return PyUFunc_GiveFloatingpointErrors("cast", faults) if faults else 0
+    return report_for("cast", faults & (steps.OVERFLOW | steps.INVALID))
+
+
+cdef int report_for(const char* function, int faults) except -1:
+    """Do as `report` does, in the name of one of NumPy's functions, and for any of NumPy's four faults."""
+    return PyUFunc_GiveFloatingpointErrors(function, faults) if faults else 0

@@ -1,3 +1,6 @@
+from stridekit._engine.plan.address cimport address
+from stridekit._engine.plan.inner_loops cimport GivenLoop
+from stridekit._engine.runtime.pool cimport Work
 from stridekit._primitives cimport Conversion, Lookup, Parts
 from stridekit._view cimport View
 
@@ -19,3 +22,8 @@ cpdef bint check(Lookup lookup) except -1
 cpdef bint scatter(View target, View source, tuple lookups) except -1
 cpdef select(View target, View mask, View chosen, View other)
 cpdef Py_ssize_t widest_marked() noexcept
+cpdef bint copy_marked(View target, View source, View mask) except -1
+cdef bint traverse(GivenLoop loop, list operands, unsigned long long ordered) except -1
+cdef bint has_odd_float(address start, Py_ssize_t count, Py_ssize_t width) noexcept nogil
+cdef int share_units(Work work, const void* job, Py_ssize_t units) except -1
+cdef bint would_stream(double size) noexcept

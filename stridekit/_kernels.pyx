@@ -25,6 +25,7 @@ Those folders are in `_engine/`. Each router opens with a table of its ways:
     select, MarkedElements            routes/masks.pxd
     triangle                          routes/triangles.pxd
     code_blocks                       routes/codings.pxd
+    traverse, copy_marked             routes/traversals.pxd
 
 `copy_matrix` below is the plainest kernel. All the others do what it does, on more elements at a time.
 """
@@ -39,6 +40,7 @@ from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.blockings cimport Blocking
 from stridekit._engine.plan.codings cimport GIVEN, CodingPlan, Scaling, Scheme, plan_cast
 from stridekit._engine.plan.formats cimport Format
+from stridekit._engine.plan.inner_loops cimport IN_ARRAY, READ, SIDE_BY_SIDE, WRITTEN
 from stridekit._engine.plan.loops cimport MAX_PARTS, ceil_div
 from stridekit._engine.plan.machine cimport LINE
 from stridekit._engine.plan.masks cimport Compress, Select, stretch_for
@@ -46,6 +48,7 @@ from stridekit._engine.plan.pieces cimport Pieces
 from stridekit._engine.plan.plans cimport COPY
 from stridekit._engine.plan.scatters cimport Scatter
 from stridekit._engine.plan.steps cimport Recipe, plan_steps
+from stridekit._engine.plan.traversals cimport Traversal
 from stridekit._engine.recipes cimport bounds_of, conversion_recipe, format_of, recipe_for
 from stridekit._engine.routes.blockings cimport route_blocking
 from stridekit._engine.routes.codings cimport route_coding
@@ -54,16 +57,18 @@ from stridekit._engine.routes.follow cimport follow
 from stridekit._engine.routes.gathers cimport route_check, route_gather, take_small_rows
 from stridekit._engine.routes.jobs cimport add_view, describe_pair
 from stridekit._engine.routes.joins cimport Join, end_join, join_small_items, route_join, slab_rows, start_join
-from stridekit._engine.routes.masks cimport route_compress, route_count, route_select
+from stridekit._engine.routes.masks cimport route_compress, route_count, route_listing, route_select
 from stridekit._engine.routes.padded cimport route_padded
 from stridekit._engine.routes.routes cimport NO_WAY, Route
 from stridekit._engine.routes.scatters cimport route_scatter
 from stridekit._engine.routes.small cimport (
     DenseShape, is_simple, largest_small_result, set_extents, set_steps, small_target,
 )
+from stridekit._engine.routes.traversals cimport describe_operand, route_traversal
 from stridekit._engine.routes.triangles cimport route_triangle
 from stridekit._engine.run.scratch cimport Scratch, calling_scratch
 from stridekit._engine.runtime.memory cimport new_result
+from stridekit._engine.runtime.pool cimport Sharing, share, thread_limit
 from stridekit._primitives cimport stacked
 from stridekit._view cimport Borrowed, borrow, bounds_meet
 
@@ -351,6 +356,67 @@ cdef class MarkedElements:
         self.plan.unpacks = unpacks
         cdef Scratch* scratch = start_call()
         follow(scratch, route_compress(&self.plan, scratch, self.spread, self.mask.ndim, self.stretches))
+
+    def list_indices(self, View indices, View whole, Py_ssize_t flags_before):
+        """Fill a row of the contiguous matrix `indices` for each true flag, with its indices in the mask `whole`.
+
+        This object's mask is the part of `whole` that follows its first `flags_before` flags, in C order.
+        """
+        self.plan.packed = <address>indices.data + indices.offset
+        self.plan.packed_step = whole.ndim * sizeof(Py_ssize_t)
+        self.plan.flags_before = flags_before
+        self.plan.ndim = whole.ndim
+        self.plan.extents = whole.extents
+        cdef Scratch* scratch = start_call()
+        follow(scratch, route_listing(&self.plan, scratch, self.mask, self.stretches))
+
+
+cpdef bint copy_marked(View target, View source, View mask) except -1:
+    """Cast the elements of `source` that `mask` marks into `target`, and touch no others. The last dim makes the rows.
+
+    Return False, having written nothing, if the views have too many dims.
+    """
+    cdef GivenLoop loop = GivenLoop(engine.kernels.copy_marked, <void*>target.itemsize, NULL, 1, False, False)
+    flags = (mask, mask.dtype, READ, SIDE_BY_SIDE)
+    return traverse(loop, [flags, (source, target.dtype, READ, IN_ARRAY), (target, target.dtype, WRITTEN, IN_ARRAY)], 0)
+
+
+# Inner loops that others supply
+
+cdef bint traverse(GivenLoop loop, list operands, unsigned long long ordered) except -1:
+    """Call an inner loop on every element of some views of one shape, whose last dim makes the rows.
+
+    Each operand is a view, the dtype that the loop needs, its uses and its placement, as in `plan/traversals.pxd`.
+    `ordered` has a bit for each ordered dim. The loop's floating-point faults are noted for `_faults.pyx`.
+
+    Return False if the loop fails. Also return False, having written nothing, if the job does not fit the buffers.
+    """
+    cdef Traversal plan
+    plan.loop = loop
+    for number in range(len(operands)):
+        describe_operand(&plan.operands[number], operands[number])
+    cdef Scratch* scratch = start_call()
+    cdef Route route = route_traversal(&plan, scratch, operands, ordered)
+    return route.way != NO_WAY and follow(scratch, route)
+
+
+cdef bint has_odd_float(address start, Py_ssize_t count, Py_ssize_t width) noexcept nogil:
+    """Run the kernel of `kernels/oddities.pxd`, for an inner loop."""
+    return engine.kernels.has_odd_float(start, count, width)
+
+
+cdef int share_units(Work work, const void* job, Py_ssize_t units) except -1:
+    """Share long units of the caller's own work among all the threads, with the GIL released."""
+    cdef Sharing sharing = Sharing(thread_limit(), units, thread_limit() - 1, False, engine.machine.spin_microseconds)
+    cdef Scratch* scratch = calling_scratch()
+    with nogil:
+        share(work, job, units, sharing, scratch)
+    return 0
+
+
+cdef bint would_stream(double size) noexcept:
+    """Return whether a copy that reads and writes `size` bytes in all would pass the caches by."""
+    return engine.machine.streams and size >= engine.machine.stream_bytes
 
 
 # Quantization

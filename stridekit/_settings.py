@@ -93,6 +93,7 @@ def _configure() -> None:
     set_num_threads(_default_threads())
     set_memory_cache_limit(min(system.usable_memory() // DEFAULT_CACHE_DIVISOR, DEFAULT_CACHE_AT_MOST))
     _from_environment("STRIDEKIT_NUM_THREADS", lambda n: set_num_threads(int(n)), "a number of threads, 1 or more")
+    pool.expect_data_loader()
     _from_environment("STRIDEKIT_MEMORY_CACHE_LIMIT", lambda n: set_memory_cache_limit(int(n)), "a number of bytes")
     with contextlib.suppress(ImportError):  # threadpoolctl is optional, and takes no registrations before 3.2.
         import stridekit._threadpoolctl  # noqa: F401

@@ -1,4 +1,4 @@
-"""The hooks that `accelerate` puts into NumPy. All that stridekit assumes of NumPy's internals is in this file.
+"""The hooks that `accelerate` puts into NumPy. All that stridekit assumes of NumPy's objects is in this file.
 
 Each hook is one pointer, swapped inside one of NumPy's objects, so references that the program already holds see it. A
 hook offers a large call to an attempt, and hands any other call to the function that it replaced. If a copy of a hook's
@@ -11,6 +11,7 @@ These are the pointers that are swapped:
     methods      the definition that their descriptor points to, where even specialised bytecode looks on each call
     built-ins    their definition too; and Python's hash of a built-in, which would else change with its C function
     functions    the `vectorcall` of the object that dispatches to `__array_function__`
+    ufuncs       their `vectorcall`; and the C functions of `reduce` and `accumulate`, which bound methods share
     x[key]       the mapping slots of `ndarray` and `memmap`, and the wrappers through which `super()` reaches them
     memory       the default of the context variable that holds NumPy's allocator, which holds for every thread
 """
@@ -18,16 +19,19 @@ These are the pointers that are swapped:
 cimport numpy as cnp
 from cpython.object cimport PyObject
 
+from stridekit._accelerate.keys cimport has_indices, picks_few, picks_much
+from stridekit._accelerate.offers cimport Hook, Timing, offer_to, stop_timing
 from stridekit._accelerate.reshapes cimport reshaped_view
 from stridekit._accelerate.rules cimport (
-    ARRAY, AS_ANY_ARRAY, AS_ARRAY, AS_C, AS_F, ASTYPE, COMPRESS, COPY, EMPTY, EMPTY_LIKE, BY_FIRST, FLATTEN, HOOK_KINDS,
-    JOIN, RAVEL, REPEAT, RESHAPE, BY_SECOND, TAKE, TOBYTES, WHERE, HookKind, NumpyCall, PyDict_CheckExact, bytes_of,
-    has_indices, is_array, is_builtin, is_large, picks_few, picks_much, starts_with_indices,
+    ACCUMULATE, ARGMAX, ARGMIN, ARGSORT, ARRAY, AS_ANY_ARRAY, AS_ARRAY, AS_C, AS_F, ASTYPE, BY_FIRST, BY_SECOND, CHOOSE,
+    COMPRESS, COPY, EMPTY, EMPTY_LIKE, FLATTEN, HOOK_KINDS, JOIN, KEY_FACTOR, NONZERO, PARTITION, RAVEL, REDUCE, REPEAT,
+    RESHAPE, SORT, TAKE, TOBYTES, TOFILE, UFUNC, WHERE, HookKind, NumpyCall, PyList_CheckExact, PyLong_CheckExact,
+    PyTuple_CheckExact, bytes_of, is_builtin, is_large,
 )
 from stridekit._engine.runtime.cache cimport SMALLEST_BLOCK
 from stridekit._vectorcall cimport PyVectorcall_NARGS
-from stridekit.backends.table cimport CPU, host_backend
-from stridekit.numpy._attempts cimport clear_numpys_gaps, try_attempt
+from stridekit.numpy._attempts cimport clear_numpys_gaps
+from stridekit.numpy._estimates cimport attempting
 from stridekit.numpy._operands cimport memmap
 
 import sys
@@ -35,33 +39,38 @@ import types
 from functools import partial
 
 import numpy as np
+from numpy.fft import _pocketfft_umath
 
-from stridekit._engine.control import is_explaining
+from stridekit import _accelerate
+from stridekit._accelerate import files, lanes
+from stridekit._accelerate.elementwise import elementwise
+from stridekit._accelerate.loops import UFUNCS
+from stridekit._accelerate.methods import METHODS
+from stridekit._accelerate.reductions import reduce
+from stridekit._accelerate.subscripts import getitem, setitem
 from stridekit._engine.runtime.memory import handlers
 from stridekit.numpy._functions import FUNCTIONS
-from stridekit._accelerate.subscripts import getitem, setitem
-from stridekit._accelerate.methods import METHODS
 from stridekit.ops._support.records import has_gaps
 
 cnp.import_array()
 
 cdef extern from *:
     """
-    /* This is true while the thread runs an attempt. */
-    static _Thread_local int is_attempting;
-
     /* Each kind of hook has a C function for each calling convention, into which its size test is inlined. */
     #undef CYTHON_INLINE
     #define CYTHON_INLINE inline __attribute__((always_inline))
     #define INLINED static CYTHON_INLINE PyObject*
     INLINED on_method(int, PyObject*, PyObject**, Py_ssize_t, PyObject*, PyObject*);
     INLINED on_function(int, PyObject*, PyObject**, size_t, PyObject*);
-    static __attribute__((noinline)) PyObject* offer(void*, PyObject*, PyObject**, Py_ssize_t, PyObject*);
-    static __attribute__((noinline)) int on_scatter(PyObject*, PyObject*, PyObject*);
+    #define APART static __attribute__((noinline))
+    APART PyObject* on_large_method(int, PyObject*, PyObject**, Py_ssize_t, PyObject*, PyObject*);
+    APART PyObject* on_large_function(int, PyObject*, PyObject**, size_t, PyObject*);
+    APART int on_unusual_write(PyObject*, PyObject*, PyObject*);
     /* These numbers are the values of HookKind. */
-    #define METHODS(make) make(0) make(1) make(2) make(3) make(4) make(5) make(6) make(7) make(8)
-    #define BUILTINS(make) make(9) make(10) make(11) make(12) make(13) make(14)
-    #define FUNCTIONS(make) make(15) make(16) make(17) make(18) make(19)
+    #define METHODS(make) make(0) make(1) make(2) make(3) make(4) make(5) make(6) make(7) make(8) make(9) \
+        make(10) make(11) make(12) make(13) make(14) make(15) make(16) make(17) make(18)
+    #define BUILTINS(make) make(19) make(20) make(21) make(22) make(23) make(24)
+    #define FUNCTIONS(make) make(25) make(26) make(27) make(28) make(29) make(30)
     #define METHOD(n) \
         static PyObject* fast_##n(PyObject* self, PyObject** values, Py_ssize_t count, PyObject* names) { \
             return on_method(n, self, values, count, NULL, names); \
@@ -81,8 +90,9 @@ cdef extern from *:
     #define FAST(n) (void*)fast_##n,
     METHODS(METHOD) BUILTINS(BUILTIN) FUNCTIONS(FUNCTION)
     static void *hooks[] = {METHODS(HOOK) BUILTINS(HOOK) FUNCTIONS(HOOK)}, *fast_hooks[] = {METHODS(FAST)};
+    static PyObject* nonzero_hook(PyObject* self, PyObject* values) { return hook_16(self, values, NULL); }
     """
-    bint is_attempting
+    void* nonzero_hook  # `nonzero` is the one method that takes no keywords.
     void** hooks
     void** fast_hooks
 
@@ -115,7 +125,6 @@ cdef extern from *:
 
     PyObject* Py_NotImplemented
     void Py_XDECREF(PyObject* value)
-    object PyMethod_New(object function, object first)
     void* PyVectorcall_Function(object function)
 
 ctypedef PyObject* (*Vectorcall)(PyObject*, PyObject**, size_t, PyObject*) noexcept
@@ -125,18 +134,19 @@ ctypedef PyObject* (*Subscript)(PyObject*, PyObject*) noexcept
 ctypedef int (*Assignment)(PyObject*, PyObject*, PyObject*) noexcept
 ctypedef Py_hash_t (*Hash)(PyObject*) noexcept
 ctypedef PyObject* (*Clearing)(int, PyObject*) noexcept
-ctypedef PyObject* (*Offer)(void*, PyObject*, PyObject**, Py_ssize_t, PyObject*) noexcept
+ctypedef PyObject* (*Offer)(void*, PyObject*, PyObject**, Py_ssize_t, PyObject*, Timing*) noexcept
 
 METHOD_KINDS = {
     "copy": COPY, "flatten": FLATTEN, "tobytes": TOBYTES, "compress": COMPRESS, "astype": ASTYPE, "reshape": RESHAPE,
-    "ravel": RAVEL, "take": TAKE, "repeat": REPEAT,
+    "ravel": RAVEL, "take": TAKE, "repeat": REPEAT, "choose": CHOOSE, "tofile": TOFILE, "sort": SORT,
+    "argsort": ARGSORT, "partition": PARTITION, "argmax": ARGMAX, "argmin": ARGMIN, "nonzero": NONZERO,
 }
 # The other functions of `stridekit.numpy` only call a method or one of these.
 FUNCTION_KINDS = {
     "array": ARRAY, "asarray": AS_ARRAY, "asanyarray": AS_ANY_ARRAY, "ascontiguousarray": AS_C, "asfortranarray": AS_F,
     **dict.fromkeys(["concatenate", "stack", "hstack", "vstack", "dstack", "column_stack"], JOIN),
-    **dict.fromkeys(["copyto", "tril", "triu", "tile", "roll", "pad"], BY_FIRST),
-    **dict.fromkeys(["take_along_axis", "put_along_axis"], BY_SECOND),
+    **dict.fromkeys(["copyto", "tril", "triu", "tile", "roll", "pad", "putmask"], BY_FIRST),
+    **dict.fromkeys(["take_along_axis", "put_along_axis", "save"], BY_SECOND),
     "where": WHERE,
     "empty": EMPTY, "empty_like": EMPTY_LIKE,  # These two have no attempt, and are hooked only to zero their gaps.
 }
@@ -147,7 +157,7 @@ cdef void* numpys_read  # This is NumPy's own function for ``x[key]``.
 cdef void* numpys_write  # This is NumPy's own function for ``x[key] = value``.
 cdef void* pythons_hash  # This is Python's own hash of a built-in function.
 # The key is the address of a NumPy function, of an entry of `definitions`, or of `numpys_read` or `numpys_write`.
-cdef dict attempts = {}
+cdef dict known_hooks = {}
 cdef Py_ssize_t least_bytes = 0  # A call that moves fewer bytes goes straight to NumPy.
 cdef bint is_hooked = False
 cdef list swaps = []  # Each swap holds an address, NumPy's pointer and our pointer. The list is filled once.
@@ -157,19 +167,32 @@ cdef list swaps = []  # Each swap holds an address, NumPy's pointer and our poin
 # frame in its traceback. They call the functions that use Python objects through a cast, for the same reason.
 
 cdef inline PyObject* on_method "on_method"(
-    int kind, PyObject* array, PyObject** values, Py_ssize_t count, PyObject* packed, PyObject* keywords
+    int kind, PyObject* owner, PyObject** values, Py_ssize_t count, PyObject* packed, PyObject* keywords
 ) noexcept:
     """Handle a call of a method. `packed` is the tuple of arguments, or NULL if the method is called without one."""
-    cdef NumpyCall call = NumpyCall(array, values, count, keywords)
-    if is_array(array) and is_large(<HookKind>kind, call, least_bytes):
-        result = reshaped_view(call) if kind == RESHAPE else Py_NotImplemented
-        if result == Py_NotImplemented:
-            result = offer(&definitions[kind], array, values, count, keywords)
-        if result != Py_NotImplemented:
-            return result
+    if is_large(<HookKind>kind, NumpyCall(owner, values, count, keywords), least_bytes):
+        return on_large_method(kind, owner, values, count, packed, keywords)
+    return numpys_method(kind, owner, values, count, packed, keywords)
+
+
+cdef PyObject* on_large_method "on_large_method"(
+    int kind, PyObject* owner, PyObject** values, Py_ssize_t count, PyObject* packed, PyObject* keywords
+) noexcept:
+    cdef Timing timing = Timing(NULL, 0)
+    result = reshaped_view(NumpyCall(owner, values, count, keywords)) if kind == RESHAPE else Py_NotImplemented
+    if result == Py_NotImplemented:
+        result = offer(&definitions[kind], owner, values, count, keywords, &timing)
+    if result == Py_NotImplemented:
+        result = numpys_method(kind, owner, values, count, packed, keywords)
+    return timed(result, &timing)
+
+
+cdef inline PyObject* numpys_method(
+    int kind, PyObject* owner, PyObject** values, Py_ssize_t count, PyObject* packed, PyObject* keywords
+) noexcept:
     if packed == NULL:
-        return checked_for_gaps(kind, (<FastCall>originals[kind])(array, values, count, keywords))
-    return checked_for_gaps(kind, (<TupleCall>originals[kind])(array, packed, keywords))
+        return checked_for_gaps(kind, (<FastCall>originals[kind])(owner, values, count, keywords))
+    return checked_for_gaps(kind, (<TupleCall>originals[kind])(owner, packed, keywords))
 
 
 cdef inline PyObject* on_function "on_function"(
@@ -178,17 +201,33 @@ cdef inline PyObject* on_function "on_function"(
     """Handle a call of a function. `owner` is the module of a built-in, and otherwise the function itself."""
     cdef Py_ssize_t count = PyVectorcall_NARGS(flags)
     if count and is_large(<HookKind>kind, NumpyCall(values[0], values + 1, count - 1, names), least_bytes):
-        place = <void*>&definitions[kind] if is_builtin(kind) else <void*>owner
-        result = offer(place, values[0], values + 1, count - 1, names)
-        if result != Py_NotImplemented:
-            return result
+        return on_large_function(kind, owner, values, flags, names)
+    return numpys_function(kind, owner, values, flags, names)
+
+
+cdef PyObject* on_large_function "on_large_function"(
+    int kind, PyObject* owner, PyObject** values, size_t flags, PyObject* names
+) noexcept:
+    cdef Timing timing = Timing(NULL, 0)
+    place = <void*>&definitions[kind] if is_builtin(kind) else <void*>owner
+    result = offer(place, values[0], values + 1, PyVectorcall_NARGS(flags) - 1, names, &timing)
+    if result == Py_NotImplemented:
+        result = numpys_function(kind, owner, values, flags, names)
+    return timed(result, &timing)
+
+
+cdef inline PyObject* numpys_function(
+    int kind, PyObject* owner, PyObject** values, size_t flags, PyObject* names
+) noexcept:
     if is_builtin(kind):
-        return checked_for_gaps(kind, (<FastCall>originals[kind])(owner, values, count, names))
+        return checked_for_gaps(kind, (<FastCall>originals[kind])(owner, values, PyVectorcall_NARGS(flags), names))
     return checked_for_gaps(kind, (<Vectorcall>originals[kind])(owner, values, flags, names))
 
 
 cdef inline PyObject* checked_for_gaps(int kind, PyObject* result) noexcept:
     """Return NumPy's `result`, with zeros in its gaps if it is a large, new record array."""
+    if kind == UFUNC or SORT <= kind <= ACCUMULATE:  # These make no records.
+        return result
     if result == NULL or not cnp.PyArray_Check(<object>result):
         return result
     if cnp.PyArray_TYPE(<cnp.ndarray>result) != cnp.NPY_VOID or not is_hooked:
@@ -220,6 +259,10 @@ cdef Py_hash_t on_hash(PyObject* function) noexcept:
     if &definitions[<int>ARRAY] <= as_it_was.m_ml <= &definitions[<int>EMPTY]:
         definition.ml_meth = originals[as_it_was.m_ml - &definitions[0]]
         as_it_was.m_ml = &definition
+    for kind in range(<int>REDUCE, <int>ACCUMULATE + 1):
+        if as_it_was.m_ml.ml_meth == fast_hooks[kind]:
+            definition.ml_meth = originals[kind]
+            as_it_was.m_ml = &definition
     return (<Hash>pythons_hash)(<PyObject*>&as_it_was)
 
 
@@ -230,62 +273,65 @@ cdef PyObject* on_read(PyObject* array, PyObject* key) noexcept:
 
 cdef PyObject* on_gather(PyObject* array, PyObject* key) noexcept:
     """Handle ``array[key]`` for a key that holds indices."""
-    if starts_with_indices(key) and not picks_few(array, key, least_bytes) and picks_much(array, key, least_bytes):
-        result = offer(&numpys_read, array, &key, 1, NULL)
-        if result != Py_NotImplemented:
-            return result
-    return checked_for_gaps(TAKE, (<Subscript>numpys_read)(array, key))
+    cdef Timing timing = Timing(NULL, 0)
+    result = Py_NotImplemented
+    if not picks_few(array, key, least_bytes) and picks_much(array, key, KEY_FACTOR * least_bytes):
+        result = offer(&numpys_read, array, &key, 1, NULL, &timing)
+    if result == Py_NotImplemented:
+        result = checked_for_gaps(TAKE, (<Subscript>numpys_read)(array, key))
+    return timed(result, &timing)
 
 
 cdef int on_write(PyObject* array, PyObject* key, PyObject* value) noexcept:
-    """Handle ``array[key] = value``, or ``del array[key]`` if `value` is NULL."""
-    if value != NULL and starts_with_indices(key):
-        is_little = picks_few(array, key, least_bytes)
-        return (<Assignment>(numpys_write if is_little else <void*>on_scatter))(array, key, value)
-    cdef bint is_much = value != NULL and bytes_of(value) >= least_bytes
-    return (<Assignment>(<void*>offer_write if is_much else numpys_write))(array, key, value)
+    """Handle ``array[key] = value``, or ``del array[key]`` if `value` is NULL. A write of one number is usual."""
+    cdef bint is_usual = value == NULL or picks_few(array, key, least_bytes)
+    if not is_usual and not has_indices(key):
+        is_usual = bytes_of(value) < 0 and not PyList_CheckExact(value) and not PyTuple_CheckExact(value)
+    return (<Assignment>(numpys_write if is_usual else <void*>on_unusual_write))(array, key, value)
 
 
-cdef int on_scatter "on_scatter"(PyObject* array, PyObject* key, PyObject* value) noexcept:
-    """Handle ``array[key] = value`` for a key that starts with indices."""
-    cdef bint is_much = picks_much(array, key, least_bytes)
-    return (<Assignment>(<void*>offer_write if is_much else numpys_write))(array, key, value)
-
-
-cdef int offer_write(PyObject* array, PyObject* key, PyObject* value) noexcept:
-    """Offer a write to its attempt, and give it to NumPy if the attempt declines."""
+cdef int on_unusual_write "on_unusual_write"(PyObject* array, PyObject* key, PyObject* value) noexcept:
+    """Handle ``array[key] = value`` for a key that holds indices, or a value that has several elements."""
+    cdef Timing timing = Timing(NULL, 0)
     cdef PyObject* rest[2]
+    cdef bint is_much = bytes_of(value) >= least_bytes
+    if not is_much and not PyLong_CheckExact(key):
+        is_much = picks_much(array, key, KEY_FACTOR * least_bytes)
+    if not is_much:
+        return (<Assignment>numpys_write)(array, key, value)
     rest[0] = key
     rest[1] = value
-    result = offer(&numpys_write, array, rest, 2, NULL)
+    result = offer(&numpys_write, array, rest, 2, NULL, &timing)
+    cdef int status = -1 if result == NULL else 0
     if result == Py_NotImplemented:
-        return (<Assignment>numpys_write)(array, key, value)
-    Py_XDECREF(result)
-    return -1 if result == NULL else 0
+        status = (<Assignment>numpys_write)(array, key, value)
+    else:
+        Py_XDECREF(result)
+    timed(NULL, &timing)
+    return status
 
 
-cdef PyObject* offer "offer"(
-    void* place, PyObject* first, PyObject** rest, Py_ssize_t count, PyObject* keywords
+cdef PyObject* offer(
+    void* place, PyObject* first, PyObject** rest, Py_ssize_t count, PyObject* keywords, Timing* timing
 ) noexcept:
-    """Run the attempt whose key is `place`. Return its result, NULL if it raised, or a borrowed `NotImplemented`."""
-    global is_attempting
-    if is_attempting or not is_hooked:  # A call that an attempt itself makes to NumPy goes straight to NumPy.
+    """Offer a call to the hook at `place`. Return a result, NULL at an error, or a borrowed NotImplemented."""
+    if attempting().is_open or not is_hooked:  # A call that an attempt itself makes to NumPy goes straight to NumPy.
         return Py_NotImplemented
-    is_attempting = True
-    result = (<Offer><void*>run_attempt)(place, first, rest, count, keywords)
-    is_attempting = False
+    result = (<Offer><void*>offer_at)(place, first, rest, count, keywords, timing)
     if result == Py_NotImplemented:
         Py_XDECREF(result)
     return result
 
 
-cdef object run_attempt(void* place, first, PyObject** rest, Py_ssize_t count, PyObject* keywords):
-    if host_backend() is not CPU or is_explaining():
-        return NotImplemented
-    bound = PyMethod_New(attempts[<size_t>place], first)
-    if keywords != NULL and PyDict_CheckExact(keywords):
-        return try_attempt(partial(bound, **<dict>keywords), first, rest, count, NULL)
-    return try_attempt(bound, first, rest, count, keywords)
+cdef object offer_at(void* place, first, PyObject** rest, Py_ssize_t count, PyObject* keywords, Timing* timing):
+    return offer_to(<Hook>known_hooks[<size_t>place], first, rest, count, keywords, timing)
+
+
+cdef inline PyObject* timed(PyObject* result, Timing* timing) noexcept:
+    """End the timing of a call, if a profile has started one, and return the call's result."""
+    if timing.tallies != NULL:
+        stop_timing(timing, result)
+    return result
 
 
 # The functions below put the hooks in and take them out. Their caller holds a lock.
@@ -301,6 +347,11 @@ def hook(Py_ssize_t least):
     least_bytes = least
     for address, _, ours in swaps:
         (<void**><size_t>address)[0] = <void*><size_t>ours
+
+
+def all_hooks():
+    """Return the hooks that have attempts, once NumPy has been hooked."""
+    return list(known_hooks.values())
 
 
 def unhook():
@@ -347,38 +398,71 @@ cdef list planned_swaps():
         found.append(method_swap(name, kind))
     for name, kind in FUNCTION_KINDS.items():
         found.append(function_swap(name, kind))
+    found.append(ufunc_method_swap("reduce", REDUCE, reduce))
+    found.append(ufunc_method_swap("accumulate", ACCUMULATE, lanes.accumulate))
+    for ufunc in UFUNCS:
+        found.append(vectorcall_swap(ufunc.__name__, ufunc, UFUNC, partial(elementwise, ufunc)))
+    for ufunc in vars(_pocketfft_umath).values():
+        if type(ufunc) is np.ufunc:
+            found.append(vectorcall_swap(f"fft.{ufunc.__name__}", ufunc, UFUNC, partial(lanes.transform, ufunc)))
     return found
+
+
+cdef add_hook(void* place, str name, original, attempt):
+    if attempt is not None:
+        known_hooks[<size_t>place] = Hook(name, original, attempt, _accelerate.is_tested(np.__version__))
 
 
 cdef tuple method_swap(str name, int kind):
     descriptor = vars(np.ndarray).get(name)
     expect(type(descriptor) is types.MethodDescriptorType, f"ndarray.{name} is not a method in C")
     cdef PyMethodDef** definition = &(<PyMethodDescrObject*>descriptor).d_method
-    cdef bint is_fast = definition[0].ml_flags == METH_FASTCALL | METH_KEYWORDS
-    expect(is_fast or definition[0].ml_flags == METH_VARARGS | METH_KEYWORDS, f"ndarray.{name} takes no keywords")
-    return definition_swap(definition, kind, fast_hooks[kind] if is_fast else hooks[kind], METHODS[name])
+    cdef int flags = definition[0].ml_flags
+    add_hook(&definitions[kind], f"x.{name}", descriptor, METHODS[name])
+    if kind == NONZERO and flags == METH_VARARGS:
+        return definition_swap(definition, kind, nonzero_hook)
+    cdef bint is_fast = flags == METH_FASTCALL | METH_KEYWORDS
+    expect(is_fast or flags == METH_VARARGS | METH_KEYWORDS, f"ndarray.{name} takes no keywords")
+    return definition_swap(definition, kind, fast_hooks[kind] if is_fast else hooks[kind])
+
+
+cdef tuple ufunc_method_swap(str name, int kind, attempt):
+    """Return the swap of the C function inside NumPy's own definition. `sum` and the like call bound methods of it."""
+    descriptor = vars(np.ufunc).get(name)
+    expect(type(descriptor) is types.MethodDescriptorType, f"ufunc.{name} is not a method in C")
+    cdef PyMethodDef* definition = (<PyMethodDescrObject*>descriptor).d_method
+    expect(definition.ml_flags == METH_FASTCALL | METH_KEYWORDS, f"ufunc.{name} is called in another way")
+    add_hook(&definitions[kind], f"ufunc.{name}", descriptor, attempt)
+    originals[kind] = definition.ml_meth
+    return swap(&definition.ml_meth, fast_hooks[kind])
 
 
 cdef tuple function_swap(str name, int kind):
     function = FUNCTIONS[name].original if name in FUNCTIONS else getattr(np, name)
-    attempt = FUNCTIONS[name].attempt if name in FUNCTIONS else None
+    attempt = FUNCTIONS[name].attempt if name in FUNCTIONS else files.save if name == "save" else None
     type_name = "builtin_function_or_method" if is_builtin(kind) else "_ArrayFunctionDispatcher"
     is_numpys = type(function).__name__ == type_name and PyVectorcall_Function(function) != NULL
     expect(is_numpys, f"np.{name} has been replaced")
-    if is_builtin(kind):
-        definition = &(<PyCFunctionObject*>function).m_ml
-        expect(definition[0].ml_flags == METH_FASTCALL | METH_KEYWORDS, f"np.{name} is called in another way")
-        return definition_swap(definition, kind, hooks[kind], attempt)
+    if not is_builtin(kind):
+        return vectorcall_swap(name, function, kind, attempt)
+    definition = &(<PyCFunctionObject*>function).m_ml
+    expect(definition[0].ml_flags == METH_FASTCALL | METH_KEYWORDS, f"np.{name} is called in another way")
+    add_hook(&definitions[kind], name, function, attempt)
+    return definition_swap(definition, kind, hooks[kind])
+
+
+cdef tuple vectorcall_swap(str name, function, int kind, attempt):
+    """Return the swap of the `vectorcall` of a function or a ufunc. All those of one kind must have the same."""
     cdef void* shared = PyVectorcall_Function(function)
-    expect(originals[kind] == NULL or originals[kind] == shared, f"np.{name} is called in another way")
+    cdef bint is_alike = originals[kind] == NULL or originals[kind] == shared
+    expect(shared != NULL and is_alike, f"np.{name} is called in another way")
     originals[kind] = shared
-    attempts[<size_t><void*>function] = attempt
+    add_hook(<void*>function, name, function, attempt)
     return swap(<char*><void*>function + (<Type*>(<PyObject*>function).ob_type).tp_vectorcall_offset, hooks[kind])
 
 
-cdef tuple definition_swap(PyMethodDef** definition, int kind, void* hook, attempt):
+cdef tuple definition_swap(PyMethodDef** definition, int kind, void* hook):
     """Return the swap that points a method or a built-in at a copy of its definition that calls `hook`."""
-    attempts[<size_t>&definitions[kind]] = attempt
     originals[kind] = definition[0].ml_meth
     definitions[kind] = definition[0][0]
     definitions[kind].ml_meth = hook
@@ -391,8 +475,8 @@ cdef list key_swaps():
     cdef PyMappingMethods* slots = (<Type*>cnp.ndarray).tp_as_mapping
     numpys_read = slots.mp_subscript
     numpys_write = slots.mp_ass_subscript
-    attempts[<size_t>&numpys_read] = getitem
-    attempts[<size_t>&numpys_write] = setitem
+    add_hook(&numpys_read, "x[key]", np.ndarray.__getitem__, getitem)
+    add_hook(&numpys_write, "x[key] = value", np.ndarray.__setitem__, setitem)
     cdef list found = [swap(&slots.mp_subscript, <void*>on_read), swap(&slots.mp_ass_subscript, <void*>on_write)]
     for name in ("__getitem__", "__setitem__", "__delitem__"):
         wrapper = vars(np.ndarray).get(name)

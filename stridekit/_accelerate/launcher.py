@@ -7,9 +7,10 @@ from stridekit._accelerate.command_line import options_and_module
 
 STARTUP_FOLDER = os.path.join(os.path.dirname(__file__), "startup")
 USAGE = """\
-usage: python [its options] -m stridekit (script.py | -m module | -c code) [argument ...]
+usage: python [its options] -m stridekit [--profile] (script.py | -m module | -c code) [argument ...]
 
-Run a program, and its Python child processes, with NumPy's large copies on stridekit's kernels."""
+Run a program, and its Python child processes, with NumPy's large calls on stridekit's kernels and threads.
+With --profile, list the program's large calls on stderr as it ends."""
 
 
 def is_requested() -> bool:
@@ -20,15 +21,16 @@ def is_requested() -> bool:
 
 def launch() -> None:
     """Run the program that `sys.argv` names in place of this one, and never return."""
-    program = sys.argv[1:]
+    profiles = sys.argv[1:2] == ["--profile"]
+    program = sys.argv[2:] if profiles else sys.argv[1:]
     _check(program)
     command = [sys.executable, *_options(), *program]
     if sys.platform == "win32":
         from stridekit._accelerate.windows import run_in_our_place
 
-        run_in_our_place(command, _environment())
+        run_in_our_place(command, _environment(profiles))
     else:
-        os.execve(sys.executable, command, _environment())
+        os.execve(sys.executable, command, _environment(profiles))
 
 
 def _check(program: list[str]) -> None:
@@ -59,7 +61,7 @@ def _options() -> list[str]:
     return [*options, "-s", "-P"] if sys.flags.isolated else options
 
 
-def _environment() -> dict[str, str]:
+def _environment(profiles: bool) -> dict[str, str]:
     """Return the program's environment variables, with the start-up hook first on `PYTHONPATH`."""
     environment = dict(os.environ)
     if sys.flags.ignore_environment:
@@ -67,7 +69,7 @@ def _environment() -> dict[str, str]:
 
     path = environment.get("PYTHONPATH")
     environment["PYTHONPATH"] = STARTUP_FOLDER + os.pathsep + path if path else STARTUP_FOLDER
-    environment["_STRIDEKIT_LAUNCHED"] = "1"
+    environment["_STRIDEKIT_LAUNCHED"] = "profile" if profiles else "plain"
 
     # Python answers the C locale by setting this variable and its UTF-8 mode. The program must get that mode too.
     if sys.flags.utf8_mode and environment.get("LC_CTYPE") == "C.UTF-8" and not environment.get("LC_ALL"):

@@ -7,17 +7,24 @@ from stridekit._kernels cimport end_gil_hold, start_gil_hold
 from stridekit._view cimport View
 from stridekit.backends.table cimport view_of
 from stridekit.numpy._attempts cimport with_class_of
-from stridekit.numpy._copies cimport copy_in_order, flat_copy, recast, reshaped_copy
-from stridekit.numpy._operands cimport is_ordinary
-from stridekit.numpy._orders cimport lies_in, named_order
+from stridekit.numpy._casts cimport allowed_cast, cast_into, covers, parsed_dtype
+from stridekit.numpy._copies cimport copy_in_order, copy_pays, flat_copy, recast, reshaped_copy
+from stridekit.numpy._operands cimport has_metadata, is_masked, is_ordinary
+from stridekit.numpy._orders cimport in_order, lies_in, named_order
 from stridekit.ops._support.results cimport deliver, driver_for
 
+import numpy as np
+
+from stridekit._accelerate import files, lanes
 from stridekit.numpy._copies import RESHAPE_TAKES_COPY
 from stridekit.numpy._functions import FUNCTIONS
+from stridekit.ops._support.records import has_gaps
 
 cnp.import_array()
 
-METHODS = {name: FUNCTIONS[name].attempt for name in ("ravel", "take", "repeat")}
+METHODS = {name: FUNCTIONS[name].attempt for name in ("ravel", "take", "repeat", "choose", "nonzero")}
+METHODS |= {name: getattr(lanes, name) for name in ("sort", "argsort", "partition", "argmax", "argmin")}
+METHODS["tofile"] = files.tofile
 
 
 def method(attempt):
@@ -32,6 +39,8 @@ def copy(a, /, order="C"):
 
 @method
 def astype(a, /, dtype, order="K", casting="unsafe", subok=True, copy=True):
+    if is_masked(a) and subok is True and copy is True:
+        return masked_astype(a, dtype, order, casting)
     if not is_ordinary(a) or dtype is None or type(subok) is not bool or type(copy) is not bool:
         return NotImplemented
     if not copy and a.dtype == dtype and lies_in(a, order):
@@ -39,6 +48,22 @@ def astype(a, /, dtype, order="K", casting="unsafe", subok=True, copy=True):
     source = view_of(a)
     result = recast(source, dtype, named_order(source, order), casting)
     return with_class_of(a, result) if subok else result
+
+
+cdef masked_astype(a, dtype, order, casting):
+    """Attempt `astype` of a masked array. NumPy makes the result, which gives that its mask and its fill value."""
+    data = cnp.ndarray.view(a, cnp.ndarray)
+    if not is_ordinary(data) or dtype is None:
+        return NotImplemented
+    cdef View source = view_of(data)
+    dtype = parsed_dtype(dtype)
+    cast = allowed_cast(source.dtype, dtype, casting)
+    if not covers(cast, source) or not source.has_numbers() or has_metadata(dtype):
+        return NotImplemented
+    if not copy_pays(in_order(source, named_order(source, order)), dtype):
+        return NotImplemented
+    result = np.empty_like(a, dtype, order)
+    return cast_into(view_of(cnp.ndarray.view(result, cnp.ndarray)), source, cast, result)
 
 
 @method
@@ -63,6 +88,8 @@ def tobytes(a, /, order="C"):
     if not is_ordinary(a) or order == "K":
         return NotImplemented
     cdef View source = view_of(a)
+    if not copy_pays(in_order(source, named_order(source, order)), source.dtype) and not has_gaps(source.dtype):
+        return NotImplemented
     cdef cnp.npy_intp size = cnp.PyArray_NBYTES(a)
     result = PyBytes_FromStringAndSize(NULL, size)
     layout = source.dense(source.dtype, named_order(source, order))

@@ -1,11 +1,16 @@
 """``x[key]`` and ``x[key] = value`` as attempts, for `accelerate`. `numpy/_attempts.pyx` explains attempts."""
 
 cimport numpy as cnp
+from cpython.object cimport PyObject
 
+from stridekit._accelerate.keys cimport KeyMeasure, measure_key, slice_count, slice_of
 from stridekit._faults cimport end_watch, start_watch
 from stridekit._view cimport View
 from stridekit.backends.table cimport view_of
-from stridekit.numpy._operands cimport checked_broadcast, is_ordinary, is_writable
+from stridekit.numpy._attempts cimport strict_context
+from stridekit.numpy._estimates cimport SLOW_START, Estimate, attempting, declined, pays, stride_time, traffic_time
+from stridekit.numpy._masks cimport copy_where
+from stridekit.numpy._operands cimport checked_broadcast, is_list_of_numbers, is_ordinary, is_writable
 from stridekit.numpy._orders cimport agreed_order
 from stridekit.numpy._picks cimport value_to_write
 from stridekit.ops._support.overlap cimport overlaps
@@ -22,19 +27,28 @@ cnp.import_array()
 
 cdef enum:
     MOST_DIMS = 32  # A key of at most this many parts is within all of NumPy's limits on parts and dims.
+    MOST_LISTED_VALUES = 1 << 14
+    FEW_SLICES = 6
+
+# The kernels take this many nanoseconds less than NumPy for each flag of a mask, and for each single element that NumPy
+# finds by its general way.
+cdef double SAVED_ON_A_FLAG = 0.15
+cdef double SAVED_ON_A_PICK = 1
 
 cdef object copyto = FUNCTIONS["copyto"].attempt
 
 
 def getitem(a, key):
-    if not is_ordinary(a):
+    if not is_ordinary(a) or not key_pays(a, key, False):
         return NotImplemented
-    selection = selected(view_of(a), plain_parts(key))
+    cdef tuple parts = plain_parts(key)
+    selection = selected(view_of(a), parts)
     if not selection.picks:
         return NotImplemented
     result = read_selection(selection, result_for(selection))
-    if not cnp.PyArray_SIZE(result):
-        return NotImplemented
+    if not cnp.PyArray_SIZE(result):  # NumPy's empty results have strides of their own.
+        is_only_mask = len(parts) == 1 and cnp.PyArray_ISBOOL(parts[0]) and parts[0].shape == a.shape
+        return np.empty(0, a.dtype) if is_only_mask and type(a) is cnp.ndarray else NotImplemented
     # NumPy returns a view in these cases. Ours must be one too, since arithmetic reuses only arrays that own memory.
     return result.view(type(a)) if selection.dim or type(a) is not cnp.ndarray else result
 
@@ -46,14 +60,23 @@ def setitem(a, key, value):
     cdef list arrays = [part for part in parts if type(part) is cnp.ndarray]
     if not arrays:
         return sliced_write(a, parts, value)
-    target = view_of(a)
+    if not key_pays(a, parts, True):
+        return NotImplemented
+    cdef View target = view_of(a)
+    cdef Py_ssize_t most_dims = target.ndim - len(parts)  # A list of values may have at least this many dims.
     for part in arrays:
         if overlaps(target, view_of(part)) or not (cnp.PyArray_ISBOOL(part) or is_followed_in_order(part)):
             return NotImplemented
         if cnp.PyArray_ISBOOL(part) and part.ndim == target.ndim and is_ordinary(value) and value.ndim > 1:
             return NotImplemented  # With a mask over all dims, NumPy refuses a value of several dims.
+        most_dims -= part.ndim - 1 if cnp.PyArray_ISBOOL(part) else 0
     selection = selected(target, parts)
-    value = value_to_write(value, target)
+    value = value_to_write(array_of(value, target, max(most_dims, 0) + 1), target)
+    if len(parts) == 1 and cnp.PyArray_ISBOOL(parts[0]) and value.ndim <= most_dims and not target.is_contiguous():
+        # Each marked slice gets the same values, so the writes may go in the order of memory.
+        mask = view_of(parts[0])
+        if mask.ndim and mask.count():
+            return copy_where(target, checked_broadcast(view_of(value), target), mask.spread(target, 0))
     cdef int outer = start_watch()
     write_selection(selection, value, "unsafe")
     return NotImplemented if end_watch(outer) else None  # After a fault, NumPy writes again and reports it.
@@ -62,11 +85,53 @@ def setitem(a, key, value):
 cdef sliced_write(a, tuple parts, value):
     """Attempt ``a[parts] = value`` for a key that holds no array."""
     part = cnp.ndarray.__getitem__(a, parts)
-    if not cnp.PyArray_Check(part) or not is_ordinary(value):
+    if not is_ordinary(part):
+        return NotImplemented
+    value = array_of(value, view_of(part), cnp.PyArray_NDIM(part))
+    if not is_ordinary(value):
         return NotImplemented
     if cnp.PyArray_BYTES(part) == cnp.PyArray_BYTES(value):  # ``a[key] += 1`` writes a part onto itself.
-        return NotImplemented
+        return declined("the arrays overlap")
     return copyto(part, value, "unsafe")
+
+
+cdef array_of(value, View target, Py_ssize_t most_dims):
+    """Return a short list or tuple of numbers as an array of the target's dtype, and any other value as it is.
+
+    NumPy's time for a long list goes into reading it, which would be done twice if the attempt then declined.
+    """
+    if type(value) is not list and type(value) is not tuple or not target.has_numbers():
+        return value
+    if len(value) > MOST_LISTED_VALUES or not is_list_of_numbers(value, most_dims):
+        return value
+    return strict_context().run(np.array, value, target.dtype)
+
+
+cdef bint key_pays(a, key, bint writes) except -1:
+    """Return whether it pays to attempt a read or a write by a key that holds indices."""
+    cdef KeyMeasure measure
+    if not attempting().must_pay:
+        return True
+    if not measure_key(&measure, <PyObject*>a, <PyObject*>key):
+        return False
+    cdef Estimate estimate = Estimate(0, 0)
+    cdef double cells = slice_count(&measure)
+    if measure.long_mask != NULL and cells == 1:  # NumPy counts the flags, and then looks for each run of true ones.
+        return pays(Estimate(measure.picks * SAVED_ON_A_FLAG, 0), SLOW_START)
+    if measure.long_mask != NULL:
+        estimate.saved = measure.picks * SAVED_ON_A_FLAG * (<object>measure.long_mask).ndim ** 2
+        measure.picks = np.count_nonzero(<object>measure.long_mask)
+    cdef double strides = measure.picks * stride_time(slice_of(&measure, <PyObject*>a), True)
+    estimate.shared = traffic_time(measure.picks * (2 * cells * cnp.PyArray_ITEMSIZE(a) + 2 * sizeof(Py_ssize_t)))
+    if cells == 1 and measure.arrays == 1 and cnp.PyArray_NDIM(a) == 1:
+        estimate.shared = 0 if writes else estimate.shared
+    elif cells == 1:
+        estimate.saved += measure.picks * SAVED_ON_A_PICK
+    elif writes and measure.picks <= FEW_SLICES:  # We too write a few slices one by one.
+        estimate.shared += strides
+    else:
+        estimate.saved += strides
+    return pays(estimate, 2 * SLOW_START if writes else SLOW_START)
 
 
 cdef tuple plain_parts(key):

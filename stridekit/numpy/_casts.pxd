@@ -22,3 +22,4 @@ cdef bint covers(CastTraits cast, View like) except -1
 cdef Conversion conversion_for(CastTraits cast)
 cdef cast_into(View target, View source, CastTraits cast, result)
 cdef promoted(list dtypes)
+cdef bint is_quiet_cast(source, target) except -1

@@ -3,6 +3,7 @@
 cimport numpy as cnp
 
 from stridekit._engine.plan.formats cimport F16, F64, FLOATING, INTEGER, Format
+from stridekit._engine.plan.inner_loops cimport ROW_GRAIN
 from stridekit._engine.plan.steps cimport OVERFLOW, fits_float32
 from stridekit._engine.recipes cimport format_of
 from stridekit._faults cimport end_watch, report, start_watch
@@ -10,7 +11,9 @@ from stridekit._kernels cimport end_gil_hold, start_gil_hold
 from stridekit._primitives cimport Conversion
 from stridekit._view cimport View
 from stridekit.numpy._attempts cimport MOST_UNDER_GIL, strict_context
+from stridekit.numpy._orders cimport in_order
 from stridekit.ops._support.results cimport backend_for, driver_for
+from stridekit.ops.casts cimport kept_order
 
 import numpy as np
 
@@ -24,6 +27,9 @@ cdef object dtype_type = np.dtype
 
 # NumPy casts fewer elements than this in the time that it takes to ask for its error state.
 cdef Py_ssize_t FEW_TO_WATCH = 4096
+# A cast that NumPy may have to finish goes in at most so many portions, each of at least so many elements.
+cdef Py_ssize_t MOST_CAST_PORTIONS = 16
+cdef Py_ssize_t LEAST_CAST_PORTION = 1 << 17
 
 
 cdef object parsed_dtype(dtype):
@@ -110,6 +116,18 @@ cdef bint covers(CastTraits cast, View like) except -1:
     return not cast & MAY_UNDERFLOW or like.count() >= FEW_TO_WATCH and np.geterr()["under"] == "ignore"
 
 
+cdef bint is_quiet_cast(source, target) except -1:
+    """Return whether the kernels give NumPy's values for a cast, and no value can make it fault.
+
+    NumPy reports the faults of a cast around an inner loop in its own name or in the loop's, or drops them.
+    """
+    cdef CastTraits cast = cast_between(source, target)
+    if cast == SAME:
+        return True
+    # The kernels quieten a signalling NaN of float16, which NumPy's cast keeps for the loop to report.
+    return cast == CONVERTS and source.char != "e" and (target.char != "e" or source.itemsize == 1)
+
+
 cdef Conversion conversion_for(CastTraits cast):
     return None if cast == SAME else CAST
 
@@ -118,6 +136,9 @@ cdef cast_into(View target, View source, CastTraits cast, result):
     """Cast `source` into `target` and return `result`. Return `NotImplemented` if NumPy must do the cast again."""
     if cast & MAY_SIGNAL and may_signal(source):
         return NotImplemented
+    if cast & MAY_SATURATE and target.has_integers() and target.count() >= 2 * LEAST_CAST_PORTION:
+        cast_until_a_fault(target, source)
+        return result
     cdef int outer = start_watch()
     cdef bint held = start_gil_hold(target.count() <= MOST_UNDER_GIL)
     try:
@@ -130,6 +151,33 @@ cdef cast_into(View target, View source, CastTraits cast, result):
     if faults and not is_extension(target.dtype):  # ml_dtypes does not warn of an overflow.
         report(faults)
     return result
+
+
+cdef cast_until_a_fault(View target, View source):
+    """Cast floats to integers in portions. NumPy does the first portion that has a value out of range, and the rest.
+
+    NumPy's integers for such values are its own, so it would otherwise have to do the whole cast again.
+    """
+    order = kept_order(target)
+    target = in_order(target, order)
+    source = in_order(source, order)
+    if target.is_contiguous() and source.is_contiguous():
+        target = target.reshaped((target.count(),))
+        source = source.reshaped((source.count(),))
+    cdef Py_ssize_t extent = target.extents[0]
+    cdef Py_ssize_t rows = extent // min(target.count() // LEAST_CAST_PORTION, MOST_CAST_PORTIONS) + 1
+    cdef Py_ssize_t top, count
+    cdef int outer
+    if target.ndim == 1:  # NumPy's integers differ between its vectors and the elements that are left over.
+        rows += -rows % ROW_GRAIN
+    for top in range(0, extent, rows):
+        count = min(rows, extent - top)
+        outer = start_watch()
+        driver_for(target).move(target.sliced(0, top, count), source.sliced(0, top, count), CAST)
+        if end_watch(outer):
+            count = extent - top
+            np.copyto(target.sliced(0, top, count).numpy(), source.sliced(0, top, count).numpy(), "unsafe")
+            return
 
 
 cdef promoted(list dtypes):

@@ -4,11 +4,14 @@ cimport numpy as cnp
 
 from stridekit._view cimport View
 from stridekit.backends.table cimport view_of
-from stridekit.numpy._attempts cimport new_like, with_class_of
+from stridekit.numpy._attempts cimport new_like, strict_context, with_class_of
 from stridekit.numpy._casts cimport SAME, allowed_cast, cast_between, cast_into, covers, parsed_dtype, promoted
+from stridekit.numpy._estimates cimport QUICK_START, attempting, copy_estimate, declined, pays
 from stridekit.numpy._joins cimport stacked
+from stridekit.numpy._masks cimport copy_where
 from stridekit.numpy._operands cimport (
-    are_plain, checked_broadcast, has_metadata, integer, integers, is_ordinary, is_plain, is_writable,
+    are_plain, checked_broadcast, has_metadata, integer, integers, is_masked, is_number, is_ordinary, is_plain,
+    is_writable,
 )
 from stridekit.numpy._orders cimport agreed_order, in_order, lies_in, named_order
 from stridekit.ops._support.overlap cimport overlaps
@@ -78,14 +81,27 @@ def astype(x, dtype, /, *, copy=True):
 @unless_tiny
 @before_numpy
 def copyto(dst, src, casting="same_kind", where=True):
-    if where is not True or not is_plain(src) or not is_writable(dst):
+    if not is_writable(dst) or where is not True and not (is_ordinary(where) and cnp.PyArray_ISBOOL(where)):
         return NotImplemented
-    target = view_of(dst)
-    source = checked_broadcast(view_of(src), target)
+    if where is not True and is_number(src):
+        cell = np.empty(1, dst.dtype)
+        strict_context().run(np.copyto, cell, src, casting)
+        src = cell
+    if not is_plain(src):
+        return NotImplemented
+    cdef View target = view_of(dst)
+    cdef View source = checked_broadcast(view_of(src), target)
     cast = allowed_cast(source.dtype, target.dtype, casting)
-    if not covers(cast, target) or overlaps(target, source):
+    if not covers(cast, target):
         return NotImplemented
-    return cast_into(target, source, cast, None)
+    if where is not True:
+        if cnp.PyArray_NDIM(where) > target.ndim:
+            return NotImplemented
+        return copy_where(target, source, checked_broadcast(view_of(where), target))
+    order = kept_order(target)
+    if not pays(copy_estimate(in_order(target, order), in_order(source, order)), QUICK_START):
+        return NotImplemented
+    return declined("the arrays overlap") if overlaps(target, source) else cast_into(target, source, cast, None)
 
 
 @before_numpy
@@ -101,6 +117,10 @@ def triu(m, k=0):
 cdef as_array(a, dtype, order, copy, bint keeps_class):
     """Attempt `np.array` or one of its variants. The result has the class of `a` if `keeps_class` is true."""
     order = "K" if order is None else order
+    if not keeps_class and is_masked(a):
+        data = cnp.ndarray.view(a, cnp.ndarray)
+        result = as_array(data, dtype, order, copy, False)
+        return NotImplemented if result is data else result
     if not is_ordinary(a):
         may_stack = are_plain(a) and order in ("K", "C") and (copy is None or copy is True)
         return stacked(a, dtype) if may_stack else NotImplemented
@@ -126,10 +146,17 @@ cdef object recast(View source, dtype, tuple order, casting="unsafe"):
         return NotImplemented
     if cast == SAME and (<cnp.dtype>dtype).type_num != (<cnp.dtype>source.dtype).type_num:
         return NotImplemented  # Of two equal dtypes, such as `long` and `long long`, NumPy may keep the old one.
+    if not copy_pays(in_order(source, order), dtype):
+        return NotImplemented
     target = new_like(source, dtype, order)
     if cast_into(target, source, cast, None) is NotImplemented:
         return NotImplemented
     return deliver(target, None)
+
+
+cdef bint copy_pays(View source, dtype) except -1:
+    """Return whether it pays to attempt a copy of `source` into a new array of `dtype`, in C order."""
+    return not attempting().must_pay or pays(copy_estimate(source.dense(dtype, None), source), QUICK_START)
 
 
 cdef triangle(m, k, bint upper):
@@ -185,7 +212,8 @@ cdef object reshaped_copy(a, shape, order, bint copies):
         return NotImplemented
     if not copies and in_order(source, dims).reshaped(tuple(extents if dims is None else extents[::-1])) is not None:
         return NotImplemented
-    return copy_in_order(a, dims).reshape(extents, order="C" if dims is None else "F")
+    result = copy_in_order(a, dims)
+    return result if result is NotImplemented else result.reshape(extents, order="C" if dims is None else "F")
 
 
 cdef object flat_copy(a, order):
@@ -194,6 +222,8 @@ cdef object flat_copy(a, order):
         return NotImplemented
     cdef View source = view_of(a)
     source = in_order(source, agreed_order([source], True) if order == "K" else named_order(source, order))
+    if not copy_pays(source, source.dtype):
+        return NotImplemented
     target = new_like(source.restrided((source.count(),), None), source.dtype, None)
     driver_for(source).move(target.reshaped(source.shape), source, None)
     return with_class_of(a, deliver(target, None))

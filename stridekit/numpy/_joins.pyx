@@ -12,10 +12,12 @@ from stridekit.numpy._casts cimport (
     MAY_SIGNAL, SAME, CastTraits, allowed_cast, cast_between, conversion_for, covers, may_signal, parsed_dtype,
     promoted,
 )
+from stridekit.numpy._estimates cimport QUICK_START, Estimate, attempting, copy_estimate, pays
 from stridekit.numpy._operands cimport are_plain, dim_of, is_ordinary, is_writable, with_last_dim, with_rank
-from stridekit.numpy._orders cimport agreed_order
+from stridekit.numpy._orders cimport agreed_order, in_order
 from stridekit.ops._support.overlap cimport overlaps
 from stridekit.ops._support.results cimport checked_out, deliver
+from stridekit.ops.casts cimport kept_order
 from stridekit.ops.joins cimport item_view, write_join
 
 from stridekit.numpy._attempts import before_numpy
@@ -28,6 +30,7 @@ cdef extern from *:
 cdef enum:
     MANY_ARRAYS = 16
     SMALL_ARRAY = 4096  # The inputs of a join are small if they have fewer elements than this on average.
+    SAVED_ON_AN_INPUT = 40  # NumPy takes this many nanoseconds longer than the kernels to start on each input.
 
 
 @before_numpy
@@ -54,7 +57,7 @@ def stack(arrays, axis=0, out=None, *, dtype=None, casting="same_kind"):
 def hstack(tup, *, dtype=None, casting="same_kind"):
     if not can_join(tup):
         return NotImplemented
-    items = [with_rank(view_of(array), 1) for array in tup]
+    items = [item_of_rank(array, 1) for array in tup]
     return joined(items, 1 if cnp.PyArray_NDIM(tup[0]) > 1 else 0, None, dtype, casting)
 
 
@@ -62,7 +65,7 @@ def hstack(tup, *, dtype=None, casting="same_kind"):
 def vstack(tup, *, dtype=None, casting="same_kind"):
     if not can_join(tup):
         return NotImplemented
-    return joined([with_rank(view_of(array), 2) for array in tup], 0, None, dtype, casting)
+    return joined([item_of_rank(array, 2) for array in tup], 0, None, dtype, casting)
 
 
 @before_numpy
@@ -77,6 +80,11 @@ def column_stack(tup):
     if not can_join(tup):
         return NotImplemented
     return joined([with_last_dim(with_rank(view_of(array), 1), 1) for array in tup], 1, None, None, "same_kind")
+
+
+cdef inline item_of_rank(array, Py_ssize_t ndim):
+    """Return `array` if it has at least `ndim` dims, which spares the join a view of it, and otherwise such a view."""
+    return array if cnp.PyArray_NDIM(array) >= ndim else with_rank(view_of(array), ndim)
 
 
 cdef bint can_join(arrays) except -1:
@@ -120,11 +128,33 @@ cdef joined(list items, axis, out, dtype, casting):
     if not covers(cast, like):
         return NotImplemented
 
+    order = None if axis is None or out is not None else agreed_order(items, False)
+    target = like.dense(dtype, order) if out is None else checked_out(out, like, dtype)
+    if not join_pays(target, -1 if axis is None else dim, items):
+        return NotImplemented
     if out is None:
-        target = new_like(like, dtype, None if axis is None else agreed_order(items, False))
-    else:
-        target = checked_out(out, like, dtype)
+        target = new_like(like, dtype, order)
     return deliver(target, out) if try_join(target, -1 if axis is None else dim, items, cast) else NotImplemented
+
+
+cdef bint join_pays(View target, Py_ssize_t dim, list items) except -1:
+    """Return whether it pays to attempt a join along `dim`, or one of flattened inputs if `dim` is -1."""
+    if not attempting().must_pay:
+        return True
+    cdef Estimate total = Estimate(len(items) * SAVED_ON_AN_INPUT, 0)
+    cdef Estimate one
+    cdef View part
+    cdef Py_ssize_t sampled = min(len(items), <Py_ssize_t>MANY_ARRAYS)  # The first inputs stand for all of them.
+    order = kept_order(target)
+    for item in items[:sampled]:
+        part = item_view(item)
+        if dim < 0:
+            one = copy_estimate(part.dense(target.dtype, None), part)
+        else:
+            one = copy_estimate(in_order(target.sliced(dim, 0, part.extents[dim]), order), in_order(part, order))
+        total.saved += one.saved * len(items) / sampled
+        total.shared += one.shared * len(items) / sampled
+    return pays(total, 2 * QUICK_START)
 
 
 cdef bint try_join(View target, Py_ssize_t dim, list items, CastTraits cast) except -1:
@@ -199,6 +229,8 @@ cdef stacked(arrays, dtype):
     cdef View like = with_rank(view_of(items[0]), cnp.PyArray_NDIM(items[0]) + 1).repeated(0, len(items))
     cast = cast_between(shared, dtype)
     if not covers(cast, like) or cast == SAME and dtype is not shared:
+        return NotImplemented
+    if not join_pays(like.dense(dtype, None), -1, items):
         return NotImplemented
     target = new_like(like, dtype, None)
     # The first two dims are merged, so that the items can be joined as they are, without a new view of each.

@@ -48,6 +48,13 @@ cdef inline bint is_plain(array) noexcept:
     )
 
 
+cdef inline bint is_masked(array) except -1:
+    """Return whether `array` is exactly a `MaskedArray`. This does not import `numpy.ma`, which takes milliseconds."""
+    return cnp.PyArray_Check(array) and type(array).__name__ == "MaskedArray" and type(array).__module__ in (
+        "numpy.ma", "numpy.ma.core"
+    )
+
+
 cdef inline bint are_plain(arrays) except -1:
     """Return whether `arrays` is a list or a tuple of one or more plain arrays."""
     if type(arrays) is not list and type(arrays) is not tuple:
@@ -85,6 +92,33 @@ cdef inline bint is_writable(array) except -1:
 cdef inline bint is_integer(value) except -1:
     """Return whether `value` is an `int` or an `intp`. NumPy's functions differ in how they read other numbers."""
     return type(value) is int or type(value) is cnp.PyArray_TypeObjectFromType(cnp.NPY_INTP)
+
+
+cdef inline bint is_number(value) except -1:
+    """Return whether `value` is a real number of Python's, or a number or a bool of NumPy's."""
+    if type(value) is bool or type(value) is int or type(value) is float:
+        return True
+    return cnp.PyArray_CheckScalar(value) and not cnp.PyArray_Check(value) and value.dtype.kind in "biufc"
+
+
+cdef inline bint is_list_of_numbers(value, Py_ssize_t most_dims) except -1:
+    """Return whether `value` is a list or a tuple of Python's real numbers, nested at most `most_dims` deep."""
+    if type(value) is not list and type(value) is not tuple or most_dims < 1:
+        return False
+    for item in value:
+        is_real = type(item) is float or type(item) is int or type(item) is bool
+        if not is_real and not is_list_of_numbers(item, most_dims - 1):
+            return False
+    return True
+
+
+cdef inline one_element_like(value):
+    """Return a stand-in of one element that NumPy promotes as it would `value`."""
+    if is_ordinary(value):
+        return cnp.ndarray(1, value.dtype, bytes(value.itemsize))
+    if not is_number(value) and not (is_plain(value) and cnp.PyArray_NDIM(value) == 0):
+        raise TypeError
+    return value
 
 
 cdef inline Py_ssize_t integer(value) except? -1:

@@ -8,8 +8,12 @@ from stridekit._view cimport View
 from stridekit.backends.table cimport host_backend, view_of
 from stridekit.numpy._attempts cimport new_like, strict_context, with_class_of
 from stridekit.numpy._casts cimport CONVERTS, MAY_SIGNAL, cast_between, covers, may_signal
+from stridekit.numpy._estimates cimport QUICK_START, Estimate, pays, traffic_time
 from stridekit.numpy._joins cimport try_join
-from stridekit.numpy._operands cimport checked_broadcast, dim_of, integer_view, is_ordinary, is_plain, is_writable
+from stridekit.numpy._masks cimport nonzero_of
+from stridekit.numpy._operands cimport (
+    checked_broadcast, dim_of, integer_view, is_number, is_ordinary, is_plain, is_writable, one_element_like,
+)
 from stridekit.numpy._orders cimport agreed_order
 from stridekit.ops._support.overlap cimport overlaps
 from stridekit.ops._support.results cimport deliver, driver_for
@@ -29,6 +33,10 @@ from stridekit.ops.selects import where as where_op
 
 cnp.import_array()
 
+# The kernels take this many nanoseconds less than NumPy's `take` for each single number, and for each longer run.
+cdef double SAVED_ON_A_WORD = 0.2
+cdef double SAVED_ON_A_RUN = 1
+
 # Before version 2.3, `take_along_axis` has no default axis. The attempt declines `...`, so NumPy raises its own error.
 cdef object LAST_AXIS = -1 if np.lib.NumpyVersion(np.__version__) >= "2.3.0" else ...
 
@@ -42,6 +50,10 @@ def take(a, indices, axis=None, out=None, mode="raise"):
     cdef Py_ssize_t dim = 0 if axis is None else dim_of(axis, data.ndim)
     if index.ndim == 0 and (axis is None or data.ndim == 1):
         return NotImplemented  # The result is a scalar.
+    # NumPy first copies any other array whole, and it fills a temporary for `out`.
+    cdef bint suits_numpy = data.is_contiguous() and out is None
+    if suits_numpy and not pays(take_estimate(data, dim, index, axis is None), 2 * QUICK_START):
+        return NotImplemented
     if axis is None:
         data = flattened(data)
     try:
@@ -52,6 +64,16 @@ def take(a, indices, axis=None, out=None, mode="raise"):
         index = view_of(wrapped(index.array, data.extents[dim]))  # A lookup wraps only indices from -extent to -1.
         result = take_slices(data, dim, index, "raise", "indices", data.dtype, out)
     return with_class_of(a, result) if out is None else result
+
+
+cdef Estimate take_estimate(View data, Py_ssize_t dim, View index, bint is_flat) noexcept:
+    cdef double picks = index.count()
+    cdef double width = data.itemsize
+    for other in range(0 if is_flat else data.ndim):
+        picks *= data.extents[other] if other < dim else 1
+        width *= data.extents[other] if other > dim else 1
+    cdef double saved = SAVED_ON_A_RUN if width > 8 else SAVED_ON_A_WORD
+    return Estimate(picks * saved, traffic_time(picks * (2 * width + 2 * index.itemsize)))
 
 
 @before_numpy
@@ -123,10 +145,6 @@ cdef object value_to_write(value, View target):
     return checked_broadcast(result, view_of(value)).numpy()
 
 
-cdef inline bint is_number(value) except -1:
-    return type(value) in (bool, int, float) or isinstance(value, (np.number, np.bool_))
-
-
 @unless_small(sized_place=1)
 @before_numpy
 def compress(condition, a, axis=None, out=None):
@@ -145,7 +163,10 @@ def compress(condition, a, axis=None, out=None):
 @unless_small(sized_place=0)
 @before_numpy
 @unless_it_faults
-def where(condition, x, y, /):
+def where(condition, /, *choices):
+    if not choices:
+        return nonzero_of(condition)
+    x, y = choices
     if not is_ordinary(condition) or not cnp.PyArray_ISBOOL(condition):
         return NotImplemented
     # NumPy's own call on one element of each finds the dtype, and what becomes of a number.
@@ -164,12 +185,3 @@ def where(condition, x, y, /):
     target = new_like(like, specimens.dtype, order)
     deliver(target, None)  # This clears the gaps of a record, which the op would leave as they are in its `out`.
     return where_op(condition, x, y, out=target.array)
-
-
-cdef one_element_like(value):
-    """Return a stand-in of one element that NumPy promotes as it would `value`."""
-    if is_ordinary(value):
-        return np.zeros(1, value.dtype)
-    if not is_number(value) and not (is_plain(value) and cnp.PyArray_NDIM(value) == 0):
-        raise TypeError
-    return value

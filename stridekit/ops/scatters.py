@@ -2,10 +2,12 @@
 
 from typing import Any, SupportsIndex
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from stridekit._primitives import Lookup, lookup
 from stridekit._view import View
+from stridekit.backends.driver import CAST
 from stridekit.backends.table import view_of
 from stridekit.ops._support.arguments import Array, at_least_1d, checked_dim
 from stridekit.ops._support.dispatch import op
@@ -22,6 +24,10 @@ from stridekit.ops._support.values import (
     values_for,
 )
 from stridekit.ops.gathers import checked_indices, element_lookup, indices_on_backend
+
+_LEAST_LONE_SLICE = 1 << 14  # A slice needs this many elements to be copied by itself.
+_MOST_LONE_SLICES = 6  # Slices that share cache lines are copied one by one only if there are at most this many.
+_PAGE = 4096
 
 
 @op("x", "source", "out")
@@ -123,6 +129,8 @@ def run_scatter(target: View, source: View, lookups: tuple[Lookup, ...], first: 
     if not target.count():
         return
     dtype = target.dtype
+    if target.count() >= _LEAST_LONE_SLICE and _wrote_slice_by_slice(target, source, lookups):
+        return
     if lies_in_runs(source, dtype, run_start(target, first)) or not is_best_in_portions(source, dtype):
         write_fields(target, in_runs(source, dtype, run_start(target, first)), lookups)
         return
@@ -132,6 +140,41 @@ def run_scatter(target: View, source: View, lookups: tuple[Lookup, ...], first: 
     for into, values, *indices in portions(views, portion_size(source, dtype), ordered):
         terms = tuple([_with_index(lookups[place], indices[place]) for place in range(len(lookups))])
         write_fields(into, in_runs(values, dtype, run_start(into, first)), terms)
+
+
+def _wrote_slice_by_slice(target: View, source: View, lookups: tuple[Lookup, ...]) -> bool:
+    """If the slices of a scatter are huge, or are few and large, copy each by itself and return True.
+
+    A copy casts and broadcasts as it goes, and it needs no index for each of the short runs of a slice.
+    """
+    if not (backend_for(target).on_host and target.has_numbers() and source.has_numbers()):
+        return False
+    moving = [term.index for term in lookups]
+    indexed = tuple(
+        [dim for dim in range(target.ndim) if not target.stride(dim) or any([index.stride(dim) for index in moving])]
+    )
+    others = tuple([dim for dim in range(target.ndim) if dim not in indexed])
+    into = target.permuted(others)
+    values = source.permuted(others)
+    are_few = target.count() <= _MOST_LONE_SLICES * into.count() and into.count() >= _LEAST_LONE_SLICE
+    lie_apart = all([abs(term.stride) >= _PAGE for term in lookups])
+    if not are_few and not (lie_apart and into.count() > portion_size(into, into.dtype)):
+        return False
+    places = target.permuted(indexed)
+    starts = source.permuted(indexed)
+    indices = [index.permuted(indexed).numpy() for index in moving]
+    for position in np.ndindex(places.shape):
+        shift = _distance(position, places)
+        for term, index in zip(lookups, indices, strict=True):
+            shift += int(index[position]) % term.extent * term.stride
+        part = values.restrided(values.shape, values.strides, _distance(position, starts))
+        driver_for(target).move(into.restrided(into.shape, into.strides, shift), part, CAST)
+    return True
+
+
+def _distance(position: tuple[int, ...], view: View) -> int:
+    """Return the bytes from the first element of a view to the one at `position`."""
+    return sum([index * stride for index, stride in zip(position, view.strides, strict=True)])
 
 
 def write_fields(target: View, source: View, lookups: tuple[Lookup, ...]) -> None:

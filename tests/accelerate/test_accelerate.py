@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import numpy_calls
 import pytest
+from accelerated import accelerated_at_any_size, assert_unchanged
 from hypothesis import given
 from numpy._core.multiarray import get_handler_name
 from numpy_calls import CALLS, ORDERS, Draws, outcome, seeded, seeds
@@ -21,22 +22,6 @@ from poison import PoisoningDriver
 from processes import forks, run
 
 import stridekit as sk
-from stridekit import _accelerate
-
-
-@contextlib.contextmanager
-def accelerated_at_any_size():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_accelerate, "LEAST_BYTES", 0)
-        with sk.accelerate():
-            yield
-
-
-def assert_unchanged(function, make):
-    call = make()
-    with accelerated_at_any_size():
-        facts = outcome(function, *call)
-    assert facts == outcome(function, *make())
 
 
 @pytest.fixture
@@ -162,12 +147,16 @@ np.column_stack([x, x]); np.tril(x); np.triu(x); np.tile(x, 2); np.tile(x[0], (3
 np.pad(x, 1); np.repeat(x, 2); np.take_along_axis(x, picks, 1); np.copyto(y, x); setitem(y, np.s_[:, ::-1], x)
 x[rows]; x[:, rows]; x[rows.tolist(), ::2]; x[np.ix_(rows, rows)]; x[mask]; x[mask[..., 0]]; x[0, :, 0][picks]
 setitem(y, rows, x); setitem(y, mask, 1); setitem(y, np.s_[:, rows], x[:, :300]); np.put_along_axis(y, picks, x, 1)
-np.where(mask, x, 0); np.compress(rows > 9, x, 0); x.compress(rows > 9, 0)
+np.where(mask, x, 0); np.compress(rows > 9, x, 0); x.compress(rows > 9, 0); np.copyto(y, x, where=mask)
+np.putmask(y, mask, 2); np.choose(mask, [x, y]); np.nonzero(mask); mask.nonzero(); np.where(mask)
+np.delete(x, [0, 7], 1)
+np.insert(x, 3, 0, 1); setitem(y, mask[..., 0], [1, 2, 3]); setitem(y, ..., (1, 2, 3)); x[..., [2, 1, 0]]
+np.ma.array(np.asarray(x), mask=mask).astype("f8").data; np.ma.array(x, mask=mask).filled(0)
 """
 SMALL = """
 x[0].copy(); x[5, 6]; x[::2]; x[rows[:3], :9]; x[:3, rows[:9]]; x.take([1], 1); np.asarray(x); y.reshape(-1); y.ravel()
 x.astype("f4", copy=False); setitem(y, 0, x[0]); np.concatenate([x[0], x[1]]); x.astype(object)
-x.view(np.recarray).copy()
+x.view(np.recarray).copy(); y[:200].copy(); np.concatenate([y[:99], y[:99]])
 """
 
 
@@ -195,14 +184,14 @@ def names_for_calls(folder=None):
 
 @pytest.mark.parametrize("is_mapped", [False, True])
 @pytest.mark.parametrize("call", calls_in(LARGE))
-def test_large_calls_reach_the_kernels_until_it_ends(call, is_mapped, jobs, tmp_path):
+def test_each_kind_of_move_is_taken_until_it_ends(call, is_mapped, jobs, tmp_path):
     if is_mapped and call.startswith(("np.tril", "np.triu", "np.array([", "np.asfortran", "np.asanyarray")):
         is_mapped = False  # These leave a swapped or a Fortran array to NumPy.
     names = names_for_calls(is_mapped and tmp_path)
     counts = [sys.getrefcount(value) for value in names.values() if isinstance(value, np.ndarray)]
-    with sk.accelerate():
+    with accelerated_at_any_size() as profile:
         facts = outcome(evaluated, (call, names), {})
-    assert jobs
+    assert any(row.taken for row in profile)
     assert counts == [sys.getrefcount(value) for value in names.values() if isinstance(value, np.ndarray)]
     jobs.clear()
     assert facts == outcome(evaluated, (call, names_for_calls(is_mapped and tmp_path)), {})
@@ -210,7 +199,7 @@ def test_large_calls_reach_the_kernels_until_it_ends(call, is_mapped, jobs, tmp_
 
 
 @pytest.mark.parametrize("call", calls_in(SMALL))
-def test_small_calls_views_and_subclasses_stay_with_numpy(call, jobs):
+def test_small_calls_plain_copies_views_and_subclasses_stay_with_numpy(call, jobs):
     names = names_for_calls()
     with sk.accelerate():
         eval(call, names)
@@ -224,7 +213,7 @@ def test_specialised_bytecode_follows_it_in_and_out(jobs):
 
     x, y = np.ones(1 << 16), np.ones(1 << 16)
     loop(x, y)
-    with sk.accelerate():
+    with accelerated_at_any_size():
         loop(x, y)
     assert jobs.count("move") == 600
     loop(x, y)

@@ -15,6 +15,7 @@ OURS = {
     *("ascontiguousarray", "asfortranarray", "copy", "copyto", "astype", "concatenate", "concat", "stack", "hstack"),
     *("vstack", "dstack", "column_stack", "take", "take_along_axis", "tril", "triu", "tile", "repeat", "roll", "pad"),
     *("array", "asarray", "asanyarray", "reshape", "ravel", "where", "compress", "put_along_axis"),
+    *("putmask", "nonzero", "choose"),
 }
 
 

@@ -9,7 +9,8 @@ from stridekit._engine import control
 PLANNED = {"small_bytes": 0, "small_run_bytes": 0, "planning_share": 1e9, "least_prefetched": 0}
 THREADS = PLANNED | {"thread_cycles": 0, "wake_cycles": 0, "task_cycles": 1}
 FAR = {f"{size}_bytes": 0 for size in ("shared", "far", "stream", "stream_tiles", "far_table")} | {"least_streamed": 8}
-FORCED = {"": {}, "+threads": THREADS | {"tile_bytes": 512}, "+streams": THREADS | FAR | {"tile_bytes": 4096}}
+TINY = {"tile_bytes": 512, "traversal_tile_bytes": 2048, "least_shared_run": 8, "ample_run": 64}
+FORCED = {"": {}, "+threads": THREADS | TINY, "+streams": THREADS | FAR | {"tile_bytes": 4096}}
 ENGINES = ["numpy", *(isa + forced for isa in control.available_isas() for forced in FORCED)]
 
 

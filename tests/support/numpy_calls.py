@@ -78,6 +78,11 @@ class Draws:
             array = np.broadcast_to(array.take([0], self.between(0, array.ndim - 1)), shape)
         return array.view(np.memmap) if self.between(0, 7) == 0 else array
 
+    def base_array(self, *arguments):
+        """An array that is no memmap, unless the call is odd."""
+        array = self.array(*arguments)
+        return array if self.odd else np.asarray(array)
+
     def out(self, shape):
         return self.array(self.either(shape, [self.shape(), [1, *shape]]), writable=True)
 
@@ -167,7 +172,8 @@ def copyto(draw):
     shape = draw.shape()
     smaller = [draw.pick([extent, extent, 1]) for extent in shape[draw.between(0, len(shape)) :]]
     source = draw.either(draw.array(draw.either(draw.pick([shape, smaller, [1, *shape]]), [draw.shape()])), [1, 300.5])
-    where = draw.either(True, [False, draw.array(shape, "?", draw.rng.integers(0, 2, shape))])
+    flags = draw.pick([shape, shape, smaller or shape])
+    where = draw.either(draw.array(flags, "?", draw.rng.integers(0, 2, flags)), [True, False, np.ones(shape), [True]])
     return (draw.out(shape), source), draw.some(casting=draw.casting(), where=where)
 
 
@@ -265,6 +271,32 @@ def where(draw):
     return (operand(draw.either("?", ["i4", "f4"])), *draw.either(draw.pick([(x, y), (y, x)]), [(), (x,)])), {}
 
 
+def putmask(draw):
+    shape = draw.shape()
+    flags = draw.array(draw.either(shape, [shape[::-1], [2]]), draw.either("?", ["i4"]), None)
+    mask = flags > 50 if isinstance(flags, np.ndarray) and flags.dtype != bool else draw.rng.random(shape) < 0.5
+    values = draw.array(draw.either(draw.pick([shape, shape, [1]]), [[3], shape[::-1], shape[1:]]))
+    return (draw.out(shape), draw.either(mask, [flags]), draw.either(values, [7, -1, 2.5, np.nan, [1, 2], "x"])), {}
+
+
+def nonzero(draw):
+    shape = draw.shape()
+    flags = draw.rng.random(shape) < draw.pick([0, 0.1, 0.5, 1])
+    return (draw.base_array(shape, draw.either("?", ["u1", "f4"]), flags),), {}
+
+
+def choose(draw):
+    shape, count = draw.shape(), draw.between(2, 4)
+    dtype = draw.either(draw.pick(["i8", "u1", "?"]), ["u8", "f4", ">i4"])
+    picks = draw.base_array(
+        shape, dtype, draw.rng.integers(draw.either(0, [-1]), draw.either(count, [count + 1]), shape)
+    )
+    dtypes = [draw.either(draw.pick(["u1", "i2", "f4"]), NUMBERS) for _ in range(count)]
+    choices = [draw.base_array(draw.pick([shape, shape, shape[1:] or shape]), dtype) for dtype in dtypes]
+    choices[0] = draw.either(draw.pick([choices[0], choices[0], 7]), [300, -1, 2.5, 1e300, "x", [1]])
+    return (picks, draw.pick([list, tuple])(choices)), draw.either({}, [{"mode": "wrap"}, {"out": draw.out(shape)}])
+
+
 def triangle(draw):
     return (draw.array(draw.shape(2)),), draw.some(k=draw.integer(-8, 8))
 
@@ -320,7 +352,7 @@ CALLS = {
     for call in (
         *(copy, copyto, astype, concatenate, stack, hstack, vstack, dstack, column_stack),
         *(array, asarray, asanyarray, reshape, ravel, where, compress, put_along_axis),
-        *(take, take_along_axis, tile, repeat, roll, pad),
+        *(take, take_along_axis, tile, repeat, roll, pad, putmask, nonzero, choose),
     )
 }
 seeded = settings(max_examples=150, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
@@ -355,14 +387,20 @@ def outcome(function, arguments, keywords):
         "warnings": [(warning.category, str(warning.message)) for warning in caught],
         "arguments": [contents(array) for array in given],
     }
-    if isinstance(result, (np.ndarray, np.generic)):
-        facts |= {
-            "dtype": (result.dtype, result.dtype.metadata, str(result.dtype.descr)),
-            "shape": result.shape,
-            "strides": [step for step, extent in zip(result.strides, result.shape, strict=True) if extent > 1],
-            "writable": result.flags.writeable,
-            "is": [result is array for array in given],
-            "shares": [np.shares_memory(result, array) for array in given],
-            "contents": contents(result),
-        }
-    return facts
+    if type(result) is tuple:
+        return facts | {"parts": [facts_of(part, given) for part in result]}
+    return facts | facts_of(result, given)
+
+
+def facts_of(result, given):
+    if not isinstance(result, (np.ndarray, np.generic)):
+        return {}
+    return {
+        "dtype": (result.dtype, result.dtype.metadata, str(result.dtype.descr)),
+        "shape": result.shape,
+        "strides": [step for step, extent in zip(result.strides, result.shape, strict=True) if extent > 1],
+        "writable": result.flags.writeable,
+        "is": [result is array for array in given],
+        "shares": [np.shares_memory(result, array) for array in given],
+        "contents": contents(result),
+    }

@@ -1,4 +1,4 @@
-"""Enters `accelerate` as soon as the program has imported NumPy.
+"""Enables `accelerate` as soon as the program has imported NumPy.
 
 Nothing is imported sooner, because NumPy, its BLAS and stridekit read variables that the program may still set.
 This file stands alone, since it also runs in children that have no stridekit.
@@ -6,6 +6,7 @@ This file stands alone, since it also runs in children that have no stridekit.
 
 from __future__ import annotations
 
+import atexit
 import os
 import sys
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 # The launcher sets this variable for the program alone, so its children must not inherit it.
-IS_LAUNCHED_PROGRAM = os.environ.pop("_STRIDEKIT_LAUNCHED", None) is not None
+LAUNCHED_AS = os.environ.pop("_STRIDEKIT_LAUNCHED", None)
 
 
 class Watcher:
@@ -63,11 +64,18 @@ def turn_on() -> None:
     try:
         import stridekit
 
-        stridekit.accelerate().__enter__()  # It ends with the process, since threads may outlast the program.
+        stridekit.accelerate.enable()  # It ends with the process, since threads may outlast the program.
+        if LAUNCHED_AS == "profile":
+            atexit.register(print_profile, stridekit.accelerate(profile=True).__enter__(), os.getpid())
     except Exception as error:
         # A child may be another Python, with no stridekit or with a NumPy that we cannot hook. It runs as usual.
-        if IS_LAUNCHED_PROGRAM:
+        if LAUNCHED_AS is not None:
             print(f"python -m stridekit: NumPy is not accelerated: {error}", file=sys.stderr)
+
+
+def print_profile(profile: object, process: int) -> None:
+    if os.getpid() == process:  # A forked child inherits this handler.
+        print(profile, file=sys.stderr)
 
 
 if "numpy" in sys.modules:  # A .pth file has imported it.

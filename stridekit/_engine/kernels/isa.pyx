@@ -17,9 +17,10 @@ from stridekit._engine.kernels.convert cimport convert
 from stridekit._engine.kernels.extremes cimport find_scales, find_shifts, measure
 from stridekit._engine.kernels.indices cimport index_rows
 from stridekit._engine.kernels.lanes cimport lane_rows
-from stridekit._engine.kernels.masks cimport count_flags, fill_mask_tables, pack, select
+from stridekit._engine.kernels.masks cimport copy_marked, count_flags, fill_mask_tables, list_flags, pack, select
 from stridekit._engine.kernels.moves cimport BY_INT32, BY_INT64, BY_UINT8, IN_LIST, SPACED, move_rows
 from stridekit._engine.kernels.nibbles cimport repack
+from stridekit._engine.kernels.oddities cimport has_odd_float
 from stridekit._engine.kernels.pieces cimport join_rows
 from stridekit._engine.kernels.prefetches cimport Prefetcher
 from stridekit._engine.kernels.runs cimport mask_run, move_run, stream_rows, stream_run
@@ -154,6 +155,9 @@ table.place_stripes = place_stripes
 table.select = select
 table.count_flags = count_flags
 table.pack = pack
+table.list_flags = list_flags
+table.copy_marked = copy_marked
+table.has_odd_float = has_odd_float
 
 fill_mask_tables()
 kernels = PyCapsule_New(&table, NULL, NULL)

@@ -2,7 +2,8 @@
 #
 #     mask        1 0 0 1 1        `count_flags` gives 3
 #     spread      a b c d e        `pack` gives a d e, or unpacks three elements to those places
-#     other       v w x y z        `select` gives a w x d e
+#     other       v w x y z        `select` gives a w x d e, and `copy_marked` makes that of `other` in place
+#                                  `list_flags` gives 0 3 4
 #
 # `select` stretches the flags to the width of the elements by a shuffle, and blends two vectors by them. `pack` turns
 # 64 flags into a 64-bit mask. It then visits each set bit or, if the mask is dense, packs a 16-byte lane at a time by a
@@ -12,13 +13,14 @@ from stridekit._engine.kernels.cells cimport move_cell
 from stridekit._engine.kernels.checks cimport require
 from stridekit._engine.kernels.prefetches cimport prefetch
 from stridekit._engine.kernels.runs cimport move_run
-from stridekit._engine.kernels.table cimport Packing
+from stridekit._engine.kernels.table cimport Listing, Packing
 from stridekit._engine.kernels.vectors cimport (
     VECTOR, blend, load, load_in_each_lane, load_lane, shuffle_lanes, store, store_lane, top_bits, trailing_zeros,
     vector, zero_bytes, zip_second,
 )
-from stridekit._engine.kernels.words cimport line, u64, u8
+from stridekit._engine.kernels.words cimport i64, line, u64, u8
 from stridekit._engine.plan.address cimport address
+from stridekit._engine.plan.loops cimport MAX_DIMS
 from stridekit._engine.plan.machine cimport LANE, LINE, PACK_AHEAD
 
 
@@ -187,3 +189,88 @@ cdef inline void pack_lanes(address packed, address spread, u64 bits, Py_ssize_t
         require(packed + LANE <= end, "a packed lane stays within the room for packed elements")
         store_lane(<void*>packed, shuffle_lanes(bytes, load_lane(PACKS[trailing_zeros(word or 1)][flags])), 0)
         packed += bit_count(flags) * word
+
+
+cdef inline int copy_marked(
+    void* width, const address* at, const Py_ssize_t* count, const Py_ssize_t* steps, void* unused
+) noexcept nogil:
+    """Copy the marked elements of one row, and touch no others. This is an inner loop for a traversal.
+
+    Its arguments are the mask, the source and the target. Its context is the width of an element.
+    """
+    require(steps[0] == 1 or count[0] == 1, "the flags of a row adjoin")
+    if <Py_ssize_t>width == 1:
+        copy_marked_cells(at, count[0], steps, 1, 1)
+    elif <Py_ssize_t>width == 2:
+        copy_marked_cells(at, count[0], steps, 2, 2)
+    elif <Py_ssize_t>width == 4:
+        copy_marked_cells(at, count[0], steps, 4, 4)
+    elif <Py_ssize_t>width == 8:
+        copy_marked_cells(at, count[0], steps, 8, 8)
+    else:
+        copy_marked_cells(at, count[0], steps, <Py_ssize_t>width, 0)
+    return 0
+
+
+cdef inline void copy_marked_cells(
+    const address* at, Py_ssize_t count, const Py_ssize_t* steps, Py_ssize_t width, Py_ssize_t word
+) noexcept nogil:
+    """Do the work of `copy_marked` for a constant `word`."""
+    cdef address mask = at[0]
+    cdef address source = at[1]
+    cdef address target = at[2]
+    cdef Py_ssize_t source_step = steps[1]
+    cdef Py_ssize_t target_step = steps[2]
+    cdef u64 bits
+    while count > 0:
+        bits = flags_at(mask, min(count, <Py_ssize_t>FLAGS))
+        if bit_count(bits) == FLAGS and source_step == width == target_step:
+            move_run(target, source, FLAGS * width)
+        else:
+            while bits:
+                place = trailing_zeros(bits)
+                move_cell(target + place * target_step, source + place * source_step, width, word)
+                bits &= bits - 1  # This clears the lowest set bit.
+        mask += FLAGS
+        source += FLAGS * source_step
+        target += FLAGS * target_step
+        count -= FLAGS
+
+
+cdef inline void list_flags(const Listing* listing) noexcept nogil:
+    """Write the indices of each true flag of a stretch. This makes a constant of the commonest numbers of dims."""
+    require(0 < listing.ndim <= MAX_DIMS and listing.first + listing.count < 1LL << 50, "a double holds a flag's place")
+    if listing.ndim == 1:
+        list_flags_of(listing[0], 1)
+    elif listing.ndim == 2:
+        list_flags_of(listing[0], 2)
+    elif listing.ndim == 3:
+        list_flags_of(listing[0], 3)
+    else:
+        list_flags_of(listing[0], listing.ndim)
+
+
+cdef inline void list_flags_of(Listing stretch, Py_ssize_t ndim) noexcept nogil:
+    """Do the work of `list_flags`. It stays within its room even if another thread changes the mask meanwhile."""
+    cdef i64* indices = <i64*>stretch.indices
+    cdef double inverses[MAX_DIMS]  # Multiplying by the inverse of an extent is much quicker than dividing by it.
+    cdef Py_ssize_t done = 0
+    cdef i64 place, outer
+    cdef u64 bits
+    for dim in range(1, ndim):
+        inverses[dim] = 1.0 / stretch.extents[dim]
+    while done < stretch.count:
+        bits = flags_at(stretch.mask + done, min(stretch.count - done, <Py_ssize_t>FLAGS))
+        stretch.room -= bit_count(bits)
+        if stretch.room < 0:
+            return
+        while bits:
+            place = stretch.first + done + trailing_zeros(bits)
+            for dim in reversed(range(1, ndim)):
+                outer = <i64>((place + 0.5) * inverses[dim])
+                indices[dim] = place - outer * stretch.extents[dim]
+                place = outer
+            indices[0] = place
+            indices += ndim
+            bits &= bits - 1  # This clears the lowest set bit.
+        done += FLAGS

@@ -27,8 +27,8 @@ from stridekit._engine.kernels.table cimport row_at
 from stridekit._engine.kernels.words cimport i32, i64, line, point_view, u128, u16, u256, u32, u64, u8, word
 from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.loops cimport INDICES, SOURCE, TARGET, TileLoop, magnitude
-from stridekit._engine.plan.machine cimport DENSE_PICKS, LINE, PREFETCHED_PICK_BYTES
-from stridekit._engine.plan.plans cimport Stage, mended_index
+from stridekit._engine.plan.machine cimport DENSE_PICKS, LINE, PREFETCHED_PICK_BYTES, SINGLY_PICKED_GROUPS
+from stridekit._engine.plan.plans cimport WRAP, Stage, mended_index
 
 
 cdef enum Finding:  # How a kernel finds the elements of the source. The last three name the dtype of a PICK's indices.
@@ -262,10 +262,12 @@ cdef inline bint pick_row(
                 # Most of a group is left. Step back, so that one more group ends where the row does.
                 advance(&row, (end - row.offsets) // index_width(finding) - unrolled, finding)
                 continue
-        # The row is nearly done, or this group has an index outside [0, row.extent). Pick one group's elements singly.
-        stop = min(end, row.offsets + group)
+        # The row is nearly done, or this group has an index outside [0, row.extent). Negative indices seldom come
+        # alone, so several groups are picked singly, in a way that wraps them without a branch.
+        stop = min(end, row.offsets + SINGLY_PICKED_GROUPS * group)
+        wrapping = <Py_ssize_t>(stage.indices.term.extent if stage.indices.term.mode == WRAP else 0)
         while row.offsets < stop:
-            if not pick_next(kind, words, &row, finding, stage):
+            if not pick_next(kind, words, &row, finding, stage, wrapping):
                 return False
     return not spills or pick_by_any_index(kind, words, row, entry(row, 0, finding), stage)
 
@@ -342,13 +344,17 @@ cdef inline void advance(ElementRow* row, Py_ssize_t count, Finding finding) noe
 
 
 cdef inline bint pick_next(
-    word* kind, Py_ssize_t words, ElementRow* row, Finding finding, const Stage* stage
+    word* kind, Py_ssize_t words, ElementRow* row, Finding finding, const Stage* stage, Py_ssize_t wrapping
 ) noexcept nogil:
-    """Pick the row's next element, and advance the row past it. Return False if its index is out of range."""
+    """Pick the row's next element, and advance the row past it. Return False if its index is out of range.
+
+    `wrapping` is added to a negative index.
+    """
     cdef Py_ssize_t index = entry(row[0], 0, finding)
+    cdef Py_ssize_t wrapped = index + (index >> 63 & wrapping)
     cdef word[:, :] target = elements_of(kind, words, row[0])
-    if expect(<size_t>index < <size_t>row.extent, True):
-        move_element(target, 0, row.source + index * row.stride, row.width)
+    if expect(<size_t>wrapped < <size_t>row.extent, True):
+        move_element(target, 0, row.source + wrapped * row.stride, row.width)
     elif not pick_by_any_index(kind, words, row[0], index, stage):
         return False
     advance(row, 1, finding)

@@ -25,6 +25,7 @@ from stridekit._engine.plan.loops cimport TileLoop
 from stridekit._engine.plan.pieces cimport Pieces
 from stridekit._engine.plan.plans cimport CHECK_INDICES, IndexTerm, Stage
 from stridekit._engine.plan.steps cimport Steps
+from stridekit._engine.plan.inner_loops cimport InnerLoop
 
 
 # A stage kernel runs one stage on one tile. It returns whether it met an index that is out of range.
@@ -60,6 +61,15 @@ cdef struct Packing:  # The arguments of `pack`: one row of elements, of which a
     Py_ssize_t room  # The kernel may touch at most this many elements at `packed`.
     bint unpacks  # Elements move from `packed` to `spread` if this is set, and otherwise the other way.
     bint is_dense  # This is set if so many elements are marked that shuffling all of them beats visiting each.
+
+cdef struct Listing:  # The arguments of `list_flags`: a stretch of a mask, whose true flags are to be listed.
+    address mask  # The stretch's flags start at this address.
+    Py_ssize_t count  # The stretch has this many flags.
+    Py_ssize_t first  # This many flags of the whole mask come before the stretch, in C order.
+    address indices  # The indices of the true flags go here, `ndim` for each flag.
+    Py_ssize_t room  # The kernel may list at most this many flags.
+    Py_ssize_t ndim  # The whole mask has this many dims.
+    const Py_ssize_t* extents  # The whole mask has these extents, outermost first.
 
 cdef struct Matrices:  # The arguments of `fill_blocks`: one unit of work, in the terms of `plan/blockings.pxd`.
     address target  # The first block goes to this address.
@@ -104,6 +114,9 @@ cdef struct Kernels:  # `isa.pyx` fills this table. The function that it puts in
     ) noexcept nogil
     Py_ssize_t (*count_flags)(address mask, Py_ssize_t count) noexcept nogil
     Py_ssize_t (*pack)(const Packing* packing) noexcept nogil
+    void (*list_flags)(const Listing* listing) noexcept nogil
+    InnerLoop copy_marked
+    bint (*has_odd_float)(address start, Py_ssize_t count, Py_ssize_t width) noexcept nogil
 
 
 cdef inline address row_at(

@@ -19,6 +19,7 @@ cdef enum:
     LIBRARY_PIECE = 256 << 10  # One `memcpy` gets at most this many bytes, because it takes a slower method for more.
     CLOSE_BEHIND = 4 * LINE  # A copy suffers 4K aliasing if `(target - source) % page size` is above 0 and below this.
     DENSE_PICKS = 8  # A gather unrolls this many picks where its elements are single words that lie side by side.
+    SINGLY_PICKED_GROUPS = 32  # After a negative index, a gather picks this many such groups one element at a time.
     PREFETCHED_PICK_BYTES = 2048  # A gather prefetches this much of a wide element. The CPU then follows by itself.
     INDEX_BATCH_BYTES = 8 * LINE  # A check of indices reads this many bytes between two rounds of prefetches.
     SCATTER_READ_AHEAD = 1024  # A scatter prefetches its indices and values this many elements ahead.
@@ -212,6 +213,14 @@ cdef struct Machine:
     Py_ssize_t unpadded_blocking_bytes
     Py_ssize_t shared_chunk_bytes  # A chunk spans at most this many bytes of a source that its matrices share.
 
+    # The thresholds of traversals, which traversals.pxd defines.
+    Py_ssize_t short_loop_row  # A row of fewer elements is joined with the next, through buffers if need be.
+    Py_ssize_t short_ordered_row  # The same holds below this many elements if the next dim is ordered.
+    Py_ssize_t traversal_tile_bytes  # A tile stops growing once it has this many bytes in its widest operand.
+    Py_ssize_t traversal_units  # Each thread gets this many units of work, if their runs are then still ample.
+    Py_ssize_t ample_run  # A run of this many bytes is read about as quickly as a longer one.
+    Py_ssize_t least_shared_run  # No run is cut into parts of fewer bytes than this for the sake of threads.
+
     # The routers' thresholds.
     # An array of at most two dims, with up to this many elements of 4 or 8 bytes, is copied directly, without a job.
     Py_ssize_t small_words
@@ -369,6 +378,13 @@ cdef inline Machine described_machine(
     machine.least_matrix_blocks = 4
     machine.shared_chunk_bytes = second // 16
     machine.unpadded_blocking_bytes = second
+
+    machine.short_loop_row = 128
+    machine.short_ordered_row = 12
+    machine.traversal_tile_bytes = 128 << 10
+    machine.traversal_units = 4
+    machine.ample_run = 8 << 10
+    machine.least_shared_run = 4 * LINE
 
     machine.small_words = 128
     machine.small_take_bytes = 4 << 20

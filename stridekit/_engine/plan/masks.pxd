@@ -37,6 +37,10 @@ cdef struct Compress:  # The loops of its job are those of the array that is not
     Py_ssize_t stretch  # A stretch, which is one unit of work, has this many flags.
     Py_ssize_t* starts  # For each stretch, this has the number of true flags before it.
     bint unpacks  # This says whether elements go from the packed array to the other one.
+    # A listing packs the indices of the true flags. Its mask may be a part of a larger one, which these describe.
+    Py_ssize_t flags_before  # This many flags of the whole mask come before the part.
+    Py_ssize_t ndim
+    const Py_ssize_t* extents
 
 
 cdef inline void plan_select(Select* plan, const Job* job, const Machine* machine) noexcept nogil:

@@ -14,20 +14,21 @@ from stridekit._engine.plan.plans cimport CHECK, Stage
 from stridekit._engine.plan.steps cimport Steps, plan_steps
 from stridekit._engine.routes.reports cimport report_route
 from stridekit._engine.routes.routes cimport (
-    BAD_INDEX, BLOCKING, BY_PIECES, BY_TILES, BY_TRIANGLE, CODING, COUNTING, DIRECT_GATHER, NO_WAY, PLACING, SELECTING,
-    SMALL_CONVERSION, SMALL_STAGE, Route,
+    BAD_INDEX, BLOCKING, BY_PIECES, BY_TILES, BY_TRIANGLE, CODING, COUNTING, DIRECT_GATHER, LISTING, NO_WAY, PLACING,
+    SELECTING, SMALL_CONVERSION, SMALL_STAGE, TRAVERSING, Route,
 )
 from stridekit._engine.routes.sharing cimport sharing_for
 from stridekit._engine.run.blockings cimport run_blocking
 from stridekit._engine.run.codings cimport run_coding
 from stridekit._engine.run.direct_gathers cimport run_direct_gather
-from stridekit._engine.run.masks cimport run_compress, run_count, run_select
+from stridekit._engine.run.masks cimport run_compress, run_count, run_listing, run_select
 from stridekit._engine.run.pieces cimport run_pieces
 from stridekit._engine.run.scatters cimport run_scatter
 from stridekit._engine.run.scratch cimport Execution, Scratch
 from stridekit._engine.run.tiles cimport run_backwards, run_small_stage, run_tiles
+from stridekit._engine.run.traversals cimport run_traversal
 from stridekit._engine.run.triangles cimport run_triangle
-from stridekit._engine.runtime.pool cimport Work, share
+from stridekit._engine.runtime.pool cimport Work, heed_data_loader, share
 from stridekit._faults cimport thread_faults
 
 
@@ -37,7 +38,10 @@ cdef extern from *:
 
 
 cdef inline bint follow(Scratch* scratch, Route route) except -1:
-    """Do the job in the scratch by `route`. Return False at a bad index, or a block of values with no valid scale."""
+    """Do the job in the scratch by `route`.
+
+    Return False at a bad index, at a block of values with no valid scale, or if a traversal's inner loop fails.
+    """
     if route.way == NO_WAY:
         raise SystemError("stridekit has found no plan for this call, which is a bug")
     if route.way == BAD_INDEX:
@@ -79,6 +83,8 @@ cdef inline bint run_units(Scratch* scratch, const Route* route) noexcept:
     if scratch.job.converts:
         execution.faults = thread_faults()
 
+    if route.cost >= machine.thread_cycles:
+        heed_data_loader()
     cdef PyThreadState* released = NULL
     if route.cost >= machine.unlock_cycles and not scratch.holds_gil:
         released = PyEval_SaveThread()
@@ -116,6 +122,10 @@ cdef inline Work work_for(const Scratch* scratch, const Route* route) noexcept:
         return run_select
     if route.way == COUNTING:
         return run_count
+    if route.way == LISTING:
+        return run_listing
+    if route.way == TRAVERSING:
+        return run_traversal
     if route.way == CODING:
         return run_coding
     return run_compress

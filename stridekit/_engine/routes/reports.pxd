@@ -6,8 +6,8 @@ from stridekit._engine.plan.loops cimport LISTED, Loops
 from stridekit._engine.plan.plans cimport CONVERT, Plan, Stage, Strategy, by_pieces
 from stridekit._engine.plan.tiles cimport extent_in
 from stridekit._engine.routes.routes cimport (
-    BLOCKING, BY_PIECES, BY_TILES, BY_TRIANGLE, CODING, COMPRESSING, COUNTING, DIRECT_GATHER, EXPANDING, PLACING,
-    SELECTING, SMALL_CONVERSION, SMALL_STAGE, Route,
+    BLOCKING, BY_PIECES, BY_TILES, BY_TRIANGLE, CODING, COMPRESSING, COUNTING, DIRECT_GATHER, EXPANDING, LISTING,
+    PLACING, SELECTING, SMALL_CONVERSION, SMALL_STAGE, TRAVERSING, Route,
 )
 from stridekit._engine.routes.sharing cimport sharing_for
 from stridekit._engine.run.scratch cimport Scratch
@@ -91,6 +91,6 @@ cdef inline list kernels_of(const Route* route):
         return [chosen_strategy(route)[0]]
     names = {
         PLACING: "place", SELECTING: "select", COUNTING: "count", COMPRESSING: "compress", EXPANDING: "expand",
-        CODING: "blocks", BLOCKING: "blocking",
+        CODING: "blocks", BLOCKING: "blocking", LISTING: "list", TRAVERSING: "traverse",
     }
     return [names[route.way]]

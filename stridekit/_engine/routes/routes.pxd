@@ -19,6 +19,8 @@ cdef enum Way:
     COUNTING  # The true flags of a mask are counted. The plan of this way and the next two is a `Compress`.
     COMPRESSING  # The elements that a mask marks are packed together.
     EXPANDING  # Packed elements go to the places that a mask marks.
+    LISTING  # The indices of the true flags of a mask are written out. The plan is a `Compress`.
+    TRAVERSING  # An inner loop that the caller supplies runs on each tile. The plan is a `Traversal`.
     CODING  # Blocks of values are quantized or dequantized. The plan is a `CodingPlan`.
 
 cdef struct Route:

@@ -11,7 +11,7 @@
 #     packed     [a c d | g | i j]
 
 from stridekit._engine.kernels.checks cimport require
-from stridekit._engine.kernels.table cimport Kernels, Packing
+from stridekit._engine.kernels.table cimport Kernels, Listing, Packing
 from stridekit._engine.plan.address cimport address
 from stridekit._engine.plan.loops cimport TARGET, Loops
 from stridekit._engine.plan.machine cimport LINE
@@ -123,3 +123,20 @@ cdef inline void run_compress(const void* shared, Py_ssize_t first, Py_ssize_t l
         if flags_left:  # One step from the last element of this row leads to the start of the next.
             move_along(&walker, loops, 0, row.count - 1)
             walk(&walker, loops, NULL)
+
+
+cdef inline void run_listing(const void* shared, Py_ssize_t first, Py_ssize_t last, void* scratch) noexcept nogil:
+    """Write the indices of the true flags of a range of stretches."""
+    cdef Execution* execution = <Execution*>shared
+    cdef const Compress* plan = <const Compress*>execution.plan
+    cdef Py_ssize_t first_flag = first * plan.stretch
+    cdef Listing listing
+    listing.mask = plan.mask + first_flag
+    listing.count = min(last * plan.stretch, plan.flags) - first_flag
+    listing.first = plan.flags_before + first_flag
+    listing.indices = plan.packed + plan.starts[first] * plan.packed_step
+    listing.room = plan.starts[last] - plan.starts[first]
+    listing.ndim = plan.ndim
+    listing.extents = plan.extents
+    if listing.room:
+        execution.kernels.list_flags(&listing)

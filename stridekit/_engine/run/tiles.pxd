@@ -56,9 +56,10 @@ cdef inline void run_tiles(const void* shared, Py_ssize_t first, Py_ssize_t last
     cdef int faults = 0
     for place in range(BUFFER, PLACES):
         tile.at[place] = <address>scratch.buffers[place - BUFFER]
-        put_canary(canary_of(tile.at[place]))
     for number in range(plan.stage_count):
         kept_sources[number] = 0
+        if CHECKED:
+            put_canaries(&plan.stages[number], &tile)
     start_walk(&walker, &plan.loops, plan.tile, job.loops.start, first)
     start_idle(&prefetcher)
     if prefetches:
@@ -170,6 +171,13 @@ cdef inline int convert_rows(
 cdef inline address canary_of(address buffer) noexcept nogil:
     """Return the address of a buffer's canary, which is at the far end of its spare room."""
     return buffer + BUFFER_ROOM - CANARY_BYTES
+
+
+cdef inline void put_canaries(const Stage* stage, const Tile* tile) noexcept nogil:
+    """Put a canary in each buffer that a stage uses. The other buffers may hold the operands of a traversal."""
+    for operand in range(stage.operands):
+        if stage.places[operand] >= BUFFER:
+            put_canary(canary_of(tile.at[stage.places[operand]]))
 
 
 cdef inline void check_buffers(const Stage* stage, const Py_ssize_t* tables, const Tile* tile) noexcept nogil:

@@ -14,6 +14,7 @@ cdef struct Sharing:  # How one job is to be shared.
     Py_ssize_t spin_microseconds  # After the job, a worker looks for another for this long before it sleeps.
 
 cdef Py_ssize_t thread_limit() noexcept nogil
+cdef void heed_data_loader() noexcept
 cdef void* thread_scratch() noexcept nogil
 cdef void wake_early() noexcept nogil
 cdef void share(Work work, const void* job, Py_ssize_t units, Sharing sharing, void* scratch) noexcept nogil

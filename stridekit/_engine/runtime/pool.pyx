@@ -17,6 +17,8 @@ A worker that is late finds the gate closed, and its stretch done by the others.
 second caller does its job alone. If OpenMP's threads are spinning on the cores, they do the job instead (`openmp.pyx`).
 """
 
+from cpython.module cimport PyImport_GetModuleDict
+
 from stridekit._engine.runtime cimport locks, openmp, system
 from stridekit._engine.runtime.system cimport (
     MAX_THREADS, atomic_add, atomic_get, atomic_set, atomic_swap, microseconds, relax,
@@ -71,6 +73,7 @@ cdef struct Pool:
     locks.Mutex lock  # It is held while a worker falls asleep or is woken.
 
 cdef Py_ssize_t limit = 1
+cdef Py_ssize_t has_heeded_loader = 0
 cdef Pool pool
 cdef Stretch stretches[MAX_THREADS]
 cdef Worker workers[MAX_THREADS]
@@ -78,11 +81,29 @@ cdef locks.Key scratch_key
 
 
 def get_thread_limit():
+    heed_data_loader()
     return thread_limit()
 
 
 def set_thread_limit(Py_ssize_t count):
+    heed_data_loader()  # A limit that is set inside a loader's worker must outlast the loader's own.
     atomic_set(&limit, max(1, min(count, <Py_ssize_t>MAX_THREADS)))
+
+
+def expect_data_loader():
+    """Let a data loader override the present limit, even if this process is already one of its workers."""
+    atomic_set(&has_heeded_loader, 0)
+
+
+cdef void heed_data_loader() noexcept:
+    """Keep to one thread from now on, as PyTorch does, if this process has become a worker of PyTorch's data loader.
+
+    This runs in the middle of a job, where no Python code may run. So it reads the variable behind `get_worker_info`.
+    """
+    module = (<dict>PyImport_GetModuleDict()).get("torch.utils.data._utils.worker")
+    is_in_worker = module is not None and getattr(module, "_worker_info", None) is not None
+    if is_in_worker and not atomic_swap(&has_heeded_loader, 1):
+        atomic_set(&limit, 1)
 
 
 def has_borrowed():

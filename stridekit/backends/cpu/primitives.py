@@ -10,7 +10,6 @@ from stridekit._engine.control import leaves_to_numpy
 from stridekit._engine.recipes import has_format
 from stridekit._kernels import (
     MAX_LOOKUPS,
-    MarkedElements,
     allocate,
     check,
     convert,
@@ -32,6 +31,7 @@ from stridekit._view import View, host_view
 from stridekit.backends import reference
 from stridekit.backends.backend import Backend
 from stridekit.backends.cpu import codings, objects
+from stridekit.backends.cpu.masks import marked
 from stridekit.backends.driver import Driver
 
 _max_lookups = MAX_LOOKUPS  # The .pxd makes this copy a C integer, which is quicker to read.
@@ -97,13 +97,13 @@ class KernelDriver(Driver):
         if not check(term):
             raise_bad_index([term])
 
-    def marks(self, spread: View, mask: View) -> MarkedElements | None:
+    def marks(self, spread: View, mask: View) -> Any:
         cell = spread.permuted(tuple(range(mask.ndim, spread.ndim)))
         if spread.has_references() or not cell.is_contiguous() or not mask.count():
             return None
         if not 0 < cell.count() * cell.itemsize <= widest_marked():
             return None
-        return MarkedElements(spread, mask if mask.is_contiguous() else host_view(mask.numpy().copy(), None))
+        return marked(spread, mask)
 
 
 def allocate_strided(size: Sequence[int], stride: Sequence[int], dtype: np.dtype, device: int) -> np.ndarray:

@@ -1,0 +1,12 @@
+from collections.abc import Callable
+from typing import Any
+
+class Hook:
+    name: str
+    original: Callable[..., Any]
+    attempt: Callable[..., Any]
+
+class Tally:
+    count: int
+    bytes: int
+    seconds: float
