@@ -5,6 +5,7 @@ These files hook NumPy:
 - `switch.py` has `accelerate`, which counts who has asked for the hooks.
 - `hooks.pyx` has the hooks, and puts them in and takes them out.
 - `rules.pxd` and `keys.pxd` tell the large calls from the small ones, which go straight on to NumPy.
+- `signatures.pxd` lets a hook recognise a large call that it has left to NumPy before.
 - `reshapes.pxd` finishes a large reshape that gives a view, without an attempt.
 - `offers.pyx` offers a large call to its attempt. `checks.py` tests an attempt first on a NumPy that is new to us.
 - `profiles.py` lists what became of the large calls.

@@ -18,6 +18,7 @@ These are the pointers that are swapped:
 
 cimport numpy as cnp
 from cpython.object cimport PyObject
+from libc.stdint cimport uint64_t
 
 from stridekit._accelerate.keys cimport has_indices, picks_few, picks_much
 from stridekit._accelerate.offers cimport Hook, Timing, offer_to, stop_timing
@@ -28,10 +29,12 @@ from stridekit._accelerate.rules cimport (
     RESHAPE, SORT, TAKE, TOBYTES, TOFILE, UFUNC, WHERE, HookKind, NumpyCall, PyList_CheckExact, PyLong_CheckExact,
     PyTuple_CheckExact, bytes_of, is_builtin, is_large,
 )
+from stridekit._accelerate.signatures cimport Signature, signature_of
 from stridekit._engine.runtime.cache cimport SMALLEST_BLOCK
+from stridekit._engine.runtime.pool cimport thread_limit
 from stridekit._vectorcall cimport PyVectorcall_NARGS
 from stridekit.numpy._attempts cimport clear_numpys_gaps
-from stridekit.numpy._estimates cimport attempting
+from stridekit.numpy._estimates cimport attempting, has_found_no_gain
 from stridekit.numpy._operands cimport memmap
 
 import sys
@@ -151,6 +154,9 @@ FUNCTION_KINDS = {
     "empty": EMPTY, "empty_like": EMPTY_LIKE,  # These two have no attempt, and are hooked only to zero their gaps.
 }
 
+cdef enum:
+    REMEMBERED_BITS = 8  # This many bits of a signature give its place in `left_to_numpy`.
+
 cdef void* originals[HOOK_KINDS]  # These are NumPy's own C functions, one for each kind of hook.
 cdef PyMethodDef definitions[HOOK_KINDS]  # These are copies of NumPy's definitions that call our hooks.
 cdef void* numpys_read  # This is NumPy's own function for ``x[key]``.
@@ -159,6 +165,8 @@ cdef void* pythons_hash  # This is Python's own hash of a built-in function.
 # The key is the address of a NumPy function, of an entry of `definitions`, or of `numpys_read` or `numpys_write`.
 cdef dict known_hooks = {}
 cdef Py_ssize_t least_bytes = 0  # A call that moves fewer bytes goes straight to NumPy.
+cdef uint64_t left_to_numpy[1 << REMEMBERED_BITS]  # These are the signatures of calls in which NumPy is as quick.
+cdef list open_profiles = _accelerate.OPEN_PROFILES
 cdef bint is_hooked = False
 cdef list swaps = []  # Each swap holds an address, NumPy's pointer and our pointer. The list is filled once.
 
@@ -181,7 +189,7 @@ cdef PyObject* on_large_method "on_large_method"(
     cdef Timing timing = Timing(NULL, 0)
     result = reshaped_view(NumpyCall(owner, values, count, keywords)) if kind == RESHAPE else Py_NotImplemented
     if result == Py_NotImplemented:
-        result = offer(&definitions[kind], owner, values, count, keywords, &timing)
+        result = offer(kind, &definitions[kind], NumpyCall(owner, values, count, keywords), &timing)
     if result == Py_NotImplemented:
         result = numpys_method(kind, owner, values, count, packed, keywords)
     return timed(result, &timing)
@@ -210,7 +218,7 @@ cdef PyObject* on_large_function "on_large_function"(
 ) noexcept:
     cdef Timing timing = Timing(NULL, 0)
     place = <void*>&definitions[kind] if is_builtin(kind) else <void*>owner
-    result = offer(place, values[0], values + 1, PyVectorcall_NARGS(flags) - 1, names, &timing)
+    result = offer(kind, place, NumpyCall(values[0], values + 1, PyVectorcall_NARGS(flags) - 1, names), &timing)
     if result == Py_NotImplemented:
         result = numpys_function(kind, owner, values, flags, names)
     return timed(result, &timing)
@@ -276,7 +284,7 @@ cdef PyObject* on_gather(PyObject* array, PyObject* key) noexcept:
     cdef Timing timing = Timing(NULL, 0)
     result = Py_NotImplemented
     if not picks_few(array, key, least_bytes) and picks_much(array, key, KEY_FACTOR * least_bytes):
-        result = offer(&numpys_read, array, &key, 1, NULL, &timing)
+        result = offer(TAKE, &numpys_read, NumpyCall(array, &key, 1, NULL), &timing)
     if result == Py_NotImplemented:
         result = checked_for_gaps(TAKE, (<Subscript>numpys_read)(array, key))
     return timed(result, &timing)
@@ -301,7 +309,7 @@ cdef int on_unusual_write "on_unusual_write"(PyObject* array, PyObject* key, PyO
         return (<Assignment>numpys_write)(array, key, value)
     rest[0] = key
     rest[1] = value
-    result = offer(&numpys_write, array, rest, 2, NULL, &timing)
+    result = offer(TAKE, &numpys_write, NumpyCall(array, &rest[0], 2, NULL), &timing)
     cdef int status = -1 if result == NULL else 0
     if result == Py_NotImplemented:
         status = (<Assignment>numpys_write)(array, key, value)
@@ -311,15 +319,19 @@ cdef int on_unusual_write "on_unusual_write"(PyObject* array, PyObject* key, PyO
     return status
 
 
-cdef PyObject* offer(
-    void* place, PyObject* first, PyObject** rest, Py_ssize_t count, PyObject* keywords, Timing* timing
-) noexcept:
+cdef PyObject* offer(int kind, void* place, NumpyCall call, Timing* timing) noexcept:
     """Offer a call to the hook at `place`. Return a result, NULL at an error, or a borrowed NotImplemented."""
+    cdef Signature signature = signature_of(call, <size_t>place + thread_limit())
+    cdef uint64_t* remembered = &left_to_numpy[signature.number >> (64 - REMEMBERED_BITS)]
+    if remembered[0] == signature.number and least_bytes and not open_profiles:
+        return Py_NotImplemented
     if attempting().is_open or not is_hooked:  # A call that an attempt itself makes to NumPy goes straight to NumPy.
         return Py_NotImplemented
-    result = (<Offer><void*>offer_at)(place, first, rest, count, keywords, timing)
+    result = (<Offer><void*>offer_at)(place, call.first, call.rest, call.count, call.keywords, timing)
     if result == Py_NotImplemented:
         Py_XDECREF(result)
+        if has_found_no_gain() and (kind == UFUNC or kind == REDUCE or not signature.has_mask):
+            remembered[0] = signature.number
     return result
 
 

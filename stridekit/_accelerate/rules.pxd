@@ -12,13 +12,16 @@ from cpython.object cimport PyObject, PyTypeObject
 cdef extern from *:
     """
     #ifdef Py_GIL_DISABLED
+    #define HAS_GIL 0
     #define held_item PySequence_GetItem
     #else
+    #define HAS_GIL 1
     #define held_item(items, place) Py_NewRef(PySequence_Fast_GET_ITEM(items, place))
     #endif
     #define object_size(value) Py_TYPE(value)->tp_basicsize
     #define tuple_items(items, first) (&PyTuple_GET_ITEM(items, first))
     """
+    bint HAS_GIL
     PyObject* Py_False
     PyObject* Py_True
     bint PyDict_CheckExact(PyObject* value)

@@ -20,6 +20,7 @@ cdef enum:
 cdef Attempting* attempting() noexcept
 cdef object declined(const char* reason)
 cdef bint pays(Estimate estimate, double start) noexcept
+cdef bint has_found_no_gain() noexcept
 cdef double traffic_time(double size) noexcept
 cdef double stride_time(Borrowed array, bint in_memory_order) noexcept
 cdef Estimate copy_estimate(View target, View source) noexcept

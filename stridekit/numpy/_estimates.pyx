@@ -11,7 +11,7 @@ cimport cython
 cimport numpy as cnp
 
 from stridekit._engine.plan.machine cimport LINE
-from stridekit._engine.runtime.pool cimport thread_limit
+from stridekit._engine.runtime.pool cimport thread_limit, wake_early
 from stridekit._kernels cimport would_stream
 from stridekit._view cimport borrow
 
@@ -33,6 +33,8 @@ cdef double WIDE_CAST = 0.1  # It takes this many to cast between a float and an
 cdef double WAKING = 70_000  # A worker that was asleep begins to help after this many.
 cdef double STREAMING_SHARE = 0.125  # Stores that pass the caches by save this share of the time of a huge call.
 
+cdef const char* NO_GAIN = "NumPy is as quick"
+
 
 cdef Attempting* attempting() noexcept:
     return <Attempting*>this_threads_attempt
@@ -47,15 +49,21 @@ cdef object declined(const char* reason):
 cdef bint pays(Estimate estimate, double start) noexcept:
     """Return whether an attempt that takes `start` nanoseconds to start is worth making.
 
-    It always is for `stridekit.numpy`, and in the checks of hooks.
+    It always is for `stridekit.numpy`, and in the checks of hooks. A worker starts to wake now if it will be needed.
     """
-    cdef double gain = estimate.saved
-    if thread_limit() > 1 and estimate.shared > WAKING:
-        gain += (estimate.shared - WAKING) / 2
-    if gain >= start or not attempting().must_pay:
-        return True
-    attempting().reason = "NumPy is as quick"
-    return False
+    cdef bint shares = thread_limit() > 1 and estimate.shared > WAKING
+    cdef double gain = estimate.saved + ((estimate.shared - WAKING) / 2 if shares else 0)
+    if gain < start and attempting().must_pay:
+        attempting().reason = NO_GAIN
+        return False
+    if shares:
+        wake_early()
+    return True
+
+
+cdef bint has_found_no_gain() noexcept:
+    """Return whether this thread's last attempt has declined because of its estimate."""
+    return attempting().reason == NO_GAIN
 
 
 cdef double traffic_time(double size) noexcept:

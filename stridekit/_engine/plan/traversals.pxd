@@ -146,7 +146,7 @@ cdef inline void limit_for_threads(
     until each thread has one unit.
     """
     cdef Py_ssize_t units = 1
-    cdef Py_ssize_t parts, span
+    cdef Py_ssize_t parts, span, grain
     for dim in reversed(range(plan.loops.ndim)):
         extent = plan.loops.dims[dim].extent
         limits[dim] = extent
@@ -158,7 +158,8 @@ cdef inline void limit_for_threads(
         ample = min(ceil_div(machine.traversal_units * threads, units), span // machine.ample_run // threads * threads)
         needed = min(ceil_div(threads, units), span // machine.least_shared_run)
         parts = min(max(ample, needed, 1), extent)
-        limits[dim] = min(max(ceil_div(extent, parts), <Py_ssize_t>ROW_GRAIN if dim == 0 else 1), extent)
+        grain = <Py_ssize_t>ROW_GRAIN if dim == 0 else 1
+        limits[dim] = min(ceil_div(extent, parts * grain) * grain, extent)
         units *= ceil_div(extent, limits[dim])
 
 
