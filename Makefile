@@ -3,14 +3,18 @@ SHELL := bash
 PYTHON ?= python3
 CALLS ?= 1000000
 SEED ?= 0
-NUMPY_TESTS ?= indexing indexerrors item_selection memmap api shape_base array_coercion numeric multiarray
+NUMPY_TESTS ?= $(addprefix _core.tests.test_,indexing indexerrors item_selection memmap api shape_base array_coercion \
+	numeric multiarray ufunc umath umath_accuracy umath_complex) \
+	$(addprefix lib.tests.test_,function_base nanfunctions arraypad arraysetops format) fft ma
+LIBRARY_TESTS ?= scipy.ndimage scipy.fft scipy.signal.tests.test_signaltools scipy.stats.tests.test_stats \
+	$(addprefix pandas.tests.,reshape reductions frame.indexing frame.test_reductions test_algos test_nanops test_take)
 THRESHOLDS ?= default 0
 BASE ?= main
 BENCH ?= ^ops\.
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: help demo test lint bench asv-quick regress docs fuzz numpy-tests sanitize sanitize-quick sanitize-threads \
-	check-wheel check-git-install check-compilers check-workflows platforms clean
+.PHONY: help demo test lint bench asv-quick regress docs fuzz numpy-tests library-tests sanitize sanitize-quick \
+	sanitize-threads check-wheel check-git-install check-compilers check-workflows platforms clean
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-18s %s\n", $$1, $$2 }'
@@ -43,7 +47,11 @@ fuzz: .venv/with-test  ## Compare CALLS random calls, drawn from SEED, with inde
 	python tests/support/fuzz.py --calls $(CALLS) --seed $(SEED)
 
 numpy-tests: .venv/with-test  ## Run the NUMPY_TESTS of NumPy's own suite under accelerate, at each of the THRESHOLDS
-	for least in $(THRESHOLDS); do tools/numpy-tests $$least $(NUMPY_TESTS) || exit; done
+	for least in $(THRESHOLDS); do tools/accelerated-tests $$least $(addprefix numpy.,$(NUMPY_TESTS)) $(ARGS) || exit; done
+
+library-tests: .venv/with-test  ## Run the LIBRARY_TESTS of SciPy's and pandas' own suites in the same way
+	pip install --quiet --disable-pip-version-check scipy pandas
+	for least in $(THRESHOLDS); do tools/accelerated-tests $$least $(LIBRARY_TESTS) $(ARGS) || exit; done
 
 sanitize: .venv/with-tools sanitize-threads  ## Run the tests under ASan and UBSan with bounds checks, and sanitize-threads
 	tools/sanitize memory $(ARGS)

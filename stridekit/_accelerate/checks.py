@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from stridekit._accelerate.offers import Hook
+from stridekit._accelerate.offers import Faulty, Hook
 from stridekit._errors import raise_if_foreign
 
 # A sample makes one call of the function that it is given, and returns all that the call has made or changed.
@@ -29,6 +29,8 @@ def agrees_with_numpy(hook: Hook) -> bool:
 
 def _facts(outcome: Any) -> Any:
     """Return all that a program could notice of an outcome, in a form that can be compared."""
+    if isinstance(outcome, Faulty):
+        return _facts(outcome.result)
     if isinstance(outcome, (tuple, list)):
         return [_facts(part) for part in outcome]
     if not isinstance(outcome, (np.ndarray, np.generic)):
@@ -153,7 +155,7 @@ def _elementwise_samples(ufunc: np.ufunc) -> Iterator[Sample]:
 
 def _operand(place: int, code: str) -> np.ndarray:
     values = _values(30 + place, 23, dtype=code)[place:, :21]
-    return values if code in "Bi" else np.divide(values, 95, out=values)
+    return values if code in "Bi" else np.divide(values, 50, out=values)
 
 
 def _transforms(ufunc: np.ufunc) -> Iterator[Sample]:
@@ -161,10 +163,10 @@ def _transforms(ufunc: np.ufunc) -> Iterator[Sample]:
     length = 45 if ufunc.__name__.endswith("odd") else 48
     for types in ufunc.types:
         source, factor, target = types[0], types[1], types[-1]
-        shape = (11, length // 2 + 1 if source.islower() else length)
+        shape = (19, length // 2 + 1 if source.islower() else length)
         if source in "fdFD":
             yield lambda function, source=source, factor=factor, target=target, shape=shape: function(  # type: ignore[misc]
-                _values(11, length, dtype=source),
+                _values(19, length, dtype=source),
                 np.ones((), factor),
                 axes=[(1,), (), (1,)],
                 out=np.empty(shape, target),

@@ -9,7 +9,7 @@ cdef class Hook:
     cdef bint is_off  # This is set if the check has failed.
 
 cdef class Faulty:
-    cdef object result
+    cdef readonly object result
     cdef bytes function  # The faults are reported in the name of this function.
     cdef int faults
 

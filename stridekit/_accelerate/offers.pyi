@@ -10,3 +10,6 @@ class Tally:
     count: int
     bytes: int
     seconds: float
+
+class Faulty:
+    result: Any

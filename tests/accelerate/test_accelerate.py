@@ -18,24 +18,9 @@ from accelerated import accelerated_at_any_size, assert_unchanged
 from hypothesis import given
 from numpy._core.multiarray import get_handler_name
 from numpy_calls import CALLS, ORDERS, Draws, outcome, seeded, seeds
-from poison import PoisoningDriver
 from processes import forks, run
 
 import stridekit as sk
-
-
-@pytest.fixture
-def jobs():
-    """It grows with each job that the CPU backend is given."""
-    cpu, seen = sk.get_backend("cpu"), []
-
-    def noting(name):
-        return lambda self, *given: (seen.append(name), getattr(PoisoningDriver, name)(self, *given))[1]
-
-    names = ("allocate", "small_copy", "small_join", "small_take", "move", "copy", "gather", "triangle", "primitive")
-    cpu.use_driver(type("Spy", (PoisoningDriver,), {name: noting(name) for name in names})(cpu))
-    yield seen
-    cpu.use_driver(PoisoningDriver(cpu))
 
 
 def image():

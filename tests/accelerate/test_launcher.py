@@ -84,6 +84,14 @@ def test_a_bad_command_is_refused(arguments, cause, python):
     assert status == 2 and cause in errors
 
 
+def test_the_profile_goes_to_stderr_as_the_program_ends(python, tmp_path):
+    write(tmp_path / "program.py", "import numpy as np\nprint(np.eye(999).T.copy().size)\nraise SystemExit(3)")
+    status, output, errors = python(*LAUNCHER, "--profile", "program.py")
+    assert (status, output) == (3, "998001\n")
+    assert errors.splitlines()[-1].split()[:3] == ["program.py:2", "x.copy", "1"]
+    assert python(*LAUNCHER, "program.py") == (3, "998001\n", "")
+
+
 def test_main_lasts_until_the_process_ends(python, tmp_path):
     source = """
         import atexit, concurrent.futures, os, pickle
