@@ -32,7 +32,7 @@ These files run a whole program under `accelerate`:
 # A call that moves fewer bytes is too short to repay the fixed cost of an attempt. If tests set this to 0, every call
 # is attempted, whether that pays or not.
 LEAST_BYTES = 1 << 19
-NEWEST_TESTED_NUMPY = (2, 4)
+NEWEST_TESTED_NUMPY = (2, 6)
 OPEN_PROFILES: list[object] = []
 
 

@@ -93,14 +93,16 @@ cdef extern from *:
     #define FAST(n) (void*)fast_##n,
     METHODS(METHOD) BUILTINS(BUILTIN) FUNCTIONS(FUNCTION)
     static void *hooks[] = {METHODS(HOOK) BUILTINS(HOOK) FUNCTIONS(HOOK)}, *fast_hooks[] = {METHODS(FAST)};
-    static PyObject* nonzero_hook(PyObject* self, PyObject* values) { return hook_16(self, values, NULL); }
+    static PyObject* nonzero_hook(PyObject* self, PyObject* values) {
+        return values ? hook_16(self, values, NULL) : fast_16(self, NULL, 0, NULL);
+    }
     """
-    void* nonzero_hook  # `nonzero` is the one method that takes no keywords.
+    void* nonzero_hook  # `nonzero` takes no keywords. Newer NumPys give it NULL for its empty arguments.
     void** hooks
     void** fast_hooks
 
     enum:
-        METH_VARARGS, METH_KEYWORDS, METH_FASTCALL
+        METH_NOARGS, METH_VARARGS, METH_KEYWORDS, METH_FASTCALL
 
     ctypedef struct PyMethodDef:
         void* ml_meth
@@ -431,7 +433,7 @@ cdef tuple method_swap(str name, int kind):
     cdef PyMethodDef** definition = &(<PyMethodDescrObject*>descriptor).d_method
     cdef int flags = definition[0].ml_flags
     add_hook(&definitions[kind], f"x.{name}", descriptor, METHODS[name])
-    if kind == NONZERO and flags == METH_VARARGS:
+    if kind == NONZERO and (flags == METH_VARARGS or flags == METH_NOARGS):
         return definition_swap(definition, kind, nonzero_hook)
     cdef bint is_fast = flags == METH_FASTCALL | METH_KEYWORDS
     expect(is_fast or flags == METH_VARARGS | METH_KEYWORDS, f"ndarray.{name} takes no keywords")

@@ -5,7 +5,7 @@ cdef class Hook:
     cdef readonly str name  # The profile and the checks know the hook by this name.
     cdef readonly object original  # This is NumPy's function or unbound method.
     cdef readonly object attempt
-    cdef bint is_checked  # This says whether the attempt may be used without a check, or has had its check.
+    cdef public bint is_checked  # This says whether the attempt may be used without a check, or has had its check.
     cdef bint is_off  # This is set if the check has failed.
 
 cdef class Faulty:

@@ -4,6 +4,7 @@ from typing import Any
 class Hook:
     name: str
     original: Callable[..., Any]
+    is_checked: bool
     attempt: Callable[..., Any]
 
 class Tally:

@@ -2,11 +2,15 @@ import pytest
 from poison import PoisoningDriver
 
 import stridekit as sk
+from stridekit._accelerate.hooks import all_hooks
 
 
 @pytest.fixture
 def jobs():
     """It grows with each job that the CPU backend is given."""
+    with sk.accelerate():
+        for hook in all_hooks():
+            hook.is_checked = True  # On an untested NumPy, a hook's first check would add jobs of its own.
     cpu, seen = sk.get_backend("cpu"), []
 
     def noting(name):

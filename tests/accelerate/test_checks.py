@@ -2,11 +2,11 @@
 
 import numpy as np
 from processes import run
-from stridekit._accelerate.hooks import all_hooks
 
 import stridekit as sk
 from stridekit import _accelerate
 from stridekit._accelerate import checks
+from stridekit._accelerate.hooks import all_hooks
 
 ON_A_NEWER_NUMPY = """
 import numpy as np
