@@ -29,6 +29,7 @@ cnp.import_array()
 
 cdef enum:
     MOST_CHOICES = 8  # `choose` passes over the indices once for each choice, so it leaves more than these to NumPy.
+    MOST_CHOSEN_DIMS = 32  # NumPy's `choose` refuses more dims than these.
     SAMPLED_FLAGS = 64  # The share of a mask's flags that are true is estimated from this many of them.
 
 # NumPy takes about this many nanoseconds more than the kernels for each of these things.
@@ -139,7 +140,9 @@ def choose(a, choices, out=None, mode="raise"):
     cdef View index = view_of(a)
     cdef View like = index.restrided(common_shape([index, *options]), None)
     cdef double count = like.count()
-    if index.backend is not CPU or not pays(Estimate(count * CHOSEN_ELEMENT, 0), SLOW_START + QUICK_START):
+    if index.backend is not CPU or like.ndim > MOST_CHOSEN_DIMS:
+        return NotImplemented
+    if not pays(Estimate(count * CHOSEN_ELEMENT, 0), SLOW_START + QUICK_START):
         return NotImplemented
     cdef View target = new_like(like, options.pop().dtype, None)
     if cnp.PyArray_ISBOOL(a) and len(options) == 2:

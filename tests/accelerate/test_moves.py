@@ -70,3 +70,9 @@ def test_a_file_that_cannot_be_written_gives_numpys_error(tmp_path):
     with sk.accelerate(), pytest.raises(OSError) as raised:
         array.tofile(tmp_path / "missing" / "file")
     assert repr(raised.value) == repr(wanted.value)
+
+
+def test_choose_refuses_as_many_dims_as_numpy_does():
+    indices = np.ones((1,) * 32 + (1 << 18,), np.intp)
+    with sk.accelerate(), pytest.raises(RuntimeError, match="only supports up to 32 dimensions"):
+        indices.choose([2, 3])
