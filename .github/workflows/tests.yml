@@ -29,3 +29,18 @@ jobs:
       - run: python -P -c "import stridekit; stridekit.show_config()"
       - run: python -P examples/demo.py
       - run: python -P -m pytest
+
+  # Each of these checks needs a build of its own, so .ci/run has no time for them.
+  builds:
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [sanitize-quick, check-wheel]
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.x"
+      - run: make ${{ matrix.target }}
