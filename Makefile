@@ -70,7 +70,7 @@ check-wheel: .venv/with-tools  ## Build the sdist and a wheel from it, and run t
 check-git-install: .venv/with-tools  ## Install the last commit from its git URL, and run the demo on that
 	tools/try-install "git+file://$(CURDIR)@$$(git rev-parse HEAD)"
 
-check-compilers: .venv/with-tools  ## Check all generated C with the newest GCC and Clang, and for other platforms; ONLY names some
+check-compilers: .venv/with-test  ## Check all generated C with the newest GCC and Clang, and for other platforms; ONLY names some
 	tools/check-compilers $(ONLY)
 
 check-workflows: .venv/with-tools  ## Check the GitHub workflows with actionlint

@@ -30,12 +30,12 @@ jobs:
       - run: python -P examples/demo.py
       - run: python -P -m pytest
 
-  # Each of these checks needs a build of its own, so .ci/run has no time for them.
-  builds:
+  # .ci/run has no time for these checks.
+  slow-checks:
     strategy:
       fail-fast: false
       matrix:
-        target: [sanitize-quick, check-wheel]
+        target: [sanitize-quick, check-wheel, asv-quick]
     runs-on: ubuntu-latest
     timeout-minutes: 60
     steps:

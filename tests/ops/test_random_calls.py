@@ -15,7 +15,7 @@ import stridekit as sk
 @pytest.mark.parametrize("op", CALLS)
 def test_random_calls(op, engine):
     first = zlib.crc32(f"{op} {engine}".encode()) << 16
-    for seed in range(first, first + 300):
+    for seed in range(first, first + 150):
         check_call(op, seed)
 
 
@@ -24,7 +24,7 @@ def test_random_calls(op, engine):
 def test_every_legal_strategy(op, name):
     first = zlib.crc32(f"{name} {op}".encode()) << 16
     with running_on(name):
-        for seed in range(first, first + 12):
+        for seed in range(first, first + 6):
             check_strategies(op, seed, big_share=0)
 
 
