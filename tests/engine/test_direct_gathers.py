@@ -95,7 +95,8 @@ def test_bands_of_strided_arrays(index_dtype, engine):
 
 @pytest.mark.parametrize("dtype", [*WIDTHS, "c16"])
 @pytest.mark.parametrize(
-    ("table_rows", "rows", "columns"), [(2000, 1001, 35), (300, 303, 261), (5, 3, 30001), (600, 9001, 131)]
+    ("table_rows", "rows", "columns"),
+    [(2000, 1001, 35), (300, 303, 261), (5, 3, 30001), (600, 9001, 131), (2, 1, 70001), (1, 1, 70001)],
 )
 def test_columns_by_strips(table_rows, rows, columns, dtype, engine):
     x, index = fenced(0, noise((table_rows, columns), dtype)), indices(table_rows, (rows, columns))

@@ -49,7 +49,7 @@ cdef struct DirectGather:
     Stage stage  # This describes one call of PICK or CHECK_INDICES. BY_STRIPS makes several such calls for a tile.
     Span warmed  # These bytes of the table, counted from its start, are prefetched in order before the first tile.
     Banding banding  # Only BY_BANDS sets this.
-    Py_ssize_t tile[MAX_DIMS]  # A tile has this extent along each of the job's loops.
+    Py_ssize_t tile[MAX_DIMS]  # A tile has this extent along each of the job's loops, and always along `outer`.
 
 
 cdef inline bint plan_direct_gather(DirectGather* plan, const Job* job, const Machine* machine) noexcept nogil:
@@ -246,8 +246,8 @@ cdef inline Py_ssize_t even_extent(Py_ssize_t extent, Py_ssize_t most, Py_ssize_
 cdef inline void cut_into_tiles(DirectGather* plan, const Job* job, Py_ssize_t columns, Py_ssize_t rows) noexcept nogil:
     """Set the plan's `tile` and `tile_count`, for tiles that have `rows` rows of `columns` picks."""
     plan.tile_count = 1
-    for dim in range(job.loops.ndim):
-        extent = job.loops.dims[dim].extent
+    for dim in range(max(job.loops.ndim, plan.row_dim + 2)):  # A job of a single row has no loop over rows.
+        extent = job.loops.dims[dim].extent if dim < job.loops.ndim else 1
         if dim < plan.row_dim:
             plan.tile[dim] = extent
         elif dim == plan.row_dim:
