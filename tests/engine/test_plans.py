@@ -355,3 +355,8 @@ def test_long_shuffles_are_planned_only_for_a_job_that_has_moved_enough(plan, ma
     uses, square = machine["thorough_bytes"] / (2 * x.nbytes), Strategy("shuffle", "square")
     hasty, thorough = (copy_of(plan, x, uses=uses * factor).strategies[square] for factor in (0.99, 1.01))
     assert thorough < hasty
+
+
+def test_a_new_job_writes_a_repeated_element_in_long_runs(plan):
+    planes = np.broadcast_to(blank(164, 1, dtype="i2"), (164, 26190))
+    assert copy_of(plan, planes, uses=1).tile[-1] >= 4096

@@ -199,7 +199,7 @@ cdef inline void grow_tile(const Draft* draft, Tiling tiling, Py_ssize_t* tile, 
                     growing[side] = dim
                     break
         if tiling == SQUARE or tiling == SMALL_SQUARE or tiling == LARGE_SQUARE:
-            side = SOURCE if runs[SOURCE] < runs[TARGET] else TARGET
+            side = SOURCE if runs[SOURCE] < runs[TARGET] and not only_repeats(draft.job, growing[TARGET]) else TARGET
         elif tiling == COLUMNS:
             side = TARGET if runs[TARGET] * draft.job.target_width < LINE else SOURCE
         elif tiling == BAND:
@@ -217,6 +217,11 @@ cdef inline void grow_tile(const Draft* draft, Tiling tiling, Py_ssize_t* tile, 
         else:
             count = count // tile[dim] * grown
             tile[dim] = grown
+
+
+cdef inline bint only_repeats(const Job* job, int dim) noexcept nogil:
+    """Return whether a copy reads the same elements all along a dim, so that a longer tile has no more to read."""
+    return job.kind == COPY and dim >= 0 and job.loops.dims[dim].step[SOURCE] == 0
 
 
 cdef inline Py_ssize_t alignment(const Draft* draft, Py_ssize_t tile, bint is_finest) noexcept nogil:
