@@ -53,6 +53,7 @@ cdef enum:
     LONG_DIM = 32  # A dim of this many elements makes a good row.
     NARROW_ROW = 6  # Rows of up to this many floats are summed sooner down the columns than one by one.
     FEW_TOTALS_BYTES = 16 << 10  # Totals of up to this many bytes are too few to keep the threads' runs long.
+    LONG_ROW_BYTES = 128 << 10  # Two threads read the halves of rows of this many bytes sooner than one reads all.
     SHARED_TOTALS_BYTES = 512  # Totals need this many bytes for two threads to share them.
 
 cdef enum Folded:  # These are the ways of the table above.
@@ -290,7 +291,11 @@ cdef Estimate estimate_for(Folded way, View values, View totals, double element_
         return Estimate(rows - count * CHAINED_ELEMENT, 0)
     if has_lanes and (kept > 1 or way == BY_PARTIAL_TOTALS or way == SUMMING_LANES and totals.dtype.char in "fd"):
         return Estimate(0, rows + strides + elements)
-    if not has_lanes and (kept > length or kept * totals.itemsize >= SHARED_TOTALS_BYTES):
-        # Threads that share the columns of each row must each start that row.
-        return Estimate(strides, elements + rows if kept > length else elements - rows / 2 * (thread_limit() - 1))
-    return Estimate(0, 0)
+    if has_lanes or kept == length and length * totals.itemsize < SHARED_TOTALS_BYTES:
+        return Estimate(0, 0)
+    if kept > length:
+        return Estimate(strides, elements + rows)
+    # The threads share the columns, so each must start every row. Reading short rows in parts saves no time.
+    if length * values.itemsize < LONG_ROW_BYTES:
+        elements = count * max(element_time - SUMMED_ELEMENT, 0)
+    return Estimate(strides, elements - rows / 2 * (thread_limit() - 1))

@@ -9,12 +9,13 @@ from stridekit._view cimport View
 from stridekit.backends.table cimport view_of
 from stridekit.numpy._attempts cimport strict_context
 from stridekit.numpy._estimates cimport SLOW_START, Estimate, attempting, declined, pays, stride_time, traffic_time
-from stridekit.numpy._masks cimport copy_where
-from stridekit.numpy._operands cimport checked_broadcast, is_list_of_numbers, is_ordinary, is_writable
+from stridekit.numpy._masks cimport copy_where, is_strided_and_blank
+from stridekit.numpy._operands cimport checked_broadcast, is_list_of_numbers, is_ordinary, is_writable, without_fields
 from stridekit.numpy._orders cimport agreed_order
 from stridekit.numpy._picks cimport value_to_write
 from stridekit.ops._support.overlap cimport overlaps
 from stridekit.ops._support.results cimport deliver, destination
+from stridekit.ops.casts cimport kept_order
 
 import numpy as np
 
@@ -42,13 +43,22 @@ def getitem(a, key):
     if not is_ordinary(a) or not key_pays(a, key, False):
         return NotImplemented
     cdef tuple parts = plain_parts(key)
+    cdef bint is_only_mask = type(a) is cnp.ndarray and len(parts) == 1 and is_mask_of(parts[0], a)
+    if is_only_mask and is_strided_and_blank(parts[0]):
+        return np.empty(0, a.dtype)
     selection = selected(view_of(a), parts)
     if not selection.picks:
         return NotImplemented
-    result = read_selection(selection, result_for(selection))
+    result = result_for(selection)
+    if result is None:
+        result = read_selection(selection, None)
+    else:
+        if a.dtype.names is not None:
+            selection = selected(view_of(without_fields(a)), parts)
+        read_selection(selection, without_fields(result))
+        deliver(view_of(result), None)
     if not cnp.PyArray_SIZE(result):  # NumPy's empty results have strides of their own.
-        is_only_mask = len(parts) == 1 and cnp.PyArray_ISBOOL(parts[0]) and parts[0].shape == a.shape
-        return np.empty(0, a.dtype) if is_only_mask and type(a) is cnp.ndarray else NotImplemented
+        return np.empty(0, a.dtype) if is_only_mask else NotImplemented
     # NumPy returns a view in these cases. Ours must be one too, since arithmetic reuses only arrays that own memory.
     return result.view(type(a)) if selection.dim or type(a) is not cnp.ndarray else result
 
@@ -62,6 +72,8 @@ def setitem(a, key, value):
         return sliced_write(a, parts, value)
     if not key_pays(a, parts, True):
         return NotImplemented
+    if len(parts) == 1 and is_mask_of(parts[0], a) and is_strided_and_blank(parts[0]):
+        return declined("the mask is all false")
     cdef View target = view_of(a)
     cdef Py_ssize_t most_dims = target.ndim - len(parts)  # A list of values may have at least this many dims.
     for part in arrays:
@@ -72,14 +84,22 @@ def setitem(a, key, value):
         most_dims -= part.ndim - 1 if cnp.PyArray_ISBOOL(part) else 0
     selection = selected(target, parts)
     value = value_to_write(array_of(value, target, max(most_dims, 0) + 1), target)
-    if len(parts) == 1 and cnp.PyArray_ISBOOL(parts[0]) and value.ndim <= most_dims and not target.is_contiguous():
+    if len(parts) == 1 and cnp.PyArray_ISBOOL(parts[0]) and value.ndim <= most_dims:
         # Each marked slice gets the same values, so the writes may go in the order of memory.
         mask = view_of(parts[0])
-        if mask.ndim and mask.count():
+        if mask.count() and runs_along_mask(target, mask):
             return copy_where(target, checked_broadcast(view_of(value), target), mask.spread(target, 0))
     cdef int outer = start_watch()
     write_selection(selection, value, "unsafe")
     return NotImplemented if end_watch(outer) else None  # After a fault, NumPy writes again and reports it.
+
+
+cdef bint runs_along_mask(View target, View mask) except -1:
+    """Return whether a strided target has its innermost dim in memory among the first dims, which a mask covers."""
+    if target.is_contiguous():
+        return False
+    cdef tuple order = kept_order(target) or tuple(range(target.ndim))
+    return order[-1] < mask.ndim
 
 
 cdef sliced_write(a, tuple parts, value):
@@ -151,6 +171,10 @@ cdef tuple plain_parts(key):
     return tuple(parts)
 
 
+cdef bint is_mask_of(part, a) except -1:
+    return type(part) is cnp.ndarray and cnp.PyArray_ISBOOL(part) and cnp.PyArray_SAMESHAPE(part, a)
+
+
 cdef inline bint is_integer_scalar(part) except -1:
     return isinstance(part, np.integer) and part.dtype.kind != "m"
 
@@ -191,5 +215,4 @@ cdef result_for(selection):
         outer = agreed_order([checked_broadcast(pick, block) for pick in indices], True) or outer
     order = [first + dim for dim in outer] + [dim if dim < first else dim - covered + block.ndim for dim in kept]
     like = view.restrided(view.shape[:first] + shape + view.shape[first + covered:], None)
-    # `deliver` zeroes the gaps of a record now, since they stay as they are when the array serves as `out`.
-    return deliver(destination(like, view.dtype, None, like, tuple(order)), None)
+    return destination(like, view.dtype, None, like, tuple(order)).array

@@ -170,7 +170,11 @@ cdef triangle(m, k, bint upper):
     cdef Py_ssize_t columns = source.extents[source.ndim - 1]
     # NumPy takes the result's order from both `m` and a mask in C order.
     mask = source.restrided((rows, columns), (columns, 1)).spread(source, source.ndim - 2)
-    target = new_like(source, source.dtype, agreed_order([mask, source], True))
+    order = agreed_order([mask, source], True)
+    cdef bint are_interleaved = order is not None and order[-1] < source.ndim - 2
+    if are_interleaved and attempting().must_pay:  # The kernel is slow unless each matrix lies by itself.
+        return declined("the matrices are interleaved")
+    target = new_like(source, source.dtype, order)
     driver_for(source).primitive("triangle")(target, source, min(max(integer(k), -rows), columns), upper)
     return deliver(target, None)
 

@@ -30,7 +30,9 @@ cdef double NEAR_ELEMENT = 0.25  # NumPy moves an element in this many if it lie
 cdef double FAR_ELEMENT = 0.6  # It takes this many for any other element that does not adjoin the one before.
 cdef double SLOW_CAST = 0.8  # NumPy takes this many to cast a swapped number, a float16, or another library's dtype.
 cdef double WIDE_CAST = 0.1  # It takes this many to cast between a float and an integer of 64 bits.
+cdef double CAST_START = 15_000  # An attempt takes this many more to start if it casts.
 cdef double WAKING = 70_000  # A worker that was asleep begins to help after this many.
+cdef double SHARING_GAIN = 1 / 3.0  # Threads save at least this share of the time, though they wait on the same memory.
 cdef double STREAMING_SHARE = 0.125  # Stores that pass the caches by save this share of the time of a huge call.
 
 cdef const char* NO_GAIN = "NumPy is as quick"
@@ -52,7 +54,7 @@ cdef bint pays(Estimate estimate, double start) noexcept:
     It always is for `stridekit.numpy`, and in the checks of hooks. A worker starts to wake now if it will be needed.
     """
     cdef bint shares = thread_limit() > 1 and estimate.shared > WAKING
-    cdef double gain = estimate.saved + ((estimate.shared - WAKING) / 2 if shares else 0)
+    cdef double gain = estimate.saved + ((estimate.shared - WAKING) * SHARING_GAIN if shares else 0)
     if gain < start and attempting().must_pay:
         attempting().reason = NO_GAIN
         return False
@@ -112,7 +114,7 @@ cdef Estimate copy_estimate(View target, View source) noexcept:
     cdef Estimate estimate = Estimate(0, traffic_time(size))
     estimate.saved = max(stride_time(borrow(target), False), stride_time(borrow(source), False))
     if target.dtype is not source.dtype:
-        estimate.saved += count * cast_time(<cnp.dtype>source.dtype, <cnp.dtype>target.dtype)
+        estimate.saved += count * cast_time(<cnp.dtype>source.dtype, <cnp.dtype>target.dtype) - CAST_START
     if would_stream(size):
         estimate.saved += estimate.shared * STREAMING_SHARE
     return estimate

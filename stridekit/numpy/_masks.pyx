@@ -69,6 +69,28 @@ cdef Estimate masked_copy_estimate(View target, View mask, bint casts) except *:
     return Estimate(saved, traffic_time(count * (1 + 2 * share * target.itemsize)))
 
 
+cdef bint selecting_pays(list views, tuple order, Py_ssize_t width) except -1:
+    """Return whether it pays to attempt `np.where`. The views are the mask and the two choices, in one shape.
+
+    Elements of over 8 bytes are selected singly, so only strides and a mask that is hard to foresee give a gain.
+    """
+    if width <= 8:
+        return True
+    cdef View mask = views[0]
+    cdef double share = true_share(mask)
+    cdef double saved = share * (1 - share) * mask.distinct().count() * MARKED_RUN
+    for view in views:
+        saved += stride_time(borrow(in_order(view, order)), False)
+    return pays(Estimate(saved, 0), SLOW_START)
+
+
+cdef bint is_strided_and_blank(mask) except -1:
+    """Return whether a mask is not in C order and has no true flag, which NumPy sees sooner than we could order it."""
+    if cnp.PyArray_IS_C_CONTIGUOUS(mask):
+        return False
+    return true_share(view_of(mask)) == 0 and np.count_nonzero(mask) == 0
+
+
 cdef double true_share(View mask) noexcept:
     """Estimate the share of a mask's flags that are true, from a few that are spread over it."""
     cdef unsigned long long place

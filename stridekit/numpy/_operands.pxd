@@ -169,3 +169,11 @@ cdef inline View checked_broadcast(View view, View like):
     if not broadcasts(view, like):
         raise ValueError
     return broadcast(view, like)
+
+
+cdef inline object without_fields(array):
+    """Return a view of records as plain bytes, and any other array as it is.
+
+    An op spares the gaps of the records in its `out` by filling a second array first. Plain bytes need no such array.
+    """
+    return array if array.dtype.names is None else array.view(f"V{array.itemsize}")

@@ -8,11 +8,12 @@ from stridekit._view cimport View
 from stridekit.backends.table cimport host_backend, view_of
 from stridekit.numpy._attempts cimport new_like, strict_context, with_class_of
 from stridekit.numpy._casts cimport CONVERTS, MAY_SIGNAL, cast_between, covers, may_signal
-from stridekit.numpy._estimates cimport QUICK_START, Estimate, pays, traffic_time
+from stridekit.numpy._estimates cimport QUICK_START, SLOW_START, Estimate, pays, traffic_time
 from stridekit.numpy._joins cimport try_join
-from stridekit.numpy._masks cimport nonzero_of
+from stridekit.numpy._masks cimport nonzero_of, selecting_pays
 from stridekit.numpy._operands cimport (
     checked_broadcast, dim_of, integer_view, is_number, is_ordinary, is_plain, is_writable, one_element_like,
+    without_fields,
 )
 from stridekit.numpy._orders cimport agreed_order
 from stridekit.ops._support.overlap cimport overlaps
@@ -155,9 +156,19 @@ def compress(condition, a, axis=None, out=None):
         return NotImplemented
     if axis is None:
         result = index_op(a, condition.reshape(data.shape))
-    else:
+    elif compress_pays(data, dim_of(axis, data.ndim), condition):
         result = index_op(a, (slice(None),) * dim_of(axis, data.ndim) + (condition,))
+    else:
+        return NotImplemented
     return with_class_of(a, result) if cnp.PyArray_SIZE(result) else NotImplemented
+
+
+cdef bint compress_pays(View data, Py_ssize_t dim, condition) except -1:
+    """Return whether it pays to attempt a `compress` along a dim, which NumPy turns into a `take`."""
+    if data.ndim == 1 or not data.is_contiguous():
+        return True
+    cdef View index = data.restrided((np.count_nonzero(condition),), None).retyped(np.dtype(np.intp))
+    return pays(take_estimate(data, dim, index, False), SLOW_START)
 
 
 @unless_small(sized_place=0)
@@ -181,7 +192,10 @@ def where(condition, /, *choices):
         return NotImplemented
     cdef list views = [view_of(condition), view_of(x), view_of(y)]
     like = (<View>views[0]).restrided(common_shape(views), None)
-    order = agreed_order([checked_broadcast(view, like) for view in views], True)
+    views = [checked_broadcast(view, like) for view in views]
+    order = agreed_order(views, True)
+    if not selecting_pays(views, order, specimens.itemsize):
+        return NotImplemented
     target = new_like(like, specimens.dtype, order)
-    deliver(target, None)  # This clears the gaps of a record, which the op would leave as they are in its `out`.
-    return where_op(condition, x, y, out=target.array)
+    where_op(condition, without_fields(x), without_fields(y), out=without_fields(target.array))
+    return deliver(target, None)

@@ -88,16 +88,16 @@ def read_selection(selection: Selection, out: Any) -> Any:
     if len(picks) == 1 and pick.ndim and not is_mask(pick):
         return take_slices(view, selection.dim, pick, "wrap", selection.names[0], view.dtype, out)
     marks = _counted_mask(selection)
-    if marks is None:
-        source, lookups = gather_terms(selection)
-        return run_gather(source, lookups, view, view.dtype, out)
-    like = _marked_slices_like(selection, marks.total)
-    target = destination(like, view.dtype, out, view)
-    # The slices go to a new array first if `out` overlaps the mask, or if its slices are not contiguous.
-    if target.array is out and (overlaps(target, pick) or run_start(target, 1) != 1):
-        target = destination(like, view.dtype, None, view)
-    marks.move(target, False)
-    return deliver(target, out)
+    if marks is not None:
+        like = _marked_slices_like(selection, marks.total)
+        target = destination(like, view.dtype, out, view)
+        if target.array is out and overlaps(target, pick):
+            target = destination(like, view.dtype, None, view)
+        if target.array is not out or run_start(target, 1) == 1:  # The marks can fill only contiguous slices.
+            marks.move(target, False)
+            return deliver(target, out)
+    source, lookups = gather_terms(selection)
+    return run_gather(source, lookups, view, view.dtype, out)
 
 
 def write_selection(selection: Selection, value: Any, casting: str) -> None:
