@@ -85,9 +85,11 @@ cdef struct Borrowed:
 cdef inline Borrowed borrow(item) noexcept:
     """Return the fields of a View or a NumPy array, so that a long list of arrays needs no View for each."""
     if type(item) is View:
+        # Off the host `data` is NULL, and C allows no arithmetic on such a pointer.
+        start = <Py_ssize_t>(<View>item).data + (<View>item).offset
         return Borrowed(
-            (<View>item).data + (<View>item).offset, (<View>item).ndim, (<View>item).itemsize, (<View>item).extents,
-            (<View>item).steps, <void*>(<View>item).dtype,
+            <char*>start, (<View>item).ndim, (<View>item).itemsize, (<View>item).extents, (<View>item).steps,
+            <void*>(<View>item).dtype,
         )
     return Borrowed(
         cnp.PyArray_BYTES(<cnp.ndarray>item), cnp.PyArray_NDIM(<cnp.ndarray>item),
