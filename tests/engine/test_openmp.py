@@ -4,12 +4,13 @@ import ctypes.util
 import importlib.util
 
 import pytest
-from processes import PRELUDE, forks, run
+from processes import PRELUDE, forks, run, unsanitized
 
 from stridekit._engine.runtime.system import usable_cores
 
 pytestmark = [
     forks,
+    unsanitized,  # Sanitizers run with fixed addresses, so a process shows no flags and may seem to be a fork.
     pytest.mark.skipif(not ctypes.util.find_library("gomp") or usable_cores() < 2, reason="it needs libgomp and cores"),
 ]
 
