@@ -85,7 +85,7 @@ cdef struct Borrowed:
 cdef inline Borrowed borrow(item) noexcept:
     """Return the fields of a View or a NumPy array, so that a long list of arrays needs no View for each."""
     if type(item) is View:
-        # Off the host `data` is NULL, and C allows no arithmetic on such a pointer.
+        # A view that is not on the host has NULL for `data`. C forbids adding to that, so the sum is of integers.
         start = <Py_ssize_t>(<View>item).data + (<View>item).offset
         return Borrowed(
             <char*>start, (<View>item).ndim, (<View>item).itemsize, (<View>item).extents, (<View>item).steps,

@@ -10,7 +10,8 @@ from stridekit._engine.runtime.system import usable_cores
 
 pytestmark = [
     forks,
-    unsanitized,  # Sanitizers run with fixed addresses, so a process shows no flags and may seem to be a fork.
+    # Sanitizers turn off random addresses. The pool then cannot rule out a fork, so it never borrows OpenMP's team.
+    unsanitized,
     pytest.mark.skipif(not ctypes.util.find_library("gomp") or usable_cores() < 2, reason="it needs libgomp and cores"),
 ]
 

@@ -49,7 +49,8 @@ cdef struct DirectGather:
     Stage stage  # This describes one call of PICK or CHECK_INDICES. BY_STRIPS makes several such calls for a tile.
     Span warmed  # These bytes of the table, counted from its start, are prefetched in order before the first tile.
     Banding banding  # Only BY_BANDS sets this.
-    Py_ssize_t tile[MAX_DIMS]  # A tile has this extent along each of the job's loops, and always along `outer`.
+    # A tile has this extent along each of the job's loops. If the job has no loop over rows, a 1 stands in its place.
+    Py_ssize_t tile[MAX_DIMS]
 
 
 cdef inline bint plan_direct_gather(DirectGather* plan, const Job* job, const Machine* machine) noexcept nogil:
